@@ -1,0 +1,1 @@
+"""The rules, as pure functions and frozen values. Nothing here imports Django or does I/O."""

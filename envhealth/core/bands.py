@@ -1,0 +1,84 @@
+"""Bands turn a continuous reading into a label that holds still."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Literal
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+class Bands:
+    """Labelled ranges, each of which includes its lower edge.
+
+    A move to a worse band counts at once. A move to a better one must clear the edge by `margin`,
+    which is an amount or a function of the edge.
+    """
+
+    def __init__(
+        self,
+        edges: Sequence[float],
+        labels: Sequence[str],
+        *,
+        worse: Literal["higher", "lower"] = "higher",
+        margin: float | Callable[[float], float] = 0,
+    ) -> None:
+        if any(low >= high for low, high in pairwise(edges)):
+            raise ValueError("Bands need edges in ascending order.")
+        if len(set(labels)) != len(labels) or len(labels) != len(edges) + 1:
+            raise ValueError("Bands need distinct labels, one more than there are edges.")
+        if worse not in ("higher", "lower"):
+            raise ValueError(f"worse must be 'higher' or 'lower', not {worse!r}.")
+        self._edges = edges
+        self._labels = list(labels)
+        self._worse = 1 if worse == "higher" else -1
+        self._margin = margin
+
+    def band(self, reading: float, previous: object = None) -> str:
+        index = bisect_right(self._edges, reading)
+        was = self._index(previous)
+        while was is not None and (was - index) * self._worse > 0:
+            edge = self._edges[index if self._worse > 0 else index - 1]
+            margin = self._margin(edge) if callable(self._margin) else self._margin
+            if (edge - reading) * self._worse >= margin:
+                break
+            index += self._worse
+        return self._label(index)
+
+    def trend(self, before: object, after: object) -> int:
+        """Positive for a move to a worse band, negative to a better one, 0 if there is no order."""
+        was, now = self._index(before), self._index(after)
+        return 0 if was is None or now is None else (now - was) * self._worse
+
+    def _label(self, index: int) -> str:
+        return self._labels[index]
+
+    def _index(self, label: object) -> int | None:
+        return self._labels.index(label) if label in self._labels else None
+
+
+class _MemoryBands(Bands):
+    """Steps of 512 MiB, without a top."""
+
+    def __init__(self) -> None:
+        self._edges = range(512 * MIB, 1 << 62, 512 * MIB)
+        self._worse = 1
+        self._margin = 64 * MIB
+
+    def _label(self, index: int) -> str:
+        return f"{index * 512}-{(index + 1) * 512}MiB"
+
+    def _index(self, label: object) -> int | None:
+        match = re.fullmatch(r"([0-9]{1,12})-[0-9]+MiB", str(label))
+        return int(match[1]) // 512 if match else None
+
+
+RSS = _MemoryBands()
+DISK = Bands(
+    [GIB, 2 * GIB, 4 * GIB, 8 * GIB],
+    ["<1GiB", "1-2GiB", "2-4GiB", "4-8GiB", "≥8GiB"],
+    worse="lower",
+    margin=lambda edge: edge // 10,
+)

@@ -1,0 +1,102 @@
+"""What a tick stores. These classes are the baseline's format, field for field."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from envhealth.core.severity import Severity, worst
+
+FORMAT = 1
+MAX_VALUE = 500
+
+# The constraints keep a damaged document from reaching the database or the calendar.
+Text = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
+Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,32}\Z")]
+Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
+Time = Annotated[int, Meta(ge=0, lt=1 << 37)]  # Unix seconds
+Value = Text | bool | int | float
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """One move of a marker. `lasted` is set on a recovery: the seconds that `before` stood."""
+
+    at: Time
+    before: Value
+    after: Value
+    severity: Severity
+    note: Literal["", "unstable", "settled"] = ""
+    lasted: Count | None = None
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """What there is to tell of one marker: a single step, or several if it had to wait."""
+
+    key: Text
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1)]
+    omitted: Count = 0
+
+    @property
+    def severity(self) -> Severity:
+        return worst(step.severity for step in self.steps)
+
+
+class Notice(Struct, frozen=True):
+    source_ref: Text
+    changes: tuple[Change, ...]
+    revision: Count
+
+
+class Flap(Struct, frozen=True):
+    """A marker's recent changes, and whether it has been told as unstable."""
+
+    recent: Annotated[tuple[tuple[Time, Severity], ...], Meta(min_length=1)]
+    unstable: bool = False
+
+
+class Push(Struct, frozen=True):
+    """A message that some push target has yet to take. Targets are named by a digest."""
+
+    at: Time
+    changes: Annotated[tuple[Change, ...], Meta(min_length=1)]
+    sent_to: tuple[Token, ...] = ()
+
+
+class Revision(Struct, frozen=True):
+    """A history entry. `source_ref` is None until the notice that tells of it is delivered."""
+
+    identity: Token
+    number: Count
+    at: Time
+    markers: dict[Text, Value]
+    changes: dict[Text, tuple[Value | None, Value | None]]
+    source_ref: Text | None
+
+
+class LastTick(Struct, frozen=True):
+    at: Time
+    problems: dict[Text, Text] = {}
+    unreachable: tuple[Text, ...] = ()
+
+
+class State(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    markers: dict[Text, Value]
+    # Counts saves, so that copies are ordered without a clock. FreeAnima's form has 0.
+    sequence: Count = 1
+    # Random, and renewed with each change and each notice: what makes a recurrence news.
+    identity: Token = ""
+    revision: Count = 0
+    revision_identity: Token = ""
+    since: dict[Text, Time] = {}
+    held: tuple[Change, ...] = ()
+    pending: Notice | None = None
+    flaps: dict[Text, Flap] = {}
+    # For each marker with a pushed problem, its value before that problem.
+    alarms: dict[Text, Value] = {}
+    outbox: tuple[Push, ...] = ()
+    unrecorded: tuple[Revision, ...] = ()
+    last_tick: LastTick | None = None
+
+    @property
+    def unstable(self) -> list[str]:
+        return [key for key, flap in self.flaps.items() if flap.unstable and key in self.markers]
