@@ -1,0 +1,1 @@
+"""How much the user has been writing."""

@@ -1,0 +1,95 @@
+"""The seven windows, computed once a day and shared between processes."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Annotated, cast
+
+import msgspec
+from django.utils import timezone
+
+from envhealth import clock, home
+from envhealth.activity.counts import Counts
+from envhealth.activity.recorded import RecordedActivity
+from envhealth.activity.source import ActivitySource
+from envhealth.baseline import status
+from envhealth.conf import SettingError, conf, load
+from envhealth.core import calendar
+from envhealth.servers import redis
+from envhealth.servers.database import retrying
+
+KEY = "anima:cache:user-activity-stats"
+
+
+@dataclass(frozen=True)
+class Activity:
+    day: date
+    time_zone: str
+    computed_at: Annotated[datetime, msgspec.Meta(tz=True)]
+    windows: dict[str, Counts]
+
+
+def source() -> ActivitySource:
+    if not conf.activity_source:
+        return RecordedActivity()
+    found = load("ACTIVITY_SOURCE", conf.activity_source)
+    if not isinstance(found, ActivitySource):
+        raise SettingError("ACTIVITY_SOURCE", "must be the dotted path of an ActivitySource")
+    return found
+
+
+def user_activity(fresh: bool = False) -> Activity:
+    """Today's cached counts. `fresh` counts anew, and leaves the cache as it is."""
+    if fresh:
+        return compute()
+    cache = Cache(status.read(local_only=True))
+    return cache.get() or cache.put(compute())
+
+
+def compute() -> Activity:
+    now = clock.local(timezone.now()).replace(microsecond=0)
+    spans = calendar.windows(now.date(), conf.time_zone)
+    return Activity(now.date(), conf.time_zone.key, now, retrying(lambda: source().windows(spans)))
+
+
+class Cache:
+    """In Redis, or in a file where Redis is not configured or fails."""
+
+    def __init__(self, known: status.Status) -> None:
+        self._uses_redis = conf.cache is not None and not known.is_away("redis")
+        self._file = home.path("user-activity-stats")
+        self._redis_refuses = known.state.markers.get("redis") == "error"
+
+    def get(self) -> Activity | None:
+        if self._uses_redis:
+            try:
+                found = _todays(cast("bytes | None", redis.client().get(redis.key(KEY))))
+            except Exception:
+                self._uses_redis = False
+            else:
+                if found or not self._redis_refuses:
+                    return found
+        with suppress(OSError, ValueError):
+            return _todays(home.read(self._file))
+        return None
+
+    def put(self, activity: Activity) -> Activity:
+        data = msgspec.json.encode(activity)
+        if self._uses_redis:
+            _, midnight = calendar.span(activity.day, activity.day, conf.time_zone)
+            seconds = int((midnight - activity.computed_at).total_seconds())
+            with suppress(Exception):
+                redis.client().set(redis.key(KEY), data, ex=seconds)
+                return activity
+        with suppress(OSError):
+            home.write(self._file, data)
+        return activity
+
+
+def _todays(data: bytes | None) -> Activity | None:
+    try:
+        activity = msgspec.json.decode(data or b"", type=Activity)
+    except (ValueError, RecursionError):
+        return None
+    current = (activity.day, activity.time_zone) == (clock.today(), conf.time_zone.key)
+    return activity if current and activity.windows.keys() == calendar.WINDOWS.keys() else None

@@ -1,0 +1,69 @@
+"""Counts straight from a table of messages."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, datetime, tzinfo
+from typing import Any
+
+from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models.functions import TruncDate
+
+from envhealth.activity.counts import Counts, within
+from envhealth.core.calendar import Span
+
+
+@dataclass(frozen=True, eq=False)
+class ActivitySource:
+    """`messages` are the user's, outside debug and cron conversations; the rest are field names."""
+
+    messages: QuerySet[Any]
+    conversation: str = "conversation"
+    at: str = "created_at"
+
+    def first_message(self) -> datetime | None:
+        first: datetime | None = self.messages.aggregate(first=Min(self.at))["first"]
+        return first
+
+    def windows(self, spans: dict[str, Span]) -> dict[str, Counts]:
+        per_conversation = self._conversations().annotate(
+            **{f"in_{n}": Count("pk", filter=within(self.at, span)) for n, span in spans.items()}
+        )
+        totals: dict[str, Any] = {}
+        for name, span in spans.items():
+            predates = Q(envhealth_opened__lt=span[0]) & Q((f"in_{name}__gt", 0))
+            totals |= {
+                f"created_{name}": Count(
+                    "envhealth_opened", filter=within("envhealth_opened", span)
+                ),
+                f"updated_{name}": Count("envhealth_opened", filter=predates),
+                f"messages_{name}": Sum(f"in_{name}"),
+            }
+        row = per_conversation.aggregate(**totals)
+        return {
+            n: Counts(*(int(row[f"{c}_{n}"] or 0) for c in ("created", "updated", "messages")))
+            for n in spans
+        }
+
+    def days(self, span: Span, zone: tzinfo) -> dict[date, Counts]:
+        created = Counter(at.astimezone(zone).date() for at in self._openings(span))
+        rows = self._by_day(span, zone).annotate(
+            envhealth_active=Count(self.conversation, distinct=True), envhealth_count=Count("pk")
+        )
+        return {
+            day: Counts(created[day], active - created[day], count) for day, active, count in rows
+        }
+
+    def messages_by_day(self, span: Span, zone: tzinfo) -> dict[date, int]:
+        return dict(self._by_day(span, zone).annotate(envhealth_count=Count("pk")))
+
+    def _openings(self, span: Span) -> QuerySet[Any, Any]:
+        opened = self._conversations().filter(within("envhealth_opened", span))
+        return opened.values_list("envhealth_opened", flat=True)
+
+    def _conversations(self) -> QuerySet[Any, Any]:
+        grouped: QuerySet[Any, Any] = self.messages.order_by().values(self.conversation)
+        return grouped.annotate(envhealth_opened=Min(self.at))
+
+    def _by_day(self, span: Span, zone: tzinfo) -> QuerySet[Any, Any]:
+        rows = self.messages.order_by().filter(within(self.at, span))
+        return rows.values_list(TruncDate(self.at, tzinfo=zone))

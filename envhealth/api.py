@@ -1,0 +1,61 @@
+"""The public interface. With `envhealth.models` and `envhealth.urls`, this is all of it."""
+
+from asgiref.sync import sync_to_async
+
+from envhealth.activity.panel import user_activity
+from envhealth.activity.record import record_message, record_messages
+from envhealth.activity.source import ActivitySource
+from envhealth.baseline.status import environment_status
+from envhealth.core.bands import Bands
+from envhealth.core.marker import Marker
+from envhealth.inbox.rows import list_notifications, mark_read, notify
+from envhealth.probes.habitat import register_habitat, report_mcp
+from envhealth.prompts.context import inject_notifications, notification_context
+from envhealth.prompts.system import env_health_baseline, system_prompt, user_activity_stats
+from envhealth.signals import environment_changed
+from envhealth.tick.run import run_tick
+
+__all__ = [
+    "ActivitySource",
+    "Bands",
+    "Marker",
+    "aenv_health_baseline",
+    "ainject_notifications",
+    "alist_notifications",
+    "amark_read",
+    "anotification_context",
+    "anotify",
+    "arecord_message",
+    "arecord_messages",
+    "asystem_prompt",
+    "auser_activity",
+    "auser_activity_stats",
+    "env_health_baseline",
+    "environment_changed",
+    "environment_status",
+    "inject_notifications",
+    "list_notifications",
+    "mark_read",
+    "notification_context",
+    "notify",
+    "record_message",
+    "record_messages",
+    "register_habitat",
+    "report_mcp",
+    "run_tick",
+    "system_prompt",
+    "user_activity",
+    "user_activity_stats",
+]
+
+aenv_health_baseline = sync_to_async(env_health_baseline)
+ainject_notifications = sync_to_async(inject_notifications)
+alist_notifications = sync_to_async(list_notifications)
+amark_read = sync_to_async(mark_read)
+anotification_context = sync_to_async(notification_context)
+anotify = sync_to_async(notify)
+arecord_message = sync_to_async(record_message)
+arecord_messages = sync_to_async(record_messages)
+asystem_prompt = sync_to_async(system_prompt)
+auser_activity = sync_to_async(user_activity)
+auser_activity_stats = sync_to_async(user_activity_stats)

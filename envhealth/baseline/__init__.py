@@ -1,0 +1,1 @@
+"""Where the baseline is kept, and what can be said of it."""

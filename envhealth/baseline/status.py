@@ -1,0 +1,94 @@
+"""The baseline as readers see it: no probe, no database, no write, and no exception."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from envhealth import clock
+from envhealth.baseline import copies
+from envhealth.baseline.codec import NewerFormatError
+from envhealth.baseline.copies import Copy, Kind
+from envhealth.conf import conf
+from envhealth.core.changes import untold
+from envhealth.core.severity import CRITICAL_VALUES
+from envhealth.core.state import State
+from envhealth.errors import describe
+from envhealth.inbox.wording import payload
+
+STALE_AFTER = 15 * 60
+
+
+@dataclass
+class Status:
+    state: State = field(default_factory=lambda: State(markers={}))
+    place: str = ""
+    kind: Kind | None = None
+    errors: list[str] = field(default_factory=list)
+    refusal: NewerFormatError | None = None
+
+    @property
+    def checked_at(self) -> int | None:
+        return self.state.last_tick.at if self.state.last_tick else None
+
+    @property
+    def stale(self) -> bool:
+        return self.checked_at is not None and clock.now() - self.checked_at > STALE_AFTER
+
+    @property
+    def critical(self) -> list[str]:
+        return [key for key, value in self.state.markers.items() if value in CRITICAL_VALUES]
+
+    @property
+    def problems(self) -> list[str]:
+        return [
+            *(self.state.last_tick.problems.values() if self.state.last_tick else ()),
+            *self.errors,
+        ]
+
+    def is_away(self, server: str) -> bool:
+        """Whether the last tick could not reach it. Once ticks stop, their word no longer holds."""
+        last = self.state.last_tick
+        return last is not None and server in last.unreachable and not self.stale
+
+
+def read(*, local_only: bool = False) -> Status:
+    status = Status()
+    found: list[Copy | None] = []
+
+    def consider(kind: Kind) -> None:
+        try:
+            found.append(copies.read(kind))
+        except NewerFormatError as error:
+            status.refusal = error
+            status.errors.append(str(error))
+        except Exception as error:
+            status.errors.append(f"Cannot read {copies.place(kind)}: {describe(error)}")
+        else:
+            if found[-1] and found[-1] is copies.newest(found):
+                status.state, status.place, status.kind = found[-1].state, copies.place(kind), kind
+
+    for kind in copies.LOCAL:
+        consider(kind)
+    if not local_only and conf.cache is not None and not status.is_away("redis"):
+        consider("redis")
+    return status
+
+
+def as_dict(status: Status) -> dict[str, Any]:
+    return {
+        "instance": conf.instance,
+        "markers": status.state.markers,
+        "stored_in": status.kind,
+        "location": status.place or None,
+        "revision": status.state.revision,
+        "last_tick": None if status.checked_at is None else clock.iso(status.checked_at),
+        "stale": status.stale,
+        "critical": status.critical,
+        "unstable": status.state.unstable,
+        "held": payload(untold(status.state), status.state.markers)["changes"],
+        "problems": status.problems,
+    }
+
+
+def environment_status() -> dict[str, Any]:
+    """The stored baseline and the last tick's findings, as plain data."""
+    return as_dict(read())

@@ -1,0 +1,103 @@
+"""System checks. They import a host's markers and sections, but reach no server."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, Warning
+from django.core.exceptions import FieldError, ImproperlyConfigured
+
+from envhealth.conf import SettingError, conf
+from envhealth.errors import EnvhealthError
+
+
+def check_settings(**kwargs: Any) -> list[CheckMessage]:
+    hint = "The keys and their values are listed in docs/reference.md."
+    if errors := conf.errors():
+        return [Error(str(error), hint=hint, id="envhealth.E001") for error in errors]
+    return [*_imports(), *_push(), *_surroundings()]
+
+
+def _imports() -> list[CheckMessage]:
+    from envhealth.activity import panel
+    from envhealth.probes import markers
+    from envhealth.probes.habitat import Habitat
+    from envhealth.prompts import sections
+    from envhealth.servers.session import Session
+
+    def activity_source() -> None:
+        source = panel.source()
+        try:
+            source.messages.values(source.conversation, source.at)
+        except (FieldError, AttributeError) as error:
+            raise SettingError("ACTIVITY_SOURCE", f"does not fit its model: {error}") from None
+
+    loaders: dict[str, tuple[Callable[[], object], str]] = {
+        "E002": (
+            lambda: markers.configured(Session(), Habitat()),
+            "List dotted paths of envhealth.api.Marker objects, each with a key of its own.",
+        ),
+        "E003": (sections.configured, "List (id, order, callable or its dotted path) entries."),
+        "E004": (activity_source, "Name an envhealth.api.ActivitySource over a queryset."),
+    }
+    messages: list[CheckMessage] = []
+    for code, (loader, hint) in loaders.items():
+        try:
+            loader()
+        except ImproperlyConfigured as error:
+            messages.append(Error(str(error), hint=hint, id=f"envhealth.{code}"))
+    return messages
+
+
+def _push() -> list[CheckMessage]:
+    from envhealth import push
+
+    messages: list[CheckMessage] = []
+    for target in push.targets():
+        try:
+            target.client()
+        except EnvhealthError as error:
+            text = f'ENVHEALTH["NOTIFY_URLS"]: nothing can be sent to {target}: {error}.'
+            messages.append(Warning(text, hint="Try envhealth_test_push.", id="envhealth.W001"))
+    return messages
+
+
+def _surroundings() -> list[CheckMessage]:
+    from django.db import connections
+
+    nearest = next(path for path in (conf.home, *conf.home.parents) if os.path.exists(path))  # noqa: PTH110
+    names = [app.name for app in apps.get_app_configs()]
+    findings = {
+        "W002": (
+            not (nearest.is_dir() and os.access(nearest, os.W_OK)),
+            f"HOME, {conf.home}, is not a folder that this user can write to.",
+            'Change its owner or mode, or set ENVHEALTH["HOME"].',
+        ),
+        "W003": (
+            "django_crontab" in names[: names.index("envhealth")],
+            "django_crontab's own crontab command hides envhealth's, which schedules the tick.",
+            "List envhealth before django_crontab in INSTALLED_APPS.",
+        ),
+        "W004": (
+            0 < len(conf.api_token) < 16,
+            'ENVHEALTH["API_TOKEN"] is short enough to be guessed.',
+            "Use at least 16 random characters.",
+        ),
+        "W005": (
+            conf.language != "en" and not settings.USE_I18N,
+            'ENVHEALTH["LANGUAGE"] has no effect while translation is off.',
+            "Set USE_I18N = True.",
+        ),
+        "W006": (
+            connections[conf.database].vendor not in ("postgresql", "sqlite"),
+            "envhealth supports PostgreSQL and SQLite only.",
+            'Point ENVHEALTH["DATABASE"] at a database of either kind.',
+        ),
+    }
+    return [
+        Warning(text, hint=hint, id=f"envhealth.{code}")
+        for code, (found, text, hint) in findings.items()
+        if found
+    ]

@@ -1,0 +1,124 @@
+"""django-crontab's jobs, with the tick among them, in lines that survive the shell and cron."""
+
+import hashlib
+import io
+import os
+import re
+import shlex
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from django.core.management import call_command
+from django_crontab.crontab import Crontab
+
+from envhealth.conf import conf
+from envhealth.cron import TICK, table
+from envhealth.errors import EnvhealthError
+
+
+class Jobs(Crontab):  # type: ignore[misc]
+    crontab_lines: list[str]
+
+    def __init__(self) -> None:
+        with redirect_stdout(io.StringIO()):  # it prints, rather than raises, its complaints
+            super().__init__(verbosity=0)
+        listed = list(self.settings.CRONJOBS)
+        self._tick = next(filter(_is_tick, listed), TICK)
+        self._others = [job for job in listed if not _is_tick(job)]
+        self.settings.CRONJOBS = self._others
+        self._executable = str(self.settings.CRONTAB_EXECUTABLE)
+        # Habitats that share a project and a user must not replace each other's tick.
+        habitat = hashlib.sha256(os.fsencode(f"{conf.home}\0{conf.instance}")).hexdigest()[:8]
+        self._tick_comment = f"{self.settings.CRONTAB_COMMENT} (envhealth {habitat})"
+
+    def read(self) -> None:
+        self.crontab_lines = table.read(self._executable)
+
+    def write(self) -> None:
+        expected = self.installed()
+        table.write(self._executable, self.crontab_lines)
+        self.read()
+        if self.installed() != expected:
+            raise EnvhealthError(
+                "crontab accepted the new table but did not keep it; see `crontab -l`."
+            )
+
+    def installed(self) -> list[str]:
+        ends = (f" # {self._tick_comment}", f" # {self.settings.CRONTAB_COMMENT}")
+        return [
+            line
+            for line in self.crontab_lines
+            if line.rstrip().endswith(ends) and not line.lstrip().startswith("#")
+        ]
+
+    def add(self) -> list[str]:
+        self._drop()
+        self.add_jobs()
+        line = f"{self._tick[0]} {self.tick_command()} # {self._tick_comment}\n"
+        self.crontab_lines.append(line)
+        self.write()
+        return self.installed()
+
+    def remove(self) -> list[str]:
+        if removed := self._drop():
+            self.write()
+        return removed
+
+    def run(self, job_hash: str) -> None:
+        if job_hash == self._hash(self._tick):
+            call_command("envhealth_tick", verbosity=0)  # django-crontab would hide its failure
+        elif job_hash in map(self._hash, self._others):
+            self.run_job(job_hash)
+        else:
+            raise EnvhealthError(f"No job has the hash {job_hash}; run `crontab add` again.")
+
+    def tick_command(self, *flags: str) -> str:
+        manage = Path(getattr(self.settings, "DJANGO_MANAGE_PATH", "")).absolute()
+        if not manage.is_file():
+            raise EnvhealthError(
+                "Cannot find manage.py; set CRONTAB_DJANGO_MANAGE_PATH to its path."
+            )
+        module = self.settings.DJANGO_SETTINGS_MODULE or os.environ["DJANGO_SETTINGS_MODULE"]
+        python = str(self.settings.PYTHON_EXECUTABLE)
+        words = [
+            f"cd {_quote(manage.parent)} && export FREEANIMA_HOME={_quote(conf.home)} &&",
+            self.settings.COMMAND_PREFIX,
+            _quote(python) if Path(python).exists() else python,
+            _quote(manage.name),
+            f"crontab run {self._hash(self._tick)} --settings={_quote(module)}",
+            *flags,
+        ]
+        if not flags:
+            words += [_suffix(self._tick), self.settings.COMMAND_SUFFIX]
+        return " ".join(filter(None, words))
+
+    def variables(self) -> dict[str, str]:
+        """What the crontab's own NAME=value lines give to every job below them."""
+        found = (
+            re.fullmatch(r"""\s*(\w+)\s*=\s*(["']?)(.*?)\2\s*""", x) for x in self.crontab_lines
+        )
+        return {match[1]: match[3] for match in found if match}
+
+    def _drop(self) -> list[str]:
+        ours = self.installed()
+        self.crontab_lines = [line for line in self.crontab_lines if line not in ours]
+        return ours
+
+    def _hash(self, job: Any) -> str:
+        return str(self._Crontab__hash_job(job))
+
+
+def _is_tick(job: Any) -> bool:
+    return len(job) > 2 and job[1] == TICK[1] and list(job[2]) == TICK[2]
+
+
+def _suffix(job: Any) -> str:
+    return str(job[4]) if len(job) > 4 else ""
+
+
+def _quote(word: object) -> str:
+    """Cron reads a bare % as a newline. Outside the quotes, \\% suits both cron and the shell."""
+    if re.search(r"[\n\r]", text := str(word)):
+        raise EnvhealthError(f"A crontab line cannot hold the line break in {text!r}; rename it.")
+    return "\\%".join(shlex.quote(part) for part in text.split("%"))

@@ -1,0 +1,53 @@
+"""Reading and writing the user's crontab, with every failure noticed."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+from envhealth.core.text import one_line, shorten
+from envhealth.errors import EnvhealthError, describe
+
+_EMPTY = re.compile(r"no crontab for|no such file or directory", re.IGNORECASE)
+
+
+def read(executable: str) -> list[str]:
+    result = _call(executable, "-l")
+    if result.returncode and not _EMPTY.search(os.fsdecode(result.stderr)):
+        raise EnvhealthError(f"`crontab -l` failed ({cause(result)}), so nothing was changed.")
+    text = os.fsdecode(result.stdout).removesuffix("\n")
+    return [line + "\n" for line in text.split("\n")] if text else []
+
+
+def write(executable: str, lines: list[str]) -> None:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(os.fsencode("".join(lines)))
+        file.flush()
+        result = _call(executable, file.name)
+    if result.returncode:
+        raise EnvhealthError(f"crontab refused the new table ({cause(result)}); it is as it was.")
+
+
+def cause(result: "subprocess.CompletedProcess[bytes]") -> str:
+    lines = result.stderr.decode(errors="replace").strip().splitlines()
+    return shorten(one_line(lines[-1]), 300) if lines else f"exit status {result.returncode}"
+
+
+def _call(executable: str, argument: str) -> "subprocess.CompletedProcess[bytes]":
+    # django-crontab hands this setting to a shell, so it may hold arguments.
+    program = [executable] if Path(executable).exists() else shlex.split(executable)
+    try:
+        return subprocess.run(
+            [*program, argument],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=os.environ | {"LC_ALL": "C"},
+            timeout=60,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise EnvhealthError(
+            f"Cannot run {executable} ({describe(error)}); install cron, set CRONTAB_EXECUTABLE, "
+            "or use `envhealth_tick --loop`."
+        ) from None

@@ -1,0 +1,89 @@
+"""A trial of the tick's line in cron's bare environment, before it is installed."""
+
+import hashlib
+import json
+import os
+import pwd
+import subprocess
+from contextlib import suppress
+
+import psutil
+from django.conf import settings
+from django.db import connections
+
+from envhealth.conf import conf
+from envhealth.cron import table
+from envhealth.errors import EnvhealthError, describe
+
+FLAG = "--describe"
+
+_ESSENTIAL = ("database", "Redis", "HOME", "INSTANCE")
+_LIBPQ = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGPASSWORD", "PGSERVICE")
+_DAEMONS = {"cron", "crond", "cronie", "dcron", "fcron"}
+
+
+def description() -> dict[str, str]:
+    """Digests of what this process would tick against, so that no secret is printed."""
+    database = connections[conf.database].settings_dict
+    place = [database[part] for part in ("ENGINE", "NAME", "USER", "PASSWORD", "HOST", "PORT")]
+    if connections[conf.database].vendor == "sqlite":
+        place[1] = os.path.realpath(place[1])
+    else:
+        place += [os.environ.get(name) for name in _LIBPQ]
+    cache = settings.CACHES[conf.cache] if conf.cache else {}
+    facts = {
+        "database": place,
+        "Redis": [cache.get("LOCATION"), cache.get("OPTIONS", {}).get("PASSWORD")],
+    }
+    for key in (
+        "HOME",
+        "INSTANCE",
+        "VERSION",
+        "TIME_ZONE",
+        "LANGUAGE",
+        "PIDFILE",
+        "DEV",
+        "NOTIFY_URLS",
+    ):
+        facts[key] = [getattr(conf, key.lower())]
+    return {name: hashlib.sha256(ascii(fact).encode()).hexdigest() for name, fact in facts.items()}
+
+
+def run(command: str, variables: dict[str, str]) -> list[str]:
+    """Raise if the job would fail or watch another habitat; return warnings of anything less."""
+    theirs = _describe_job(command, variables)
+    different = [name for name, digest in description().items() if theirs.get(name) != digest]
+    remedy = getattr(settings, "CRONTAB_ENVIRONMENT_HINT", "your settings module")
+    if essential := [name for name in different if name in _ESSENTIAL]:
+        raise EnvhealthError(
+            f"Under cron the tick would see another {' and '.join(essential)} than this shell "
+            f"does, as cron passes on no environment. Put those settings in {remedy} and try again."
+        )
+    warnings = [f"Under cron the tick will see another {n}; set it in {remedy}." for n in different]
+    if not any(process.info["name"] in _DAEMONS for process in psutil.process_iter(["name"])):
+        warnings.append("No cron daemon seems to be running, and the tick needs one.")
+    return warnings
+
+
+def _describe_job(command: str, variables: dict[str, str]) -> dict[str, str]:
+    try:
+        user = pwd.getpwuid(os.getuid())
+        bare = {"HOME": user.pw_dir, "LOGNAME": user.pw_name, "PATH": "/usr/bin:/bin"}
+        environment = {"SHELL": "/bin/sh"} | bare | variables
+        result = subprocess.run(
+            [environment["SHELL"], "-c", command],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=environment,
+            timeout=120,
+        )
+    except (KeyError, OSError, subprocess.TimeoutExpired) as error:
+        cause = describe(error)
+    else:
+        with suppress(ValueError, IndexError, TypeError):
+            return dict(json.loads(result.stdout.splitlines()[-1]))
+        cause = describe(EnvhealthError(table.cause(result)))
+    raise EnvhealthError(
+        f"The tick fails in cron's bare environment ({cause}). Give it what it lacks in your "
+        "settings or CRONTAB_COMMAND_PREFIX, and try again."
+    )

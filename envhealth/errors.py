@@ -1,0 +1,49 @@
+"""Errors whose message is meant for a person, and a safe description of any other."""
+
+import re
+from contextlib import suppress
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from envhealth.conf import conf
+from envhealth.core.text import one_line, shorten, storable
+
+_CREDENTIALS = re.compile(r"(?<=://)[^\s/]*(?=@)|(?i:(?<=password=)|(?<=token=))[^\s&]+")
+_NO_TABLE = re.compile(r'no such table: envhealth_|relation "envhealth_\w+" does not exist')
+
+
+class EnvhealthError(Exception):
+    """The message is one line that names the cause and the remedy."""
+
+
+class InvalidInputError(EnvhealthError, ValueError):
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field} {problem}")
+        self.field = field
+        self.problem = problem
+
+
+def describe(error: BaseException) -> str:
+    """One short line about an error, with every secret that we know of masked."""
+    text = str(error)
+    for secret in sorted(_secrets(), key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
+    text = _CREDENTIALS.sub("***", text).strip().partition("\n")[0]
+    if isinstance(error, OSError) and error.strerror and error.strerror in text:
+        text = error.strerror
+    elif not isinstance(error, EnvhealthError | ImproperlyConfigured):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    if _NO_TABLE.search(text):
+        text += "; run the migrate command"
+    return shorten(one_line(storable(text)), 400)
+
+
+def _secrets() -> set[str]:
+    found = [database.get("PASSWORD") for database in settings.DATABASES.values()]
+    for cache in settings.CACHES.values():
+        found.append(cache.get("OPTIONS", {}).get("PASSWORD"))
+        found += re.findall(r"://[^:/@]*:([^/]+)@", str(cache.get("LOCATION")))
+    with suppress(ImproperlyConfigured):
+        found += [settings.SECRET_KEY, conf.api_token, *conf.notify_urls]
+    return {secret for secret in found if secret and isinstance(secret, str)}

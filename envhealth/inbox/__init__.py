@@ -1,0 +1,1 @@
+"""Notices: their words, and their rows."""

@@ -1,0 +1,87 @@
+"""Writing and reading this instance's notifications."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from envhealth import limits
+from envhealth.conf import conf
+from envhealth.core.severity import SEVERITIES
+from envhealth.errors import InvalidInputError
+from envhealth.models import Notification
+from envhealth.servers.database import recovering, retrying
+
+RECIPIENTS = ("user", "agent")
+
+
+def create(to: Iterable[str], **fields: Any) -> list[Notification]:
+    """Create the rows that the unique constraint allows. Call this inside a transaction."""
+    created = []
+    for kind in to:
+        name = conf.instance if kind == "agent" else ""
+        try:
+            with transaction.atomic(conf.database):
+                row = Notification.objects.create(
+                    instance=conf.instance, recipient_kind=kind, recipient_id=name, **fields
+                )
+        except IntegrityError:
+            if not with_ref(fields["source_ref"]).filter(recipient_kind=kind).exists():
+                raise
+        else:
+            created.append(row)
+    return created
+
+
+def with_ref(source_ref: str) -> QuerySet[Notification]:
+    # The second condition is the unique index's own, which SQLite needs to see to use it.
+    return Notification.objects.own().filter(source_ref=source_ref).exclude(source_ref="")
+
+
+def notify(
+    title: str,
+    body: str = "",
+    source_ref: str = "",
+    severity: str = "info",
+    to: Iterable[str] = RECIPIENTS,
+) -> list[Notification]:
+    """Send a notice of the host's own, and return the rows that were new."""
+    named = [to] if isinstance(to, str) else limits.batch("to", to)
+    kinds = {limits.choice("to", kind, RECIPIENTS) for kind in named}
+    if not kinds:
+        raise InvalidInputError("to", "must name a recipient.")
+    fields = {
+        "title": limits.text("title", title, limits.TITLE),
+        "body": limits.text("body", body, limits.BODY, required=False),
+        "source_ref": limits.text("source_ref", source_ref, limits.SOURCE_REF, required=False),
+        "severity": limits.choice("severity", severity, SEVERITIES),
+        "source_kind": "host",
+    }
+    with recovering(), transaction.atomic(conf.database):
+        return create([kind for kind in RECIPIENTS if kind in kinds], **fields)
+
+
+def list_notifications(
+    recipient: str = "agent", unread: bool = True, *, limit: int | None = None
+) -> list[Notification]:
+    """Newest first. With `unread=False`, read notices are listed too."""
+    rows = _of(recipient).order_by("-id")
+    if unread:
+        rows = rows.filter(read_at=None)
+    if limit is not None:
+        rows = rows[: limits.whole_number("limit", limit)]
+    return retrying(lambda: list(rows.all()))
+
+
+def mark_read(ids: Iterable[int], *, recipient: str | None = None) -> int:
+    """Return how many were unread. Rows of other instances, or recipients, are left alone."""
+    ids = [limits.whole_number(f"ids[{n}]", id_) for n, id_ in enumerate(limits.batch("ids", ids))]
+    rows = Notification.objects.own() if recipient is None else _of(recipient)
+    return retrying(lambda: rows.filter(id__in=ids, read_at=None).update(read_at=timezone.now()))
+
+
+def _of(recipient: str) -> QuerySet[Notification]:
+    kind = limits.choice("recipient", recipient, RECIPIENTS)
+    return Notification.objects.own().filter(recipient_kind=kind)

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management import CommandParser
+
+from envhealth.management.base import EnvhealthCommand
+from envhealth.prompts.context import notification_context
+from envhealth.prompts.system import system_prompt
+
+
+class Command(EnvhealthCommand):
+    help = "Print what the agent would be given: the system prompt, then the notification context."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--conversation", metavar="KEY", help="Freeze the prompt for this key until 02:00."
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        parts = system_prompt(options["conversation"]), notification_context().text
+        self.say("\n\n".join(filter(None, parts)))

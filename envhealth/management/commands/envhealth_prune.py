@@ -1,0 +1,34 @@
+from datetime import timedelta
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from django.db.models import Max
+from django.utils import timezone
+
+from envhealth.conf import conf
+from envhealth.management.base import EnvhealthCommand
+from envhealth.models import Baseline, Notification
+
+MAX_DAYS = 36_500
+
+
+class Command(EnvhealthCommand):
+    help = "Delete old read notices and old baseline rows. Unread notices are always kept."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--days", type=int, required=True, help="Keep this many days.")
+        parser.add_argument(
+            "--all-instances", action="store_true", help="Prune every instance, not only this one."
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if not 0 <= options["days"] <= MAX_DAYS:
+            raise CommandError(f"--days must be from 0 to {MAX_DAYS}, not {options['days']}.")
+        old: dict[str, object] = {"created_at__lt": timezone.now() - timedelta(options["days"])}
+        if not options["all_instances"]:
+            old["instance"] = conf.instance
+        present = Baseline.objects.values("instance").annotate(last=Max("id")).values("last")
+        notices, _ = Notification.objects.filter(**old).exclude(read_at=None).delete()
+        baselines, _ = Baseline.objects.filter(**old).exclude(id__in=present).delete()
+        if options["verbosity"]:
+            self.say(f"Deleted read notices: {notices}. Deleted baseline rows: {baselines}.")

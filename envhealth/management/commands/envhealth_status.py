@@ -1,0 +1,61 @@
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from envhealth import clock
+from envhealth.baseline import status
+from envhealth.baseline.status import Status
+from envhealth.core.changes import untold
+from envhealth.inbox import wording
+from envhealth.management.base import EnvhealthCommand
+from envhealth.management.report import marker_table
+from envhealth.probes.markers import Labels
+
+_PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
+
+
+class Command(EnvhealthCommand):
+    help = "Show the stored baseline and the last tick's findings. Needs no database."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--json", action="store_true", help="Print the status as JSON.")
+        parser.add_argument(
+            "--check", action="store_true", help="Exit with 1 when stale or critical."
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        known = status.read()
+        if known.refusal:
+            raise known.refusal
+        if options["json"]:
+            self.say_json(status.as_dict(known))
+        elif options["verbosity"]:
+            self.say("\n".join(_lines(known)))
+        if options["check"] and (failure := _failure(known)):
+            raise CommandError(failure)
+
+
+def _lines(known: Status) -> list[str]:
+    state = known.state
+    if known.kind:
+        lines = [f"Baseline, revision {state.revision}, in {_PLACES[known.kind]} {known.place}"]
+        lines.append(marker_table(state.markers))
+    else:
+        lines = ["No baseline yet: run envhealth_tick."]
+    if known.checked_at is not None:
+        age = clock.duration(clock.now() - known.checked_at)
+        stale = " (stale: ticks have stopped)" if known.stale else ""
+        lines.append(f"Last tick: {clock.stamp(known.checked_at)}, {age} ago{stale}")
+    lines += [f"Unstable: {key}" for key in state.unstable]
+    held = wording.body(untold(state), Labels(), now=-1)
+    lines += [f"Held: {line}" for line in held.splitlines()]
+    return lines + [f"Problem: {problem}" for problem in known.problems]
+
+
+def _failure(known: Status) -> str:
+    if known.checked_at is None:
+        return "No tick has run; run envhealth_tick, and schedule it with `crontab add` or --loop."
+    if known.stale:
+        return "The last tick is stale; check its schedule with `crontab show`, or start --loop."
+    critical = ", ".join(f"{key} is {known.state.markers[key]}" for key in known.critical)
+    return critical and f"Critical: {critical}."

@@ -1,0 +1,39 @@
+import socket
+from concurrent.futures import wait
+from functools import partial
+from typing import Any
+
+from django.core.management import CommandError
+from django.utils import translation
+from django.utils.translation import gettext as _
+
+from envhealth import deadline, push
+from envhealth.conf import conf
+from envhealth.errors import describe
+from envhealth.management.base import EnvhealthCommand
+
+
+class Command(EnvhealthCommand):
+    help = "Send a test message to each of NOTIFY_URLS."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        targets = push.targets()
+        if not targets:
+            raise CommandError("There is nowhere to push to; set NOTIFY_URLS.")
+        with translation.override(conf.language):
+            title = f"{push.sender(socket.gethostname())} {_('Test message')}"
+            body = _("Warnings from envhealth will arrive here.")
+        seconds = 2.5 * conf.timeout
+        futures = {
+            target: deadline.start(str(target), partial(target.send, title, body, "info"), seconds)
+            for target in targets
+        }
+        done = wait(futures.values(), seconds).done
+        failures = []
+        for target, future in futures.items():
+            if error := future.exception() if future in done else deadline.OverrunError(seconds):
+                failures.append(f"Cannot send to {target}: {describe(error)}.")
+            else:
+                self.say(f"Sent to {target}.")
+        if failures:
+            raise CommandError(" ".join(failures))

@@ -1,0 +1,46 @@
+import threading
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from envhealth.management.base import EnvhealthCommand
+from envhealth.management.report import tick_line
+from envhealth.tick import loop
+from envhealth.tick.run import Tick, TickResult, logged
+
+
+class Command(EnvhealthCommand):
+    help = "Compare the environment with its baseline, and tell the user and the agent of a change."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
+        mode = parser.add_mutually_exclusive_group()
+        mode.add_argument(
+            "--dry-run", action="store_true", help="Decide, but store and send nothing."
+        )
+        mode.add_argument("--loop", action="store_true", help="Tick every 5 minutes until stopped.")
+        parser.add_argument("--reset", action="store_true", help="Adopt the present, quietly.")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self._options = options
+        tick = Tick(
+            dry_run=options["dry_run"], reset=options["reset"], scheduled=not options["verbosity"]
+        )
+        if options["loop"]:
+            with loop.until_interrupted():
+                self._report(logged(tick.run()))
+                loop.keep_ticking(threading.Event(), self._report)
+            return
+        result = tick.run()
+        if result.action == "busy" and options["reset"]:
+            raise CommandError("Nothing was reset, because another tick is running; try again.")
+        self._report(result)
+        if result.unsaved:
+            raise CommandError(result.unsaved)
+
+    def _report(self, result: TickResult) -> None:
+        if self._options["json"]:
+            fields = ("action", "changed_keys", "source_ref", "markers")
+            self.say_json({name: getattr(result, name) for name in fields})
+        elif self._options["verbosity"]:
+            self.say(tick_line(result) + (" (dry run)" if self._options["dry_run"] else ""))

@@ -1,0 +1,14 @@
+from envhealth.models.activity import Conversation, DailyActivity, Message, Tally
+from envhealth.models.baseline import Baseline
+from envhealth.models.notification import Notification
+from envhealth.models.snapshot import Snapshot
+
+__all__ = [
+    "Baseline",
+    "Conversation",
+    "DailyActivity",
+    "Message",
+    "Notification",
+    "Snapshot",
+    "Tally",
+]

@@ -1,0 +1,27 @@
+from django.db import models
+
+from envhealth import limits
+from envhealth.models.base import InstanceRow
+
+
+class Snapshot(InstanceRow):
+    """One section of one conversation's prompt, frozen from one 02:00 to the next."""
+
+    day = models.DateField()
+    conversation = models.CharField(max_length=limits.KEY)
+    section = models.CharField(max_length=limits.KEY)
+    order = models.IntegerField()
+    # NULL until the section can be built; empty text is a section that has nothing to say.
+    text = models.TextField(null=True)  # noqa: DJ001
+
+    class Meta:
+        default_permissions = []
+        constraints = [
+            models.UniqueConstraint(
+                fields=["instance", "day", "conversation", "section"],
+                name="envhealth_snapshot_once",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.section} of {self.conversation}"

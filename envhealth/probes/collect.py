@@ -1,0 +1,73 @@
+"""Run the probes side by side, under one deadline."""
+
+from collections.abc import Mapping
+from concurrent.futures import wait
+from dataclasses import dataclass, field
+
+from envhealth import deadline
+from envhealth.core.marker import Marker
+from envhealth.core.state import Value
+from envhealth.errors import InvalidInputError, describe
+from envhealth.servers import RefusesWritesError
+
+SERVERS = ("postgres", "redis")
+
+
+@dataclass
+class Readings:
+    markers: Mapping[str, Marker]
+    raw: dict[str, object]
+    failures: dict[str, BaseException] = field(default_factory=dict)
+
+    def values(self, previous: Mapping[str, Value]) -> dict[str, Value]:
+        return {
+            key: marker.value(self.raw[key], previous.get(key))
+            if key in self.raw
+            else marker.failed
+            for key, marker in self.markers.items()
+        }
+
+    @property
+    def problems(self) -> dict[str, str]:
+        return {key: f"Cannot read {key}: {describe(e)}" for key, e in self.failures.items()}
+
+    def failed(self, server: str) -> bool:
+        return self.raw.get(server, "error") == "error"
+
+    @property
+    def unreachable(self) -> tuple[str, ...]:
+        return tuple(
+            server
+            for server in SERVERS
+            if self.failed(server) and not isinstance(self.failures.get(server), RefusesWritesError)
+        )
+
+
+def validate(given: Mapping[str, object], markers: Mapping[str, Marker]) -> None:
+    for key, reading in given.items():
+        if key not in markers:
+            raise InvalidInputError("readings", f"has {key!r}, which is not a marker's key.")
+        try:
+            markers[key].value(reading)
+        except ValueError as error:
+            raise InvalidInputError(f"readings[{key!r}]", f"is refused: {error}.") from None
+
+
+def collect(markers: Mapping[str, Marker], given: Mapping[str, object], seconds: float) -> Readings:
+    """Probe every marker that `given` has no reading for."""
+    futures = {
+        key: deadline.start(f"probe {key}", marker.probe, seconds)
+        for key, marker in markers.items()
+        if key not in given
+    }
+    done = wait(futures.values(), seconds).done
+    readings = Readings(markers, dict(given))
+    for key, future in futures.items():
+        try:
+            if future not in done:
+                raise deadline.OverrunError(seconds)
+            markers[key].value(future.result())
+            readings.raw[key] = future.result()
+        except Exception as error:
+            readings.failures[key] = error
+    return readings

@@ -1,0 +1,47 @@
+"""Prompt templates, and the care that keeps other people's text from becoming markup."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.template import Context, Engine, Template, TemplateDoesNotExist, engines
+from django.template.backends.django import DjangoTemplates
+
+from envhealth.core.text import one_line, shorten, storable
+
+_TAG = re.compile(
+    r"<(?=[A-Za-z/!?]|[\W_]{0,20}(?:env_health|user_activity|notification_context))", re.IGNORECASE
+)
+_ENTRY = re.compile(r"\[(?=\W{0,20}id\W{0,20}[:：])", re.IGNORECASE)
+
+
+def as_data(value: object, limit: int) -> str:
+    """One line that opens no tag and starts no entry. `<1GiB` stays as it is."""
+    lines = storable(str(value)[: limit * 4]).splitlines()
+    text = " | ".join(one_line(line) for line in lines if line.strip())
+    return shorten(_ENTRY.sub("(", _TAG.sub("‹", text)), limit)
+
+
+def render(name: str, context: dict[str, Any]) -> str:
+    """Plain text, never a safe string: the tags leave escaping to the template that uses them."""
+    template = _find(f"envhealth/prompts/{name}.txt")
+    lines = template.render(Context(context, autoescape=False, use_l10n=False)).splitlines()
+    return "\n".join(line.rstrip() for line in lines if line.strip())
+
+
+def _find(name: str) -> Template:
+    for backend in engines.all():
+        if isinstance(backend, DjangoTemplates):
+            try:
+                return backend.engine.get_template(name)
+            except TemplateDoesNotExist:
+                continue
+    return _own_engine().get_template(name)
+
+
+@cache
+def _own_engine() -> Engine:
+    """For a host that has no template engine, or one that does not look in apps."""
+    folder = Path(__file__).parents[1] / "templates"
+    return Engine(dirs=[str(folder)], libraries={"i18n": "django.templatetags.i18n"})

@@ -1,0 +1,54 @@
+"""A conversation's frozen sections. The database settles who was first."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+from django.db import transaction
+from django.utils import timezone
+
+from envhealth.conf import conf
+from envhealth.core.calendar import prompt_day
+from envhealth.models import Snapshot
+from envhealth.servers.database import retrying
+
+
+@dataclass(frozen=True, order=True)
+class Part:
+    order: int
+    section: str
+    text: str | None
+
+
+def present_day() -> date:
+    return prompt_day(timezone.now(), conf.time_zone)
+
+
+def load(conversation: str, day: date) -> list[Part]:
+    rows = Snapshot.objects.filter(instance=conf.instance, day=day, conversation=conversation)
+    return retrying(lambda: [Part(*row) for row in rows.values_list("order", "section", "text")])
+
+
+def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Part]:
+    """Store the parts that have no text yet, and return what stands: ours, or a rival's."""
+    where = {"instance": conf.instance, "day": day, "conversation": conversation}
+    rows = [
+        Snapshot(**where, order=part.order, section=part.section, text=part.text)
+        for part in sorted(parts)
+    ]
+
+    def write() -> None:
+        with transaction.atomic(conf.database):
+            if new:
+                Snapshot.objects.bulk_create(rows, ignore_conflicts=True)
+            for row in rows:
+                if row.text is not None:
+                    gap = Snapshot.objects.filter(**where, section=row.section, text=None)
+                    gap.update(text=row.text)
+
+    retrying(write)
+    return load(conversation, day)
+
+
+def delete_expired() -> None:
+    Snapshot.objects.own().filter(day__lt=present_day()).delete()

@@ -1,0 +1,37 @@
+"""Queries on the caller's connection, which may have outlived its server."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError, connections
+
+from envhealth.conf import conf
+
+T = TypeVar("T")
+
+
+@contextmanager
+def recovering() -> Iterator[None]:
+    """Drop a connection that has died. Outside a request, Django would keep it for good."""
+    try:
+        yield
+    except (InterfaceError, OperationalError):
+        connection = connections[conf.database]
+        if connection.connection and not connection.in_atomic_block and not connection.is_usable():
+            connection.close()
+        raise
+
+
+def retrying(work: Callable[[], T]) -> T:
+    """Do work that is safe to repeat, on a new connection if the old one turns out to be dead."""
+    connection = connections[conf.database]
+    was_open = connection.connection is not None
+    try:
+        with recovering():
+            return work()
+    except (InterfaceError, OperationalError):
+        if not was_open or connection.connection is not None:
+            raise
+    with recovering():
+        return work()

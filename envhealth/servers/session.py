@@ -1,0 +1,119 @@
+"""The tick's own database connection, which it can walk away from."""
+
+import math
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TypeVar
+
+from django.db import Error, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from envhealth.conf import conf
+from envhealth.deadline import Budget
+from envhealth.errors import EnvhealthError
+from envhealth.servers import RefusesWritesError
+
+T = TypeVar("T")
+
+
+class Session:
+    """Opened anew for each tick, so that the probe proves that the server takes connections.
+
+    It is apart from the caller's connection: a notice must not be rolled back with a request.
+    """
+
+    def __init__(self) -> None:
+        self._alias = conf.database
+        self._in_use = threading.Lock()
+        self._closed = False
+
+    def probe(self) -> str:
+        if connections[self._alias].vendor != "postgresql":
+            return "not_configured"
+        with self._using() as connection, connection.cursor() as cursor:
+            cursor.execute("SHOW transaction_read_only")
+            if cursor.fetchone() != ("off",):
+                raise RefusesWritesError("the server is read-only")
+        return "connected"
+
+    def run(self, work: Callable[[], T], budget: Budget) -> T:
+        """Do ORM work in one transaction, within one step of the budget."""
+        callers = connections[self._alias]
+        if callers.vendor == "sqlite" and (callers.in_atomic_block or callers.is_in_memory_db()):  # type: ignore[attr-defined]
+            # A second connection would wait for the caller's, or see another database.
+            with transaction.atomic(self._alias):
+                return work()
+        # The server gives up first, or its backend would wait on a lock after we have left.
+        milliseconds = max(1, int(budget.step * 900))
+
+        def transact() -> T:
+            with self._using() as connection, transaction.atomic(self._alias):
+                if connection.vendor == "postgresql":
+                    with connection.cursor() as cursor:
+                        cursor.execute(f"SET LOCAL statement_timeout = {milliseconds}")
+                result = work()
+                self._ensure_open()
+                return result
+
+        return budget.call("database", transact)
+
+    def close(self) -> None:
+        self._closed = True
+        if "_connection" not in vars(self) or self._close_if_idle():
+            return
+        # A thread is stuck on the socket. Closing the connection under it would not be safe;
+        # shutting the socket down wakes it, and it closes the connection itself.
+        with suppress(Exception):
+            descriptor = os.dup(self._connection.connection.fileno())
+            with socket.socket(fileno=descriptor) as stuck:
+                stuck.shutdown(socket.SHUT_RDWR)
+
+    @cached_property
+    def _connection(self) -> BaseDatabaseWrapper:
+        connection = connections.create_connection(self._alias)
+        options = dict(connection.settings_dict["OPTIONS"])
+        if connection.vendor == "postgresql":
+            options.pop("pool", None)
+            options["connect_timeout"] = math.ceil(conf.timeout)
+        elif connection.vendor == "sqlite":
+            options["timeout"] = conf.timeout * 0.9
+        connection.settings_dict = {
+            **connection.settings_dict,
+            "AUTOCOMMIT": True,
+            "OPTIONS": options,
+        }
+        connection.inc_thread_sharing()
+        return connection
+
+    @contextmanager
+    def _using(self) -> Iterator[BaseDatabaseWrapper]:
+        """Make the session's connection the one that the ORM uses on this thread."""
+        try:
+            with self._in_use:
+                self._ensure_open()
+                connections[self._alias] = self._connection
+                try:
+                    yield self._connection
+                finally:
+                    del connections[self._alias]
+        finally:
+            if self._closed:
+                self._close_if_idle()
+
+    def _ensure_open(self) -> None:
+        if self._closed:
+            raise EnvhealthError("the tick has moved on")
+
+    def _close_if_idle(self) -> bool:
+        if not self._in_use.acquire(blocking=False):
+            return False
+        try:
+            with suppress(Error):
+                self._connection.close()
+        finally:
+            self._in_use.release()
+        return True

@@ -1,0 +1,14 @@
+from django import template
+
+from envhealth import api
+
+register = template.Library()
+
+register.simple_tag(api.system_prompt)
+register.simple_tag(api.env_health_baseline)
+register.simple_tag(api.user_activity_stats)
+
+
+@register.simple_tag
+def notification_context() -> str:
+    return api.notification_context().text

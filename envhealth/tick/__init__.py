@@ -1,0 +1,1 @@
+"""The tick: collect, load, decide, deliver, save."""

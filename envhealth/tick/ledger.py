@@ -1,0 +1,61 @@
+"""The tick's dealings with the database. A failure is noted as a problem, and gives None."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.utils import translation
+
+from envhealth.baseline import history
+from envhealth.conf import conf
+from envhealth.core.severity import worst
+from envhealth.core.state import Notice, State
+from envhealth.deadline import Budget
+from envhealth.errors import describe
+from envhealth.inbox import rows, wording
+from envhealth.probes.markers import Labels
+from envhealth.prompts import snapshots
+from envhealth.servers.session import Session
+
+T = TypeVar("T")
+
+
+class Ledger:
+    def __init__(self, session: Session, budget: Budget, problems: dict[str, str]) -> None:
+        self._session = session
+        self._budget = budget
+        self._problems = problems
+
+    def count(self, notice: Notice) -> int | None:
+        """How many recipients have the notice."""
+        return self._attempt("inbox", "read the inbox", rows.with_ref(notice.source_ref).count)
+
+    def deliver(self, notice: Notice, state: State, now: int) -> int | None:
+        """How many recipients lacked the notice, and now have it."""
+        with translation.override(conf.language):
+            labels = Labels()
+            fields = {
+                "title": wording.title(notice.changes, labels),
+                "body": wording.body(notice.changes, labels, now),
+                "severity": worst(change.severity for change in notice.changes),
+                "payload": wording.payload(notice.changes, state.markers),
+                "source_kind": "system",
+                "source_ref": notice.source_ref,
+            }
+        return self._attempt(
+            "inbox", "write to the inbox", lambda: len(rows.create(rows.RECIPIENTS, **fields))
+        )
+
+    def keep_house(self, state: State, now: int) -> State | None:
+        def work() -> State:
+            snapshots.delete_expired()
+            return history.record(state, now)
+
+        return self._attempt("history", "record the baseline's history", work)
+
+    def _attempt(self, subject: str, what: str, work: Callable[[], T]) -> T | None:
+        try:
+            return self._session.run(work, self._budget)
+        except Exception as error:
+            if "inbox" not in self._problems:  # one cause, one line
+                self._problems[subject] = f"Cannot {what}: {describe(error)}"
+            return None
