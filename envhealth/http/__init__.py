@@ -1,0 +1,1 @@
+"""The HTTP interface: JSON views over `envhealth.api`."""

@@ -1,0 +1,96 @@
+"""What every endpoint shares: the token, the limits on a body, and errors as JSON."""
+
+import hmac
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.db import Error, transaction
+from django.http import HttpRequest, JsonResponse
+from django.utils.cache import add_never_cache_headers
+from django.views.decorators.csrf import csrf_exempt
+
+from envhealth.conf import conf
+from envhealth.core import text
+from envhealth.errors import InvalidInputError, describe
+
+MAX_BODY = 2 << 20
+
+View = Callable[[HttpRequest], dict[str, Any]]
+
+logger = logging.getLogger("envhealth")
+
+
+def endpoint(method: str) -> Callable[[View], Callable[[HttpRequest], JsonResponse]]:
+    def decorate(view: View) -> Callable[[HttpRequest], JsonResponse]:
+        @csrf_exempt
+        @wraps(view)
+        def respond(request: HttpRequest) -> JsonResponse:
+            response = _respond(request, method, view)
+            add_never_cache_headers(response)
+            return response
+
+        # The token stands in for a login, and an endpoint must answer while the database is away.
+        respond.login_required = False  # type: ignore[attr-defined]
+        for alias in settings.DATABASES:
+            transaction.non_atomic_requests(alias)(respond)
+        return respond
+
+    return decorate
+
+
+def fields(request: HttpRequest, *names: str) -> list[Any]:
+    """The values of a JSON object that has exactly these fields."""
+    length = request.headers.get("Content-Length", "")
+    if (length.isdecimal() and int(length[:20]) > MAX_BODY) or len(request.body) > MAX_BODY:
+        raise RequestDataTooBig
+    try:
+        body = msgspec.json.decode(text.decode(request.body))
+    except RecursionError:
+        raise InvalidInputError("body", "is nested too deeply.") from None
+    except ValueError as error:
+        raise InvalidInputError("body", f"is not JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise InvalidInputError("body", "must be a JSON object.")
+    for name in names:
+        if name not in body:
+            raise InvalidInputError(name, "is missing.")
+    for name in body.keys() - set(names):
+        raise InvalidInputError(text.shorten(name, 40), f"is not one of {', '.join(names)}.")
+    return [body[name] for name in names]
+
+
+def _respond(request: HttpRequest, method: str, view: View) -> JsonResponse:
+    if not _is_authorized(request):
+        message = "Send API_TOKEN as a bearer token. Without that setting the API is closed."
+        return _error(401, message, "Authorization", {"WWW-Authenticate": "Bearer"})
+    if request.method != method:
+        return _error(405, f"Use {method}.", headers={"Allow": method})
+    try:
+        return JsonResponse(view(request), json_dumps_params={"ensure_ascii": False})
+    except InvalidInputError as error:
+        return _error(400, str(error), error.field)
+    except TooManyFieldsSent:
+        return _error(400, "The query has too many fields.", "query")
+    except RequestDataTooBig:
+        limit = min(MAX_BODY, settings.DATA_UPLOAD_MAX_MEMORY_SIZE or MAX_BODY)
+        return _error(413, f"body is larger than {limit:,} bytes; send it in parts.", "body")
+    except Error as error:
+        logger.warning("The API cannot use the database: %s", describe(error))
+        return _error(503, "The database is unavailable; try again later.")
+
+
+def _is_authorized(request: HttpRequest) -> bool:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    matches = hmac.compare_digest(token.strip().encode(errors="replace"), conf.api_token.encode())
+    return bool(conf.api_token) and scheme.lower() == "bearer" and matches
+
+
+def _error(
+    status: int, message: str, field: str | None = None, headers: dict[str, str] | None = None
+) -> JsonResponse:
+    return JsonResponse({"error": message, "field": field}, status=status, headers=headers)
