@@ -1,0 +1,55 @@
+"""Markers and changes, as the rows of a table."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import msgspec
+from django.template.loader import render_to_string
+
+from envhealth import clock
+from envhealth.core.severity import CRITICAL_VALUES
+from envhealth.core.state import Step
+from envhealth.inbox import wording
+from envhealth.probes.markers import Labels
+
+
+def markers(values: Mapping[str, object], labels: Labels, unstable: Collection[str] = ()) -> str:
+    # PostgreSQL returns a JSON object's keys in an order of its own.
+    keys = [key for key in labels | dict(values) if key in values]
+    rows = [
+        {
+            "label": labels[key],
+            "value": str(values[key]),
+            "critical": values[key] in CRITICAL_VALUES,
+            "unstable": key in unstable,
+        }
+        for key in keys
+    ]
+    return render_to_string("admin/envhealth/markers.html", {"rows": rows})
+
+
+def changes(entries: Iterable[Mapping[str, Any]], labels: Labels) -> str:
+    rows = [{"label": labels[entry["key"]], **row} for entry in entries for row in _steps(entry)]
+    detailed = any("at" in row for row in rows)
+    return render_to_string("admin/envhealth/changes.html", {"rows": rows, "detailed": detailed})
+
+
+def shown(value: object) -> str:
+    return "-" if value is None else str(value)
+
+
+def _steps(entry: Mapping[str, Any]) -> list[dict[str, Any]]:
+    try:
+        steps = msgspec.convert(entry.get("steps"), list[Step])
+    except msgspec.ValidationError:
+        return [{"before": shown(entry.get("before")), "after": shown(entry["after"])}]
+    return [
+        {
+            "before": str(step.before),
+            "after": str(step.after),
+            "critical": step.severity == "critical",
+            "at": clock.stamp(step.at),
+            "remarks": wording.remarks(step),
+        }
+        for step in steps
+    ]
