@@ -1,0 +1,1 @@
+"""A ready site around envhealth: no configuration needed, and `habitat` as its manage.py."""

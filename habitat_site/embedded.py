@@ -1,0 +1,53 @@
+"""The site's own SQLite database, which it migrates by itself. It never migrates another."""
+
+import logging
+import os
+import pkgutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from django.apps import apps
+from django.conf import settings
+from django.core.management import call_command
+from django.db import Error, connection
+
+from envhealth import home
+from envhealth.errors import describe
+
+logger = logging.getLogger("habitat_site")
+
+
+def migrate_if_needed() -> None:
+    """Never raises: a tick has work to do without its database."""
+    file = getattr(settings, "EMBEDDED_DATABASE", None)
+    if file is None or str(file) != str(connection.settings_dict["NAME"]):
+        return
+    if not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
+        return
+    try:
+        with home.lock(file.with_suffix(".lock"), wait=True):
+            if _is_behind(file):
+                file.touch(mode=0o600)
+                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    except (OSError, Error) as error:
+        logger.warning("Cannot migrate %s: %s", file, describe(error))
+    finally:
+        connection.close()
+
+
+def _is_behind(file: Path) -> bool:
+    """Compare names only. Loading the migrations would slow every command down."""
+    if not file.exists():
+        return True
+    try:
+        with closing(sqlite3.connect(file, timeout=0.1)) as database:
+            applied = set(database.execute("SELECT app, name FROM django_migrations"))
+    except sqlite3.Error as error:
+        # A locked or damaged file is for the command itself to report.
+        return "no such table" in str(error)
+    return any(
+        (app.label, module.name) not in applied
+        for app in apps.get_app_configs()
+        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
+    )

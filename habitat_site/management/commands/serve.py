@@ -1,0 +1,98 @@
+import errno
+import re
+import secrets
+import socket
+import threading
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management import CommandError, CommandParser
+from django.core.wsgi import get_wsgi_application
+from django.db import Error, connections
+from waitress.server import create_server
+
+from envhealth.api import register_habitat
+from envhealth.errors import describe
+from envhealth.management.base import EnvhealthCommand
+from envhealth.management.report import marker_table, tick_line
+from envhealth.tick import loop
+from envhealth.tick.run import Tick, TickResult, logged
+
+MAX_REQUEST = 8 << 20
+
+
+class Command(EnvhealthCommand):
+    help = "Serve the admin and the API, and tick every 5 minutes, in one process."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("address", nargs="?", default="127.0.0.1:8000", metavar="ADDR:PORT")
+        parser.add_argument(
+            "--create-admin",
+            action="store_true",
+            help="If there is no superuser, create one and show its password once.",
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        # Listening comes first: a second `serve` must not take the running one's place as habitat.
+        with _listen(options["address"]) as listener, loop.until_interrupted():
+            register_habitat()
+            first = logged(Tick().run())
+            self.say(f"{tick_line(first)}\n{marker_table(first.markers)}")
+            self._offer_admin(create=options["create_admin"])
+            server = create_server(
+                get_wsgi_application(),
+                sockets=[listener],
+                threads=8,
+                max_request_body_size=MAX_REQUEST,
+                # Otherwise the proxy's X-Forwarded-Proto would never reach Django.
+                clear_untrusted_proxy_headers=not settings.SECURE_PROXY_SSL_HEADER,
+            )
+            arguments = (threading.Event(), self._report)
+            threading.Thread(target=loop.keep_ticking, args=arguments, daemon=True).start()
+            host, port = listener.getsockname()[:2]
+            host = f"[{host}]" if ":" in host else host
+            self.say(
+                f"Serving http://{host}:{port}/admin/ and ticking every 5 minutes. Ctrl-C stops."
+            )
+            server.run()
+        self.say("Stopped.")
+
+    def _report(self, result: TickResult) -> None:
+        if result.action != "quiet":
+            self.say(tick_line(result))
+
+    def _offer_admin(self, *, create: bool) -> None:
+        try:
+            if User.objects.filter(is_superuser=True).exists():
+                return
+            if not create or User.objects.filter(username="admin").exists():
+                self.say("There is no admin yet; create one with `habitat createsuperuser`.")
+                return
+            password = secrets.token_urlsafe(15)
+            User.objects.create_superuser("admin", password=password)
+            self.say(f"Log in as admin with the password {password} (shown only this once).")
+        except Error as error:
+            self.stderr.write(
+                f"The admin needs its database running and migrated: {describe(error)}"
+            )
+        finally:
+            connections.close_all()
+
+
+def _listen(address: str) -> socket.socket:
+    match = re.fullmatch(r"(?:\[(.+)\]:|([^:\s]*):)?([0-9]{1,5})", address)
+    if not match or int(match[3]) > 65535:
+        raise CommandError(f"{address!r} is not an address; give one such as 127.0.0.1:8000.")
+    family = socket.AF_INET6 if match[1] else socket.AF_INET
+    try:
+        return socket.create_server(
+            (match[1] or match[2] or "127.0.0.1", int(match[3])), family=family
+        )
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise CommandError(
+                f"Port {match[3]} is already in use. Stop what listens there, or choose another "
+                "port: `habitat serve 127.0.0.1:PORT`, or `make run ADDRESS=127.0.0.1:PORT`."
+            ) from None
+        raise CommandError(f"Cannot listen on {address}: {describe(error)}.") from None

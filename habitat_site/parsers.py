@@ -1,0 +1,55 @@
+"""Values of the site's variables. A URL is never quoted in an error."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from envhealth import conf
+
+_ENCODE = "percent-encode any @ : / ? # in the password"
+
+
+def flag(value: str) -> bool:
+    if value.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError(f"must be 1 or 0, not {value!r}")
+    return value.lower() in ("1", "true", "yes", "on")
+
+
+def seconds(value: str) -> float:
+    is_number = re.fullmatch(r"[0-9]*\.?[0-9]+", value)
+    return conf.parse_timeout(float(value) if is_number else value)
+
+
+def hosts(value: str) -> list[str]:
+    names = value.replace(",", " ").split()
+    for name in names:
+        if not re.fullmatch(r"\*|[A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]", name):
+            raise ValueError("must be host names without a scheme or a port, such as example.com")
+    return names
+
+
+def database(url: str) -> dict[str, Any]:
+    import dj_database_url
+
+    wanted = f"must be like postgres://user:password@host:5432/name ({_ENCODE})"
+    if not url.startswith(("postgres://", "postgresql://", "sqlite:///")) or "#" in url:
+        raise ValueError(wanted)
+    try:
+        parsed = dict(dj_database_url.parse(url))
+    except ValueError:
+        raise ValueError(wanted) from None
+    if not parsed["NAME"] or "@" in str(parsed["NAME"]):
+        raise ValueError(wanted)
+    return parsed
+
+
+def redis(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        over_tcp = parts.hostname and parts.port != 0 and re.fullmatch(r"/?[0-9]*", parts.path)
+        usable = {"redis": over_tcp, "rediss": over_tcp, "unix": parts.path}.get(parts.scheme)
+    except ValueError:
+        usable = None
+    if not usable or "#" in url:
+        raise ValueError(f"must be like redis://:password@host:6379/0 ({_ENCODE})")
+    return url
