@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -41,7 +42,8 @@ def describe(error: BaseException) -> str:
 
 def _secrets() -> set[str]:
     found = [database.get("PASSWORD") for database in settings.DATABASES.values()]
-    for cache in settings.CACHES.values():
+    caches: dict[str, Any] = settings.CACHES
+    for cache in caches.values():
         found.append(cache.get("OPTIONS", {}).get("PASSWORD"))
         found += re.findall(r"://[^:/@]*:([^/]+)@", str(cache.get("LOCATION")))
     with suppress(ImproperlyConfigured):

@@ -9,7 +9,6 @@ from django.db import Error
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from msgspec import to_builtins
 from pydantic import Field
 
 from envhealth import __version__, api, clock
@@ -46,7 +45,7 @@ async def environment() -> dict[str, Any]:
 async def user_activity(fresh: bool = False) -> dict[str, Any]:
     """Conversations created and updated, and user messages. Counted daily, unless `fresh`."""
     with _explained():
-        return dict(to_builtins(await api.auser_activity(fresh)))
+        return (await api.auser_activity(fresh)).as_dict()
 
 
 @server.tool(annotations=READS)

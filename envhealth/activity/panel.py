@@ -1,9 +1,9 @@
 """The seven windows, computed once a day and shared between processes."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date, datetime
-from typing import Annotated, cast
+from typing import Any, cast
 
 import msgspec
 from django.utils import timezone
@@ -25,8 +25,12 @@ KEY = "anima:cache:user-activity-stats"
 class Activity:
     day: date
     time_zone: str
-    computed_at: Annotated[datetime, msgspec.Meta(tz=True)]
+    computed_at: datetime
     windows: dict[str, Counts]
+
+    def as_dict(self) -> dict[str, Any]:
+        times = {"day": self.day.isoformat(), "computed_at": self.computed_at.isoformat()}
+        return asdict(self) | times
 
 
 def source() -> ActivitySource:
@@ -74,7 +78,7 @@ class Cache:
         return None
 
     def put(self, activity: Activity) -> Activity:
-        data = msgspec.json.encode(activity)
+        data = msgspec.json.encode(activity.as_dict())
         if self._uses_redis:
             _, midnight = calendar.span(activity.day, activity.day, conf.time_zone)
             seconds = int((midnight - activity.computed_at).total_seconds())
@@ -88,8 +92,13 @@ class Cache:
 
 def _todays(data: bytes | None) -> Activity | None:
     try:
-        activity = msgspec.json.decode(data or b"", type=Activity)
-    except (ValueError, RecursionError):
+        stored = msgspec.json.decode(data or b"")
+        computed_at = clock.local(datetime.fromisoformat(stored["computed_at"]))
+        windows = {
+            name: msgspec.convert(stored["windows"][name], Counts) for name in calendar.WINDOWS
+        }
+        activity = Activity(computed_at.date(), stored["time_zone"], computed_at, windows)
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return None
     current = (activity.day, activity.time_zone) == (clock.today(), conf.time_zone.key)
-    return activity if current and activity.windows.keys() == calendar.WINDOWS.keys() else None
+    return activity if current else None

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
-from typing import Any
+from typing import Any, cast
 
 from django.db.models import Count, Min, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
@@ -61,8 +61,8 @@ class ActivitySource:
         return opened.values_list("envhealth_opened", flat=True)
 
     def _conversations(self) -> QuerySet[Any, Any]:
-        grouped: QuerySet[Any, Any] = self.messages.order_by().values(self.conversation)
-        return grouped.annotate(envhealth_opened=Min(self.at))
+        grouped = self.messages.order_by().values(self.conversation)
+        return cast("QuerySet[Any, Any]", grouped.annotate(envhealth_opened=Min(self.at)))
 
     def _by_day(self, span: Span, zone: tzinfo) -> QuerySet[Any, Any]:
         rows = self.messages.order_by().filter(within(self.at, span))

@@ -151,6 +151,6 @@ class NotificationAdmin(base.ReadOnlyAdmin):
     def created(self, row: Notification) -> str:
         return base.when(row.created_at)
 
-    @admin.display(description=_("read"))
+    @admin.display(description=_("read at"))
     def read(self, row: Notification) -> str:
         return base.when(row.read_at) if row.read_at else self.state(row)

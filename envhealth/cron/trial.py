@@ -6,6 +6,7 @@ import os
 import pwd
 import subprocess
 from contextlib import suppress
+from typing import Any
 
 import psutil
 from django.conf import settings
@@ -30,7 +31,7 @@ def description() -> dict[str, str]:
         place[1] = os.path.realpath(place[1])
     else:
         place += [os.environ.get(name) for name in _LIBPQ]
-    cache = settings.CACHES[conf.cache] if conf.cache else {}
+    cache: dict[str, Any] = settings.CACHES[conf.cache] if conf.cache else {}
     facts = {
         "database": place,
         "Redis": [cache.get("LOCATION"), cache.get("OPTIONS", {}).get("PASSWORD")],

@@ -44,7 +44,7 @@ class Notification(InstanceRow):
     )
     source_ref = models.TextField(_("source reference"), blank=True, default="")
     created_at = models.DateTimeField(_("created"), default=timezone.now)
-    read_at = models.DateTimeField(_("read"), null=True, blank=True)
+    read_at = models.DateTimeField(_("read at"), null=True, blank=True)
 
     class Meta:
         verbose_name = _("notification")

@@ -31,7 +31,7 @@ def client() -> "Redis":
 
     options = dict(cache.get("OPTIONS", {}))
     timeouts = {"socket_timeout": conf.timeout, "socket_connect_timeout": conf.timeout}
-    no_retries = {"retry": None, "retry_on_timeout": False, "retry_on_error": []}
+    no_retries: dict[str, object] = {"retry": None, "retry_on_timeout": False, "retry_on_error": []}
     pool_options = options.get("CONNECTION_POOL_KWARGS", {})
     options["CONNECTION_POOL_KWARGS"] = pool_options | timeouts | no_retries
     location = cache["LOCATION"]

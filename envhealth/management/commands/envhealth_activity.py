@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.core.management import CommandParser
-from msgspec import to_builtins
 
 from envhealth import clock
 from envhealth.activity.panel import user_activity
@@ -17,7 +16,7 @@ class Command(EnvhealthCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         activity = user_activity(fresh=True)
         if options["json"]:
-            self.say_json(to_builtins(activity))
+            self.say_json(activity.as_dict())
             return
         row = "{:22}{:>10}{:>10}{:>15}".format
         self.say(f"User activity at {clock.stamp(activity.computed_at)} ({activity.time_zone})")

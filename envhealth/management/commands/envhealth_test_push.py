@@ -21,7 +21,7 @@ class Command(EnvhealthCommand):
         if not targets:
             raise CommandError("There is nowhere to push to; set NOTIFY_URLS.")
         with translation.override(conf.language):
-            title = f"{push.sender(socket.gethostname())} {_('Test message')}"
+            title = push.sender(socket.gethostname()) + " " + _("Test message")
             body = _("Warnings from envhealth will arrive here.")
         seconds = 2.5 * conf.timeout
         futures = {

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+
+from envhealth.api import record_message, user_activity, user_activity_stats
+from tests.support.readings import inbox, tick
+
+KEY = "anima:cache:user-activity-stats"
+
+
+def count(window="today", **arguments):
+    return user_activity(**arguments).windows[window].user_messages
+
+
+def test_the_panel_is_computed_once_a_day_under_its_exact_key(sqlite, redis, clock):
+    tick()
+    assert count() == 0
+    record_message("c", "user")
+    clock.tick(3600)
+
+    assert (count(fresh=True), count()) == (1, 0)
+    assert "counted at 2027-01-04 12:00 +08:00" in user_activity_stats()
+    assert json.loads(redis.call("GET", KEY))["day"] == "2027-01-04"
+    assert 0 < redis.call("TTL", KEY) <= 12 * 3600
+    clock.move_to("2027-01-05T00:00+08:00")
+    assert count("yesterday") == 1
+    assert (tick().action, inbox()) == ("quiet", [])
+
+
+def test_without_redis_processes_share_a_file(sqlite, site):
+    assert count() == 0
+    record_message("c", "user")
+    assert "Today: 0 / 0 / 0" in site.run("envhealth_prompt").stdout
+    live = json.loads(site.run("envhealth_activity", "--json").stdout)
+    assert live["windows"]["last_7d"] == {"created": 1, "updated": 0, "user_messages": 1}
+    assert site.run("envhealth_activity").stdout.split()[-4:] == ["last_365d", "1", "0", "1"]
+
+
+@pytest.mark.parametrize("fault", ["stopped", "out_of_memory"])
+def test_the_file_stands_in_for_a_failing_redis(sqlite, redis, clock, fault):
+    with getattr(redis, fault)():
+        tick()
+        assert count() == 0
+        record_message("c", "user")
+        assert count() == 0
+
+
+def test_a_damaged_copy_or_one_for_another_zone_is_replaced(sqlite, redis, clock, configure):
+    configure(INSTANCE="east")
+    redis.call("SET", f"{KEY}:east", "{")
+    assert count() == 0
+    record_message("c", "user")
+    configure(TIME_ZONE="Asia/Tokyo")
+    assert count() == 1
+    assert json.loads(redis.call("GET", f"{KEY}:east"))["time_zone"] == "Asia/Tokyo"

@@ -1,0 +1,86 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+
+import pytest
+from django.db import connections, transaction
+
+from envhealth.activity.counts import Counts
+from envhealth.api import record_message, record_messages, user_activity
+from envhealth.models import Conversation
+
+
+def today():
+    return user_activity(fresh=True).windows["today"]
+
+
+def on_a_thread(work, *arguments):
+    try:
+        return work(*arguments)
+    finally:
+        connections.close_all()
+
+
+def test_an_id_counts_once_within_its_conversation(database, clock):
+    assert [record_message(key, "user", message_id=1) for key in "aab"] == [True, False, True]
+    assert [record_message("a", "user") for _ in range(2)] == [True, True]
+    assert today() == Counts(2, 0, 4)
+
+
+def test_a_conversation_keeps_its_first_kind(sqlite, clock):
+    record_message("job", "agent", kind="cron")
+    record_message("chat", "user")
+    record_message("chat", "agent", kind="cron")
+    assert [record_message(key, "user") for key in ("job", "chat")] == [False, True]
+
+
+def test_activity_is_per_instance(sqlite, clock, configure):
+    record_message("c", "user", message_id=1)
+    configure(INSTANCE="other")
+    assert today() == Counts()
+    assert record_message("c", "user", message_id=1)
+
+
+def test_concurrent_batches_neither_deadlock_nor_miscount(database, clock):
+    messages = [{"conversation": n % 20, "role": "user", "message_id": n} for n in range(200)]
+    batches = [random.Random(seed).sample(messages, 200) for seed in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(pool.map(on_a_thread, [record_messages] * 6, batches)) == 200
+    assert today() == Counts(20, 0, 200)
+
+
+def test_an_open_transaction_does_not_hold_up_other_conversations(postgres, clock):
+    record_message("a", "user")
+    with ThreadPoolExecutor(1) as pool, transaction.atomic("postgres"):
+        record_message("a", "user")
+        assert pool.submit(on_a_thread, record_message, "b", "user").result(30)
+    assert today() == Counts(2, 0, 3)
+
+
+def test_a_batch_may_reach_its_limit_and_no_further(database, clock):
+    batch = [{"conversation": n, "role": "user", "message_id": n} for n in range(10_001)]
+    with pytest.raises(ValueError, match="more than 10,000"):
+        record_messages(batch)
+    assert record_messages(batch[1:]) == 10_000
+    assert today() == Counts(10_000, 0, 10_000)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"at": datetime.fromisoformat("2027-01-01")}, "at is a naive datetime"),
+        ({"at": date(2027, 1, 1)}, "at must be a datetime"),
+        ({"at": datetime.min.replace(tzinfo=UTC)}, "at must be in the years"),
+        ({"role": "robot"}, "role must be one of .* not 'robot'"),
+        ({"kind": "secret"}, "kind must be one of .* not 'secret'"),
+        ({"conversation": ""}, "conversation must not be empty"),
+        ({"conversation": "k" * 256}, "conversation has 256"),
+        ({"message_id": "\0"}, "message_id must not hold NUL"),
+        ({"text": "hello"}, "text is not one of"),
+    ],
+)
+def test_one_wrong_message_refuses_the_whole_batch(database, wrong, message):
+    fine = {"conversation": "c", "role": "user"}
+    with pytest.raises(ValueError, match=rf"messages\[1\]\.{message}"):
+        record_messages([fine, fine | wrong])
+    assert not Conversation.objects.exists()

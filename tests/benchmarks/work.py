@@ -1,0 +1,160 @@
+"""Each piece of work beside its yardstick. Both are checked to have done their job."""
+
+import asyncio
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connection
+from django.test import Client, RequestFactory
+from health_check.views import HealthCheckView
+
+from envhealth import api, clock
+from envhealth.activity.counts import Counts
+from envhealth.conf import conf
+from envhealth.core import calendar
+from envhealth.models import Baseline
+from tests.benchmarks import data
+from tests.support.site import ROOT
+
+
+def compare(name, ours, theirs, runs, most):
+    times = {ours: [], theirs: []}
+    for run in range(runs + 2):
+        for work, taken in times.items():
+            began = time.perf_counter()
+            work()
+            if run >= 2:
+                taken.append((time.perf_counter() - began) * 1000)
+    mine, other = (statistics.median(taken) for taken in times.values())
+    target = verdict(mine / other, most)
+    return f"| {name} | {mine:.2f} ms | {other:.2f} ms | {mine / other:.2f} | {target} |"
+
+
+def verdict(figure, most, unit=""):
+    return f"≤ {most}{unit}: {'met' if figure <= most else 'MISSED'}"
+
+
+def tick_process():
+    site = os.environ | {"DJANGO_SETTINGS_MODULE": "habitat_site.settings"}
+    tick = [sys.executable, ROOT / "manage.py", "envhealth_tick"]
+    bare = [sys.executable, ROOT / "tests/benchmarks/bare.py"]
+    subprocess.run(
+        [sys.executable, "-m", "compileall", "-q", "envhealth", "habitat_site"], cwd=ROOT
+    )
+
+    def ours():
+        assert subprocess.check_output(tick, env=site).startswith(b"quiet")
+
+    def peak(command):
+        # A child's peak starts at its parent's size, so the parent has to be a small process.
+        code = (
+            "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+        )
+        return float(subprocess.check_output([sys.executable, "-c", code, *command], env=site))
+
+    _settle()
+    yield compare("Quiet tick, whole process", ours, lambda: subprocess.check_call(bare), 30, 1.2)
+    mine, other = peak(tick), peak(bare)
+    figures = f"{mine:.1f} MiB | {other:.1f} MiB | {mine / other:.2f}"
+    yield f"| Quiet tick, peak memory | {figures} | {verdict(mine, 75, ' MiB')} |"
+
+
+def tick_warm():
+    checks = ["Database", "Cache", "contrib.psutil.Disk", "contrib.psutil.Memory"]
+    view = HealthCheckView.as_view(checks=[f"health_check.{name}" for name in checks])
+
+    def ours():
+        assert api.run_tick().action == "quiet"
+
+    def theirs():
+        response = runner.run(view(RequestFactory().get("/")))
+        assert response.render().status_code == 200
+
+    _settle()
+    with asyncio.Runner() as runner:
+        yield compare("Quiet tick, warm process", ours, theirs, 300, 1)
+
+
+def frozen_prompt():
+    _settle()
+    text, key = api.system_prompt("bench"), Baseline.objects.latest("id").pk
+
+    def ours():
+        assert api.system_prompt("bench") == text
+
+    yield compare("Frozen prompt", ours, lambda: Baseline.objects.get(pk=key), 2000, 1.5)
+
+
+def context():
+    def read():
+        assert len(api.notification_context().ids) == 20
+
+    _settle()
+    many, few = _with_inbox(1_000_000, read), _with_inbox(1_000, read)
+    yield compare("Notification context, 1,000,000 rows", many, few, 300, 1.5)
+
+
+def admin_list():
+    client = Client()
+    client.force_login(User.objects.create_superuser("bench"))
+
+    def read():
+        assert client.get("/admin/envhealth/notification/").text.count("Redis is unreachable") >= 50
+
+    many, few = _with_inbox(1_000_000, read), _with_inbox(10_000, read)
+    yield compare("Notifications admin, 1,000,000 rows", many, few, 50, 2)
+
+
+def activity():
+    data.activity()
+    spans = calendar.windows(clock.today(), conf.time_zone)
+    counts = """
+        count(*) FILTER (WHERE at >= '{0}' AND at < '{1}' AND at = opened_at),
+        count(DISTINCT id) FILTER (WHERE at >= '{0}' AND at < '{1}' AND opened_at < '{0}'),
+        count(*) FILTER (WHERE at >= '{0}' AND at < '{1}')"""
+    scan = f"""
+        SELECT {",".join(counts.format(*span) for span in spans.values())}
+        FROM message JOIN conversation ON conversation_id = id
+        WHERE role = 'user' AND kind = 'chat' AND at >= '{spans["last_365d"][0]}'"""
+
+    def theirs():
+        with connection.cursor() as cursor:
+            cursor.execute(scan)
+            row = cursor.fetchone()
+        return {name: Counts(*row[3 * n : 3 * n + 3]) for n, name in enumerate(spans)}
+
+    def ours():
+        return api.user_activity(fresh=True).windows
+
+    with connection.cursor() as cursor:
+        cursor.execute("SET jit = off")  # compiling only slows the scan down
+    assert ours() == theirs()
+    yield compare("Uncached activity panel, 2,000,000 messages", ours, theirs, 15, 0.2)
+
+
+def _settle():
+    """This process is the habitat, and a tick has seen it."""
+    api.register_habitat()
+    api.run_tick()
+
+
+def _with_inbox(size, work):
+    alias = data.inbox(size)
+
+    def run():
+        settings.ENVHEALTH["DATABASE"] = alias
+        try:
+            work()
+        finally:
+            del settings.ENVHEALTH["DATABASE"]
+
+    return run
+
+
+ALL = [tick_process, tick_warm, frozen_prompt, context, admin_list, activity]

@@ -1,0 +1,163 @@
+import os
+import shutil
+import sys
+from datetime import UTC, datetime
+from types import ModuleType
+
+import pytest
+from django.conf import settings as django_settings
+from django.db import connections
+from freezegun import freeze_time
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from tests.support.servers import Postgres, Redis, postgres_bin
+from tests.support.site import Site
+from tests.support.webhook import Webhook
+
+hypothesis_settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tick has a connection of its own, so tests commit for real."""
+    for item in items:
+        if {"sqlite", "postgres", "database"} & set(item.fixturenames):
+            on_postgres = "postgres" in item.fixturenames or "postgres" in item.name
+            aliases = "__all__" if on_postgres else ["default"]
+            item.add_marker(pytest.mark.django_db(transaction=True, databases=aliases))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres_bin():
+        yield None
+        return
+    server = Postgres("--fsync=off")
+    server.start()
+    yield server
+    server.destroy()
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    if not shutil.which("redis-server"):
+        pytest.skip("Install Redis: apt-get install redis-server")
+    server = Redis()
+    server.start()
+    yield server
+    server.destroy()
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(postgres_server):
+    if postgres_server:
+        django_settings.DATABASES["postgres"]["PORT"] = postgres_server.port
+
+
+@pytest.fixture
+def configure(settings):
+    def configure(**values):
+        settings.ENVHEALTH = settings.ENVHEALTH | values
+
+    return configure
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, configure):
+    configure(HOME=tmp_path / "home")
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def site(home):
+    """Runs commands in new processes, on the same HOME and servers as the test."""
+    return Site(home)
+
+
+@pytest.fixture
+def sqlite(transactional_db, site):
+    site.env["DATABASE_URL"] = f"sqlite:///{connections['default'].settings_dict['NAME']}"
+
+
+@pytest.fixture
+def postgres(transactional_db, postgres_server, configure, site):
+    if postgres_server is None:
+        pytest.skip("Install PostgreSQL: apt-get install postgresql")
+    configure(DATABASE="postgres")
+    site.env["DATABASE_URL"] = postgres_server.url()
+    yield postgres_server
+    postgres_server.start()
+    connections["postgres"].close()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """Either database in turn, as the connection that envhealth uses."""
+    request.getfixturevalue(request.param)
+    return connections["postgres" if request.param == "postgres" else "default"]
+
+
+@pytest.fixture
+def redis(redis_server, settings, site):
+    redis_server.start()
+    redis_server.call("FLUSHALL")
+    settings.CACHES = {
+        "default": {"BACKEND": "django_redis.cache.RedisCache", "LOCATION": redis_server.url()}
+    }
+    site.env["REDIS_URL"] = redis_server.url()
+    return redis_server
+
+
+@pytest.fixture
+def clock():
+    """Monday 4 January 2027, 12:00 in Shanghai."""
+    with freeze_time(
+        datetime(2027, 1, 4, 4, tzinfo=UTC), ignore=["_pytest"], real_asyncio=True
+    ) as frozen:
+        yield frozen
+
+
+@pytest.fixture
+def webhook(configure, site):
+    with Webhook() as server:
+        configure(NOTIFY_URLS=[server.url])
+        site.env["ENVHEALTH_NOTIFY_URLS"] = server.url
+        yield server
+
+
+@pytest.fixture
+def publish(monkeypatch):
+    """Give an object a dotted path, as a host's module would."""
+    module = ModuleType("published")
+    monkeypatch.setitem(sys.modules, "published", module)
+
+    def publish(thing):
+        name = f"thing{len(vars(module))}"
+        setattr(module, name, thing)
+        return f"published.{name}"
+
+    return publish
+
+
+@pytest.fixture
+def program():
+    def find(name, package):
+        return shutil.which(name) or pytest.skip(f"Install {name}: apt-get install {package}")
+
+    return find

@@ -1,0 +1,157 @@
+import subprocess
+import sys
+from uuid import uuid4
+
+import pytest
+
+from envhealth.core.changes import MAX_STEPS
+from envhealth.core.decision import begin, decide, resolve
+from envhealth.probes import markers
+from envhealth.probes.habitat import Habitat
+from envhealth.servers.session import Session
+
+CALM = {
+    "hub_version": "1",
+    "boot_started_at": "monday",
+    "postgres": "connected",
+    "redis": "connected",
+    "rss_band": "512-1024MiB",
+    "mcp_connected": 3,
+    "disk_free_band": "4-8GiB",
+}
+
+
+class Life:
+    """Decisions in a row, each delivered at once."""
+
+    def __init__(self, **values):
+        self.markers = markers.configured(Session(), Habitat())
+        self.now = 100_000
+        self.state = begin(None, CALM | values, self.now, uuid4().hex).state
+
+    def decide(self, minutes=5, dev=False, **values):
+        self.now += minutes * 60
+        values = self.state.markers | values
+        plan = decide(self.state, values, self.markers, self.now, uuid4().hex, dev=dev)
+        self.state = resolve(plan.state, delivered=True)
+        return plan
+
+    def told(self, minutes=5, **values):
+        notice = self.decide(minutes, **values).notice
+        steps = [step for change in notice.changes for step in change.steps] if notice else []
+        return [f"{step.after} {step.severity} {step.note}".strip() for step in steps]
+
+
+@pytest.mark.parametrize(
+    ("values", "dev", "action", "keys"),
+    [
+        ({}, False, "quiet", []),
+        ({"redis": "error", "hub_version": "2"}, False, "notified", ["hub_version", "redis"]),
+        ({"postgres": "error"}, False, "held", ["postgres"]),
+        ({"boot_started_at": "tuesday"}, False, "notified", ["boot_started_at"]),
+        ({"boot_started_at": "tuesday"}, True, "quiet", []),
+        ({"boot_started_at": "tuesday", "hub_version": "2"}, True, "notified", ["hub_version"]),
+    ],
+)
+def test_the_action(values, dev, action, keys):
+    plan = Life().decide(dev=dev, **values)
+    assert (plan.action, [change.key for change in plan.news]) == (action, keys)
+    assert plan.state.markers == CALM | values
+
+
+@pytest.mark.parametrize(
+    ("key", "before", "after", "severity"),
+    [
+        ("redis", "connected", "error", "critical"),
+        ("redis", "error", "connected", "info"),
+        ("redis", "connected", "not_configured", "warning"),
+        ("boot_started_at", "monday", "stopped", "critical"),
+        ("boot_started_at", "stopped", "tuesday", "info"),
+        ("disk_free_band", "1-2GiB", "<1GiB", "critical"),
+        ("disk_free_band", "2-4GiB", "1-2GiB", "warning"),
+        ("disk_free_band", "<1GiB", "1-2GiB", "info"),
+        ("disk_free_band", "4-8GiB", "2-4GiB", "info"),
+        ("rss_band", "512-1024MiB", "1024-1536MiB", "warning"),
+        ("rss_band", "512-1024MiB", "0-512MiB", "info"),
+        ("rss_band", "unknown", "0-512MiB", "info"),
+        ("mcp_connected", 3, 2, "warning"),
+        ("mcp_connected", 2, 3, "info"),
+    ],
+)
+def test_severity(key, before, after, severity):
+    assert Life(**{key: before}).told(**{key: after}) == [f"{after} {severity}"]
+
+
+def test_a_retry_has_the_same_reference_and_a_recurrence_another():
+    life = Life()
+    start = life.state
+    first = life.decide(redis="error").notice.source_ref
+    life.decide(120, redis="connected")
+    assert life.decide(120, redis="error").notice.source_ref != first
+    life.state = start
+    assert life.decide(redis="error").notice.source_ref == first
+    assert first.startswith("env-health:redis:")
+
+
+def test_a_flapping_marker_is_told_as_unstable_and_then_as_settled():
+    life = Life()
+    told = [life.told(redis=value) for value in ["error", "connected"] * 4 + ["error"]]
+    assert told[:4] == [
+        ["error critical"],
+        ["connected info"],
+        ["error critical"],
+        ["connected warning unstable"],
+    ]
+    assert told[4:] == [[]] * 5
+    assert life.told(hub_version="2") == ["2 info"]
+    assert life.told(20) == []
+    assert life.told(5) == ["error critical settled"]
+    assert life.told(redis="connected") == ["connected info"]
+
+
+def test_four_changes_over_more_than_an_hour_are_not_flapping():
+    life = Life()
+    assert [life.told(21, hub_version=v) for v in "2345"] == [[f"{v} info"] for v in "2345"]
+
+
+def test_an_unstable_marker_speaks_again_only_to_be_more_severe():
+    life = Life()
+    for band in ["2-4GiB", "4-8GiB"] * 2:
+        life.told(disk_free_band=band)
+    assert life.told(disk_free_band="1-2GiB") == []
+    assert life.told(disk_free_band="<1GiB") == ["<1GiB critical unstable"]
+    assert life.told(disk_free_band="4-8GiB") == []
+    assert life.told(disk_free_band="<1GiB") == []
+
+
+def test_a_clock_stepped_back_does_not_keep_a_marker_unstable():
+    life = Life()
+    for version in "2345":
+        life.told(hub_version=version)
+    assert life.told(-600) == []
+    assert life.told(30) == ["5 info settled"]
+
+
+def test_a_long_outage_is_held_in_bounded_space_and_keeps_its_worst_moment():
+    life = Life()
+    life.decide(postgres="error")
+    for number in range(500):
+        band = "<1GiB" if number == 100 else ("2-4GiB", "4-8GiB")[number % 2]
+        assert life.decide(61, disk_free_band=band).action == "held"
+    disk, postgres = life.decide(postgres="connected").notice.changes
+
+    assert (len(disk.steps), disk.omitted, disk.severity) == (
+        MAX_STEPS,
+        500 - MAX_STEPS,
+        "critical",
+    )
+    assert (disk.steps[0].before, disk.steps[-1].after) == ("4-8GiB", "4-8GiB")
+    assert postgres.steps[-1].lasted == (500 * 61 + 5) * 60
+    assert len(life.state.unrecorded) == 100
+
+
+def test_the_core_does_not_import_django():
+    code = (
+        "import sys, envhealth.core.decision, envhealth.core.outbox; print('django' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

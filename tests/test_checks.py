@@ -1,0 +1,72 @@
+import pytest
+from django.core import checks
+
+from envhealth.api import ActivitySource, Marker
+from envhealth.conf import KEYS, conf
+from envhealth.models import Notification
+
+WRONG = {
+    "HOME": 5,
+    "DEV": "yes",
+    "CACHE": "default",
+    "DATABASE": "nowhere",
+    "VERSION": 1.0,
+    "TIME_ZONE": "Mars/Olympus",
+    "LANGUAGE": "fr",
+    "INSTANCE": "../up",
+    "PIDFILE": 12,
+    "TIMEOUT": 0,
+    "NOTIFY_URLS": "json://127.0.0.1/s3cret",
+    "API_TOKEN": "has s3cret spaces",
+    "MARKERS": ["no.such.marker"],
+    "SECTIONS": [("id", "first", print)],
+    "ACTIVITY_SOURCE": "os.path",
+}
+
+
+def findings():
+    return [(message.id, message.msg) for message in checks.run_checks(tags=["envhealth"])]
+
+
+def test_no_setting_is_needed(settings, monkeypatch, tmp_path):
+    del settings.ENVHEALTH
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("FREEANIMA_HOME")
+    monkeypatch.setenv("FREEANIMA_DEV_HABITAT", "1")
+    settings.LANGUAGE_CODE = "zh-cn"
+    assert findings() == []
+    assert (conf.home, conf.dev, conf.language) == (tmp_path / ".anima", True, "zh-hans")
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_every_setting_is_checked(configure, key):
+    configure(**{key: WRONG[key]})
+    ((code, text),) = findings()
+    assert code.startswith("envhealth.E")
+    assert text.startswith(f'ENVHEALTH["{key}"]')
+    assert "s3cret" not in text
+
+
+def test_a_misspelt_key_gets_a_suggestion(configure):
+    configure(TIMEZONE="UTC")
+    assert findings() == [
+        ("envhealth.E001", 'ENVHEALTH["TIMEZONE"] is not a setting; the closest is TIME_ZONE.')
+    ]
+
+
+def test_a_hosts_objects_are_checked(configure, publish):
+    configure(
+        MARKERS=[publish(Marker("redis", "Taken", int))],
+        SECTIONS=[("env-health-baseline", 1, print)],
+        ACTIVITY_SOURCE=publish(ActivitySource(Notification.objects.all(), "thread")),
+    )
+    assert [code for code, _ in findings()] == [f"envhealth.E00{n}" for n in (2, 3, 4)]
+
+
+def test_warnings(configure, settings, home):
+    home.write_text("a file")
+    configure(NOTIFY_URLS=["nonsense://s3cret"], API_TOKEN="short", LANGUAGE="zh-hans")
+    settings.USE_I18N = False
+    settings.INSTALLED_APPS = ["django_crontab", "envhealth"]
+    assert [code for code, _ in findings()] == [f"envhealth.W00{n}" for n in range(1, 6)]
+    assert "s3cret" not in str(findings())
