@@ -42,7 +42,6 @@ class BaselineAdmin(base.ReadOnlyAdmin):
     fields = readonly_fields = (
         "instance_name",
         "created",
-        "checked",
         "change_table",
         "notices",
         "marker_table",
@@ -111,10 +110,6 @@ class BaselineAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("created"))
     def created(self, row: Baseline) -> str:
         return clock.stamp(row.created_at)
-
-    @admin.display(description=_("last checked"))
-    def checked(self, row: Baseline) -> str:
-        return base.when(row.checked_at)
 
     @admin.display(description=_("changes"))
     def change_table(self, row: Baseline) -> str:

@@ -95,6 +95,8 @@ class State(Struct, frozen=True, kw_only=True):
     alarms: dict[Text, Value] = {}
     outbox: tuple[Push, ...] = ()
     unrecorded: tuple[Revision, ...] = ()
+    # The day on which expired snapshots were last deleted.
+    tidied_on: Text = ""
     last_tick: LastTick | None = None
 
     @property

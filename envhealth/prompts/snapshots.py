@@ -50,5 +50,5 @@ def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) ->
     return load(conversation, day)
 
 
-def delete_expired() -> None:
-    Snapshot.objects.own().filter(day__lt=present_day()).delete()
+def delete_before(day: date) -> None:
+    Snapshot.objects.own().filter(day__lt=day).delete()

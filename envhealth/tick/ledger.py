@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from django.utils import translation
+from msgspec.structs import replace
 
 from envhealth.baseline import history
 from envhealth.conf import conf
@@ -45,12 +46,18 @@ class Ledger:
             "inbox", "write to the inbox", lambda: len(rows.create(rows.RECIPIENTS, **fields))
         )
 
-    def keep_house(self, state: State, now: int) -> State | None:
-        def work() -> State:
-            snapshots.delete_expired()
-            return history.record(state, now)
+    def keep_house(self, state: State, now: int) -> State:
+        """Without Redis, the history is also where other instances' admins see this one tick."""
+        day = snapshots.present_day()
+        in_redis = conf.cache is not None and state.markers["redis"] == "connected"
+        if in_redis and not state.unrecorded and state.tidied_on == day.isoformat():
+            return state
 
-        return self._attempt("history", "record the baseline's history", work)
+        def work() -> State:
+            snapshots.delete_before(day)
+            return replace(history.record(state, now), tidied_on=day.isoformat())
+
+        return self._attempt("history", "record the baseline's history", work) or state
 
     def _attempt(self, subject: str, what: str, work: Callable[[], T]) -> T | None:
         try:

@@ -156,7 +156,7 @@ class Tick:
 
         pushes = push.Delivery(state, now, self._budget.left)
         if state.markers["postgres"] != "error" and (store.saved or not save_first):
-            state = self._ledger.keep_house(state, now) or state
+            state = self._ledger.keep_house(state, now)
         state = pushes.finish(state, self._budget.left, self._problems)
         self._budget.open_reserve()
         store.save(state)
