@@ -28,24 +28,32 @@ class OverrunError(EnvhealthError):
         super().__init__(f"no answer within {seconds:.2g} s")
 
 
+def run(work: Callable[[], T], future: Future[T] | None = None) -> Future[T]:
+    """Do `work` on this thread, and put its outcome in a future."""
+    future = future or Future()
+    try:
+        future.set_result(work())
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
 def start(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:
     """Begin `work`, unless an earlier call to `resource` is still under way after `seconds`."""
     future: Future[T] = Future()
     turn = _turns[resource]
 
-    def run() -> None:
+    def take_turn() -> None:
         if not turn.acquire(timeout=seconds):
             future.set_exception(OverrunError(seconds))
             return
         try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
+            run(work, future)
         finally:
             turn.release()
             connections.close_all()
 
-    threading.Thread(target=run, name=f"envhealth {resource}", daemon=True).start()
+    threading.Thread(target=take_turn, name=f"envhealth {resource}", daemon=True).start()
     return future
 
 

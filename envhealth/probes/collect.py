@@ -11,6 +11,7 @@ from envhealth.errors import InvalidInputError, describe
 from envhealth.servers import RefusesWritesError
 
 SERVERS = ("postgres", "redis")
+NEVER_BLOCK = ("hostname", "os", "timezone", "hub_version")
 
 
 @dataclass
@@ -55,10 +56,13 @@ def validate(given: Mapping[str, object], markers: Mapping[str, Marker]) -> None
 
 def collect(markers: Mapping[str, Marker], given: Mapping[str, object], seconds: float) -> Readings:
     """Probe every marker that `given` has no reading for."""
+    # The servers go first: the other probes run while those two wait for an answer.
+    keys = sorted((key for key in markers if key not in given), key=lambda key: key not in SERVERS)
     futures = {
-        key: deadline.start(f"probe {key}", marker.probe, seconds)
-        for key, marker in markers.items()
-        if key not in given
+        key: deadline.run(markers[key].probe)
+        if key in NEVER_BLOCK
+        else deadline.start(f"probe {key}", markers[key].probe, seconds)
+        for key in keys
     }
     done = wait(futures.values(), seconds).done
     readings = Readings(markers, dict(given))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
-from django.db import transaction
+from django.db import connections, transaction
 from django.utils import timezone
 
 from envhealth.conf import conf
@@ -25,8 +25,18 @@ def present_day() -> date:
 
 
 def load(conversation: str, day: date) -> list[Part]:
-    rows = Snapshot.objects.filter(instance=conf.instance, day=day, conversation=conversation)
-    return retrying(lambda: [Part(*row) for row in rows.values_list("order", "section", "text")])
+    """This runs on every turn, and building a queryset would take longer than the query does."""
+
+    def read() -> list[Part]:
+        with connections[conf.database].cursor() as cursor:
+            cursor.execute(
+                f'SELECT "order", section, text FROM {Snapshot._meta.db_table}'
+                " WHERE instance = %s AND day = %s AND conversation = %s",
+                [conf.instance, day.isoformat(), conversation],
+            )
+            return [Part(*row) for row in cursor.fetchall()]
+
+    return retrying(read)
 
 
 def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Part]:

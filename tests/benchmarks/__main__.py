@@ -2,9 +2,11 @@
 
 import os
 import platform
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import django
 
@@ -21,9 +23,13 @@ def main():
         for name in list(os.environ):
             if name.startswith(("FREEANIMA_", "ENVHEALTH_")):
                 del os.environ[name]
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        habitat = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+        (home / "habitat.pid").write_text(str(habitat.pid))
         os.environ.update(
+            ENVHEALTH_PIDFILE=str(home / "habitat.pid"),
             DJANGO_SETTINGS_MODULE="tests.benchmarks.settings",
-            FREEANIMA_HOME=stack.enter_context(tempfile.TemporaryDirectory()),
+            FREEANIMA_HOME=str(home),
             DATABASE_URL=postgres.url(),
             REDIS_URL=redis.url(),
         )

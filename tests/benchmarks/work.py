@@ -58,7 +58,7 @@ def tick_process():
         )
         return float(subprocess.check_output([sys.executable, "-c", code, *command], env=site))
 
-    _settle()
+    api.run_tick()
     yield compare("Quiet tick, whole process", ours, lambda: subprocess.check_call(bare), 30, 1.2)
     mine, other = peak(tick), peak(bare)
     figures = f"{mine:.1f} MiB | {other:.1f} MiB | {mine / other:.2f}"
@@ -76,13 +76,13 @@ def tick_warm():
         response = runner.run(view(RequestFactory().get("/")))
         assert response.render().status_code == 200
 
-    _settle()
+    api.run_tick()
     with asyncio.Runner() as runner:
         yield compare("Quiet tick, warm process", ours, theirs, 300, 1)
 
 
 def frozen_prompt():
-    _settle()
+    api.run_tick()
     text, key = api.system_prompt("bench"), Baseline.objects.latest("id").pk
 
     def ours():
@@ -95,7 +95,7 @@ def context():
     def read():
         assert len(api.notification_context().ids) == 20
 
-    _settle()
+    api.run_tick()
     many, few = _with_inbox(1_000_000, read), _with_inbox(1_000, read)
     yield compare("Notification context, 1,000,000 rows", many, few, 300, 1.5)
 
@@ -136,12 +136,6 @@ def activity():
         cursor.execute("SET jit = off")  # compiling only slows the scan down
     assert ours() == theirs()
     yield compare("Uncached activity panel, 2,000,000 messages", ours, theirs, 15, 0.2)
-
-
-def _settle():
-    """This process is the habitat, and a tick has seen it."""
-    api.register_habitat()
-    api.run_tick()
 
 
 def _with_inbox(size, work):
