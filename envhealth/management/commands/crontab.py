@@ -33,9 +33,10 @@ class Command(EnvhealthCommand):
         elif options["subcommand"] == "remove":
             lines, heading = jobs.remove(), "Removed:"
         else:
-            for warning in trial.run(jobs.tick_command(trial.FLAG), jobs.variables()):
-                self.stderr.write(warning, self.style.WARNING)
+            warnings = trial.run(jobs.tick_command(trial.FLAG), jobs.variables())
             lines, heading = jobs.add(), "Installed:"
+            for warning in warnings:
+                self.stderr.write(warning, self.style.WARNING)
         if options["verbosity"]:
             absent = "This project has no line in the crontab; `crontab add` installs it."
             self.say("\n".join([heading, *map(str.rstrip, lines)]) if lines else absent)

@@ -1,0 +1,43 @@
+"""A habitat with something on every page."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+from freezegun import freeze_time
+
+from envhealth import api
+from tests.support.readings import GIB, MIB, tick
+
+HISTORY = [
+    (3000, {}),
+    (2900, {"hub_version": "1.1.0", "boot_started_at": "2027-01-05T09:12:40+08:00"}),
+    (1500, {"redis": "error"}),
+    (1490, {"redis": "connected"}),
+    (400, {"rss_band": 700 * MIB}),
+    (95, {"postgres": "error", "disk_free_band": GIB // 2}),
+    (65, {"disk_free_band": 6 * GIB}),
+    (60, {"postgres": "connected"}),
+    (4, {"mcp_connected": 2}),
+]
+
+
+def stage():
+    now, readings = datetime.now(UTC), {"postgres": "connected", "redis": "connected"}
+    for minutes, moves in HISTORY:
+        with freeze_time(now - timedelta(minutes=minutes)):
+            if minutes == 95:
+                api.mark_read(
+                    [row.pk for who in ("user", "agent") for row in api.list_notifications(who)]
+                )
+            readings |= moves
+            tick(**readings)
+    rng = random.Random(1)
+    api.record_messages(
+        {
+            "conversation": day // 3 * 10 + rng.randrange(4),
+            "role": "user",
+            "at": now - timedelta(days=day),
+        }
+        for day in range(100)
+        for _ in range(rng.randrange(5, 60 - day // 2))
+    )

@@ -1,0 +1,126 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from envhealth.api import notify
+from envhealth.models import Conversation
+from tests.support.docs import examples
+from tests.support.generated import JSON
+from tests.support.readings import tick
+from tests.support.site import fetch
+
+TOKEN = "a-token-for-the-tests"
+PATHS = ["prompt/", "notifications/", "notifications/read/", "messages/", "mcp/"]
+
+
+@pytest.fixture
+def call(client, configure):
+    configure(API_TOKEN=TOKEN)
+    client.handler.enforce_csrf_checks = True
+
+    def call(path, body=None, token=f"Bearer {TOKEN}"):
+        method = "GET" if body is None else "POST"
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        response = client.generic(method, f"/api/{path}", data, headers={"Authorization": token})
+        return response.status_code, response.json()
+
+    return call
+
+
+def test_the_manuals_curl_examples_work_against_serve(site, program):
+    program("curl", "curl")
+    site.tick(ENVHEALTH_VERSION="0")
+    (script,) = examples("docs/agents.md", "sh")
+    with site.serving(ENVHEALTH_API_TOKEN=TOKEN) as server:
+        output = site.execute(["sh", "-ec", script], TOKEN=TOKEN, URL=server.url).stdout
+        assert fetch(f"{server.url}/api/notifications/")[0] == 401
+        assert site.tick()["markers"]["mcp_connected"] == 2
+    prompt, context, *answers = json.loads("[" + output.replace("}{", "},{") + "]")
+    assert prompt["text"].startswith("<env_health>")
+    assert (context["ids"], "[id:2]" in context["text"]) == ([2], True)
+    assert answers == [{"marked": 1}, {"counted": 1}, {"stored": True}]
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    ("configured", "sent"),
+    [(TOKEN, ""), (TOKEN, "Bearer wrong"), (TOKEN, "Bearer é"), (TOKEN, TOKEN), ("", "Bearer ")],
+)
+def test_without_the_token_there_is_no_data(call, configure, path, configured, sent):
+    configure(API_TOKEN=configured)
+    for body in (None, {}):
+        status, answer = call(path, body, sent)
+        assert (status, list(answer)) == (401, ["error", "field"])
+
+
+def test_only_the_agents_rows_can_be_marked(sqlite, call):
+    rows = notify("Both")
+    assert call("notifications/read/", {"ids": [row.pk for row in rows]}) == (200, {"marked": 1})
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "field"),
+    [
+        ("prompt/?conversation=%00", None, 400, "conversation"),
+        ("prompt/", {}, 405, None),
+        ("mcp/", {"connected": 1}, 400, "servers"),
+        ("mcp/", {"connected": 1.5, "servers": 2}, 400, "connected"),
+        ("notifications/read/", {"ids": [], "all": True}, 400, "all"),
+        ("notifications/read/", {"ids": [1, "2"]}, 400, "ids[1]"),
+        ("messages/", {"messages": [{"conversation": "c", "role": "user"}, 5]}, 400, "messages[1]"),
+        ("messages/", {"messages": [{"conversation": "c"}]}, 400, "messages[0].role"),
+        ("messages/", {"messages": [{}] * 10_001}, 400, "messages"),
+        ("messages/", b"{", 400, "body"),
+        ("messages/", b"[]", 400, "body"),
+        pytest.param("messages/", b"[" * 1_000_000, 400, "body", id="deep"),
+        pytest.param("messages/", b" " * (2 << 20) + b"{}", 413, "body", id="large"),
+    ],
+)
+def test_an_error_names_the_field_and_stores_nothing(sqlite, call, path, body, status, field):
+    answer = call(path, body)
+    assert (answer[0], answer[1]["field"]) == (status, field)
+    assert not Conversation.objects.exists()
+
+
+def test_generated_bodies_are_stored_or_refused_by_name(postgres, call):
+    message = st.fixed_dictionaries(
+        {"conversation": st.just("c") | JSON, "role": st.just("user") | JSON},
+        optional={
+            "at": JSON | st.datetimes().map(lambda at: f"{at.isoformat()}+14:00"),
+            "kind": st.just("cron") | JSON,
+            "message_id": JSON,
+        },
+    )
+    requests = st.one_of(
+        st.tuples(
+            st.just("messages/"), st.lists(message, max_size=3).map(lambda m: {"messages": m})
+        ),
+        st.tuples(st.just("notifications/read/"), st.fixed_dictionaries({"ids": JSON})),
+        st.tuples(st.just("mcp/"), st.fixed_dictionaries({"connected": JSON, "servers": JSON})),
+        st.tuples(st.sampled_from(PATHS[2:]), st.binary() | st.lists(JSON)),
+    )
+
+    @settings(max_examples=400)
+    @given(requests)
+    def check(request):
+        status, answer = call(*request)
+        assert status == 200 or (status == 400 and answer["error"].startswith(answer["field"]))
+
+    check()
+
+
+def test_reading_works_and_writing_says_503_while_the_database_is_down(
+    postgres, call, settings, monkeypatch
+):
+    monkeypatch.setitem(settings.DATABASES["postgres"], "ATOMIC_REQUESTS", True)
+    settings.MIDDLEWARE = [
+        *settings.MIDDLEWARE,
+        "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    ]
+    tick()
+    with postgres.stopped():
+        assert "habitat-1" in call("prompt/?conversation=c")[1]["text"]
+        assert "database is unavailable" in call("notifications/")[1]["text"]
+        assert call("notifications/read/", {"ids": [1]})[0] == 503

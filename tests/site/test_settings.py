@@ -1,0 +1,112 @@
+"""The site with no configuration, with a settings file, and with wrong values."""
+
+import json
+import stat
+import subprocess
+
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+
+from habitat_site.environment import read_file
+
+CLEAN = "# The habitat\nENVHEALTH_VERSION=1.2\nENVHEALTH_INSTANCE=东\nOTHER_TOOL=x\n"
+
+
+def test_the_tick_works_as_the_very_first_command_even_four_at_once(site, home):
+    command = [*site.command, "envhealth_tick", "--json"]
+    ticks = [subprocess.Popen(command, env=site.env, stdout=-1, stderr=-1) for _ in range(4)]
+    outputs = [process.communicate() for process in ticks]
+
+    assert {errors for _, errors in outputs} == {b""}
+    assert [json.loads(output)["action"] for output, _ in outputs].count("baseline_init") == 1
+    assert {stat.S_IMODE(file.stat().st_mode) for file in home.iterdir()} == {0o600}
+    show = "from django.conf import settings as s; print(s.DEBUG, s.SECRET_KEY)"
+    expected = f"False {(home / 'secret-key').read_text()}\n"
+    assert site.run("shell", "-v0", "-c", show).stdout == expected
+
+
+def test_no_other_database_is_migrated(postgres, site):
+    postgres.sql("CREATE DATABASE untouched")
+    result = site.run("envhealth_tick", DATABASE_URL=postgres.url("untouched"))
+    assert "run the migrate command" in result.stderr
+    assert postgres.sql("SELECT * FROM pg_tables WHERE schemaname = 'public'", "untouched") == []
+
+
+def test_a_damaged_embedded_database_does_not_stop_the_tick(site, home):
+    site.tick()
+    (home / "habitat.sqlite3").write_text("not a database, but long enough to have a header")
+    assert site.tick(ENVHEALTH_VERSION="2")["action"] == "held"
+    assert "not a database" in site.fails("envhealth_activity")
+
+
+def test_the_environment_wins_over_the_file(site, home):
+    home.mkdir()
+    (home / "habitat.env").write_text(CLEAN)
+    assert site.tick()["markers"]["hub_version"] == "1.2"
+    assert site.tick(ENVHEALTH_VERSION="2")["markers"]["hub_version"] == "2"
+    assert (home / "env-health-baseline-东.json").exists()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace("=", " = ").replace("\n", "  \n\n  ").encode(),
+        "export ENVHEALTH_VERSION='1.2'\nENVHEALTH_INSTANCE=\"东\" # east".encode(),
+    ],
+)
+def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, data):
+    (tmp_path / "file").write_bytes(data)
+    assert read_file(tmp_path / "file") == {"ENVHEALTH_VERSION": "1.2", "ENVHEALTH_INSTANCE": "东"}
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\n\nREDIS_URL redis://:s3cret@host", "line 3 is not of the form"),
+        (b"\nREDIS_URL='redis://:s3cret@host", "line 2 is not of the form"),
+        (b"redis://:s3cret@host", "line 1 is not of the form"),
+        (b"DATABSE_URL=s3cret", "the closest is DATABASE_URL"),
+        (b"envhealth_timezone=UTC", "the closest is ENVHEALTH_TIME_ZONE"),
+        (b"\nENVHEALTH_VERSION=caf\xe9", "line 2 is not UTF-8"),
+        ("ENVHEALTH_VERSION=“s3cret”".encode(), "typographic quotes"),
+    ],
+)
+def test_a_wrong_file_is_named_by_line_and_never_quoted(tmp_path, data, cause):
+    (tmp_path / "file").write_bytes(data)
+    with pytest.raises(ImproperlyConfigured, match=cause) as error:
+        read_file(tmp_path / "file")
+    assert "s3cret" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DATABASE_URL", "mysql://me:s3cret@127.0.0.1/db"),
+        ("DATABASE_URL", "postgres://me:s3cret/x@127.0.0.1/db"),
+        ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1:port/db"),
+        ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1"),
+        ("REDIS_URL", "127.0.0.1:6379"),
+        ("REDIS_URL", "redis://:s3cret@127.0.0.1:99999"),
+        ("REDIS_URL", "redis://:s3cret@127.0.0.1/first"),
+        ("ENVHEALTH_TIME_ZONE", "Asia"),
+        ("ENVHEALTH_TIMEOUT", "soon"),
+        ("ENVHEALTH_INSTANCE", "a/b"),
+        ("ENVHEALTH_LANGUAGE", "tlh"),
+        ("ENVHEALTH_HTTPS", "maybe"),
+        ("ENVHEALTH_ALLOWED_HOSTS", "https://example.com"),
+    ],
+)
+def test_a_wrong_value_gets_one_line(site, name, value):
+    line = site.fails("envhealth_tick", **{name: value})
+    assert line.startswith(f"habitat: {name} must be")
+    assert "s3cret" not in line
+
+
+def test_an_unwritable_home_gets_one_line(site, home):
+    home.write_text("a file")
+    assert f"Cannot write to {home}" in site.fails("envhealth_tick")
+    assert home.read_text() == "a file"
