@@ -103,6 +103,8 @@ def instance_label(name: str) -> str:
 
 
 def age(moment: datetime | float) -> str:
+    if clock.now() - clock.local(moment).timestamp() < 60:
+        return gettext("just now")
     return gettext("%(time)s ago") % {"time": timesince(clock.local(moment), depth=1)}
 
 

@@ -133,10 +133,10 @@ class NotificationAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("age"), ordering="-created_at")
     def age(self, row: Notification) -> str:
         return format_html(
-            '{}<br><time class="eh-quiet" datetime="{}">{}</time>',
-            base.age(row.created_at),
-            clock.iso(row.created_at),
-            clock.stamp(row.created_at),
+            '<span title="{at}">{age}</span><time class="eh-quiet" datetime="{iso}">{at}</time>',
+            age=base.age(row.created_at),
+            iso=clock.iso(row.created_at),
+            at=clock.stamp(row.created_at),
         )
 
     @admin.display(description=_("changes"))

@@ -42,12 +42,13 @@ def _steps(entry: Mapping[str, Any]) -> list[dict[str, Any]]:
     try:
         steps = msgspec.convert(entry.get("steps"), list[Step])
     except msgspec.ValidationError:
-        return [{"before": shown(entry.get("before")), "after": shown(entry["after"])}]
+        before, after = shown(entry.get("before")), shown(entry["after"])
+        return [{"before": before, "after": after, "critical": after in CRITICAL_VALUES}]
     return [
         {
             "before": str(step.before),
             "after": str(step.after),
-            "critical": step.severity == "critical",
+            "critical": step.after in CRITICAL_VALUES,
             "at": clock.stamp(step.at),
             "remarks": wording.remarks(step),
         }
