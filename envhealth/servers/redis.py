@@ -1,5 +1,6 @@
 """A raw Redis client with the host's django-redis options and our own timeouts."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from django.conf import settings
@@ -53,6 +54,9 @@ def probe() -> str:
 
     from redis.exceptions import ResponseError
 
+    # A firewall may have dropped an idle connection without a word, which would read as an outage.
+    with suppress(TypeError):  # an old blocking pool cannot spare the connections that are in use
+        client().connection_pool.disconnect(inuse_connections=False)
     try:
         # XX stores nothing, yet a replica or a server that is out of memory refuses it.
         client().set("anima:kv:env-health-probe", "", xx=True)

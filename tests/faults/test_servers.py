@@ -165,3 +165,10 @@ def test_the_clock_is_stepped_back_during_an_outage(postgres, redis, clock):
     assert story("postgres") == story("redis") == OUTAGE
     assert titles() == ["2 changes: PostgreSQL is connected; Redis is connected"]
     assert environment_status()["last_tick"] == "2027-01-03T12:05:00+08:00"
+
+
+@pytest.mark.parametrize("server", ["postgres", "redis"])
+def test_a_warm_process_finds_that_new_connections_are_refused(postgres, redis, request, server):
+    tick()
+    with request.getfixturevalue(server).wrong_password():
+        assert tick().markers[server] == "error"

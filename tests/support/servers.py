@@ -217,7 +217,6 @@ class Redis(Server):
     def wrong_password(self):
         with self.connect() as client:
             client.config_set("requirepass", "another")
-            client.execute_command("CLIENT KILL", "TYPE", "normal", "SKIPME", "yes")
             try:
                 yield
             finally:
