@@ -59,7 +59,7 @@ def _push() -> list[CheckMessage]:
         try:
             target.client()
         except EnvhealthError as error:
-            text = f'ENVHEALTH["NOTIFY_URLS"]: nothing can be sent to {target}: {error}.'
+            text = f'ENVHEALTH["NOTIFY_URLS"]: {target.failure(error)}.'
             messages.append(Warning(text, hint="Try envhealth_test_push.", id="envhealth.W001"))
     return messages
 

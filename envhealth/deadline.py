@@ -7,15 +7,16 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import connections
 
 from envhealth.conf import conf
 from envhealth.errors import EnvhealthError
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 # One call at a time per resource, so that a lasting hang costs one thread, not one a tick.
@@ -55,6 +56,15 @@ def start(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:
 
     threading.Thread(target=take_turn, name=f"envhealth {resource}", daemon=True).start()
     return future
+
+
+def failures(futures: Mapping[K, Future[Any]], seconds: float) -> dict[K, BaseException]:
+    """Wait for them all under one deadline, and return what went wrong with each that failed."""
+    done = wait(futures.values(), seconds).done
+    errors = {
+        key: f.exception() if f in done else OverrunError(seconds) for key, f in futures.items()
+    }
+    return {key: error for key, error in errors.items() if error is not None}
 
 
 class Budget:

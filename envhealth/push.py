@@ -5,7 +5,6 @@ import logging
 import re
 import threading
 from collections.abc import Iterator
-from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -41,6 +40,9 @@ class Target:
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.url.encode(errors="replace")).hexdigest()[:8]
+
+    def failure(self, error: BaseException) -> str:
+        return f"Cannot send to {self}: {describe(error)}"
 
     def client(self) -> "Apprise":
         apprise = extras.require("apprise", "push", "NOTIFY_URLS")
@@ -85,12 +87,9 @@ class Delivery:
         }
 
     def finish(self, state: State, seconds: float, problems: dict[str, str]) -> State:
-        done = wait(self._futures.values(), seconds).done
+        for target, error in deadline.failures(self._futures, seconds).items():
+            problems[f"push {target.number}"] = target.failure(error)
         sent, self._sent = self._sent, {}
-        for target, future in self._futures.items():
-            error = future.exception() if future in done else deadline.OverrunError(seconds)
-            if error:
-                problems[f"push {target.number}"] = f"Cannot send to {target}: {describe(error)}"
         return outbox.acknowledge(state, {t.digest: list(pushes) for t, pushes in sent.items()})
 
     def _send(self, target: Target, state: State, now: int) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from django.core.exceptions import ImproperlyConfigured
 
 from envhealth import home
-from envhealth.conf import DEFAULT_HOME, parse_path, suggestion
+from envhealth.conf import DEFAULT_HOME, parse, suggestion
 from envhealth.core.text import decode
 
 T = TypeVar("T")
@@ -37,17 +37,17 @@ NAMES = [
 class Environment:
     def __init__(self) -> None:
         named = os.environ.get("FREEANIMA_HOME")
-        self.home: Path = parse_path(named or DEFAULT_HOME)
+        self.home: Path = parse.path(named or DEFAULT_HOME)
         self._file = read_file(self.home / FILE)
-        if not named and (moved := self.get("FREEANIMA_HOME", parse_path)):
+        if not named and (moved := self.get("FREEANIMA_HOME", parse.path)):
             self.home = moved
             self._file = read_file(self.home / FILE) | self._file
 
-    def get(self, name: str, parse: Callable[[str], T]) -> T | None:
+    def get(self, name: str, convert: Callable[[str], T]) -> T | None:
         """None if the variable is unset or empty."""
         value = os.environ.get(name, self._file.get(name, "")).strip()
         try:
-            return parse(value) if value else None
+            return convert(value) if value else None
         except ValueError as error:
             where = "" if name in os.environ else f" in {self.home / FILE}"
             raise ImproperlyConfigured(f"{name}{where} {error}.") from None

@@ -4,31 +4,31 @@ import math
 from pathlib import Path
 from typing import Any
 
-from envhealth import conf
+from envhealth.conf import DEFAULT_TIME_ZONE, DEFAULT_TIMEOUT, parse
 from envhealth.cron import TICK
 from habitat_site import environment, parsers, secret_key
 
 _env = environment.Environment()
 _package = Path(__file__).resolve().parent
 _in_checkout = (_package.parent / "manage.py").is_file() and not (_package / "templates").is_dir()
-_zone = _env.get("ENVHEALTH_TIME_ZONE", conf.parse_zone)
-_language = _env.get("ENVHEALTH_LANGUAGE", conf.parse_language)
-_timeout = _env.get("ENVHEALTH_TIMEOUT", parsers.seconds) or conf.DEFAULT_TIMEOUT
+_zone = _env.get("ENVHEALTH_TIME_ZONE", parse.zone)
+_language = _env.get("ENVHEALTH_LANGUAGE", parse.language)
+_timeout = _env.get("ENVHEALTH_TIMEOUT", parsers.seconds) or DEFAULT_TIMEOUT
 
-TIME_ZONE = _zone.key if _zone else conf.DEFAULT_TIME_ZONE
+TIME_ZONE = _zone.key if _zone else DEFAULT_TIME_ZONE
 LANGUAGE_CODE = _language or "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 
 ENVHEALTH = {
     "HOME": _env.home,
     "DEV": bool(_env.get("FREEANIMA_DEV_HABITAT", parsers.flag)),
-    "VERSION": _env.get("ENVHEALTH_VERSION", conf.parse_version),
+    "VERSION": _env.get("ENVHEALTH_VERSION", parse.version),
     "TIME_ZONE": TIME_ZONE,
-    "INSTANCE": _env.get("ENVHEALTH_INSTANCE", conf.parse_instance),
-    "PIDFILE": _env.get("ENVHEALTH_PIDFILE", conf.parse_path),
+    "INSTANCE": _env.get("ENVHEALTH_INSTANCE", parse.instance),
+    "PIDFILE": _env.get("ENVHEALTH_PIDFILE", parse.path),
     "TIMEOUT": _timeout,
     "NOTIFY_URLS": _env.get("ENVHEALTH_NOTIFY_URLS", str.split),
-    "API_TOKEN": _env.get("ENVHEALTH_API_TOKEN", conf.parse_token),
+    "API_TOKEN": _env.get("ENVHEALTH_API_TOKEN", parse.token),
 }
 
 EMBEDDED_DATABASE = _env.home / "habitat.sqlite3"

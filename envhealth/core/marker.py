@@ -52,7 +52,7 @@ class Marker:
 
     def value(self, reading: object, previous: Value | None = None) -> Value:
         """Raise ValueError for a reading that cannot be one of this marker."""
-        if reading is None or reading == "unknown":
+        if reading is None or (isinstance(reading, str) and reading == "unknown"):
             return "unknown"
         if isinstance(reading, int | float):
             if abs(reading) > MAX_NUMBER or math.isnan(reading):

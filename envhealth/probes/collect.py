@@ -1,8 +1,7 @@
 """Run the probes side by side, under one deadline."""
 
 from collections.abc import Mapping
-from concurrent.futures import wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from envhealth import deadline
 from envhealth.core.marker import Marker
@@ -18,7 +17,7 @@ NEVER_BLOCK = ("hostname", "os", "timezone", "hub_version")
 class Readings:
     markers: Mapping[str, Marker]
     raw: dict[str, object]
-    failures: dict[str, BaseException] = field(default_factory=dict)
+    failures: dict[str, BaseException]
 
     def values(self, previous: Mapping[str, Value]) -> dict[str, Value]:
         return {
@@ -64,14 +63,11 @@ def collect(markers: Mapping[str, Marker], given: Mapping[str, object], seconds:
         else deadline.start(f"probe {key}", markers[key].probe, seconds)
         for key in keys
     }
-    done = wait(futures.values(), seconds).done
-    readings = Readings(markers, dict(given))
-    for key, future in futures.items():
+    readings = Readings(markers, dict(given), deadline.failures(futures, seconds))
+    for key in futures.keys() - readings.failures.keys():
         try:
-            if future not in done:
-                raise deadline.OverrunError(seconds)
-            markers[key].value(future.result())
-            readings.raw[key] = future.result()
-        except Exception as error:
+            markers[key].value(reading := futures[key].result())
+            readings.raw[key] = reading
+        except ValueError as error:
             readings.failures[key] = error
     return readings

@@ -16,6 +16,7 @@ from envhealth.core.text import storable
 from envhealth.errors import describe
 from envhealth.probes.markers import Labels
 from envhealth.prompts.render import as_data, render
+from envhealth.prompts.snapshots import Part
 
 BASELINE = "env-health-baseline"
 ACTIVITY = "user-activity-stats"
@@ -31,31 +32,25 @@ class UnavailableError(Exception):
 
 
 @dataclass(frozen=True)
-class Built:
-    text: str
-    final: bool = True
-
-
-@dataclass(frozen=True)
 class Section:
     id: str
     order: int
     source: Callable[[], object]
 
-    def build(self) -> Built:
+    def build(self) -> Part:
         try:
             with translation.override(conf.language):
                 text = self.source()
             if not isinstance(text, str | None):
                 raise TypeError(f"it returned {type(text).__name__}, not text")
         except UnavailableError as unavailable:
-            return Built(unavailable.text, final=False)
+            return Part(self.order, self.id, unavailable.text, final=False)
         except SynchronousOnlyOperation:
             raise
         except Exception as error:
             logger.warning("The prompt section %s is left out: %s", self.id, describe(error))
-            return Built("", final=False)
-        return Built(storable(text or "").strip())
+            return Part(self.order, self.id, "", final=False)
+        return Part(self.order, self.id, storable(text or "").strip())
 
 
 def configured() -> list[Section]:

@@ -17,7 +17,8 @@ from envhealth.servers.database import retrying
 class Part:
     order: int
     section: str
-    text: str | None
+    text: str
+    final: bool = True  # if not, the section could not be built, and the text is a stand-in
 
 
 def present_day() -> date:
@@ -34,7 +35,7 @@ def load(conversation: str, day: date) -> list[Part]:
                 " WHERE instance = %s AND day = %s AND conversation = %s",
                 [conf.instance, day.isoformat(), conversation],
             )
-            return [Part(*row) for row in cursor.fetchall()]
+            return [Part(order, name, text or "", text is not None) for order, name, text in cursor]
 
     return retrying(read)
 
@@ -43,7 +44,9 @@ def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) ->
     """Store the parts that have no text yet, and return what stands: ours, or a rival's."""
     where = {"instance": conf.instance, "day": day, "conversation": conversation}
     rows = [
-        Snapshot(**where, order=part.order, section=part.section, text=part.text)
+        Snapshot(
+            **where, order=part.order, section=part.section, text=part.text if part.final else None
+        )
         for part in sorted(parts)
     ]
 

@@ -1,7 +1,8 @@
 """The system prompt: frozen for a conversation, or as it is at present."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable
+from datetime import date
 from uuid import UUID
 
 from django.db import Error
@@ -31,48 +32,37 @@ def user_activity_stats(conversation: Conversation = None) -> str:
 
 
 def prompt(conversation: Conversation, *, only: str | None = None, freeze: bool = True) -> str:
-    key = None if conversation in (None, "") else limits.key("conversation", conversation)
-    day = snapshots.present_day()
-    stored: list[Part] | None = None
-    if key and not status.read(local_only=True).is_away("postgres"):
-        try:
-            stored = snapshots.load(key, day)
-        except Error as error:
-            logger.warning("Cannot read a frozen prompt: %s", describe(error))
+    day, key, stored = snapshots.present_day(), "", None
+    if conversation not in (None, ""):
+        key = limits.key("conversation", conversation)
+        if not status.read(local_only=True).is_away("postgres"):
+            stored = _attempt("read a frozen prompt", lambda: snapshots.load(key, day))
 
-    parts = stored or []
-    gaps = {part.section for part in parts if part.text is None}
-    if parts and not gaps:
-        return _join(parts, only)
-
-    if parts:
-        wanted = [section for section in sections.configured() if section.id in gaps]
+    if stored is None:
+        parts = [section.build() for section in sections.configured() if only in (None, section.id)]
+    elif stored and all(part.final for part in stored):
+        parts = stored
     else:
-        # Freezing one section freezes them all, so that they describe the same moment.
-        wanted = [s for s in sections.configured() if stored is not None or only in (None, s.id)]
-    built = {section.id: section.build() for section in wanted}
-    fresh = [Part(s.order, s.id, built[s.id].text if built[s.id].final else None) for s in wanted]
-    parts = [part for part in parts if part.section not in built] + fresh
-
-    if (
-        key
-        and freeze
-        and stored is not None
-        and (not stored or any(b.final for b in built.values()))
-    ):
-        try:
-            parts = snapshots.freeze(key, day, fresh, new=not stored) or parts
-        except Error as error:
-            logger.warning("Cannot freeze a prompt: %s", describe(error))
-    stand_ins = {name: result.text for name, result in built.items()}
-    return _join(
-        (
-            Part(p.order, p.section, stand_ins.get(p.section)) if p.text is None else p
-            for p in parts
-        ),
-        only,
-    )
-
-
-def _join(parts: Iterable[Part], only: str | None) -> str:
+        parts = _complete(stored, key, day, freeze=freeze)
     return "\n\n".join(p.text for p in sorted(parts) if p.text and only in (None, p.section))
+
+
+def _complete(stored: list[Part], key: str, day: date, *, freeze: bool) -> list[Part]:
+    """Build all sections of a new snapshot, so that they describe one moment, or fill its gaps."""
+    gaps = {part.section for part in stored if not part.final}
+    fresh = [s.build() for s in sections.configured() if not stored or s.id in gaps]
+    standing = None
+    if freeze and (not stored or any(part.final for part in fresh)):
+        standing = _attempt(
+            "freeze a prompt", lambda: snapshots.freeze(key, day, fresh, new=not stored)
+        )
+    frozen = [part for part in standing or stored if part.final]
+    return list({part.section: part for part in (*fresh, *frozen)}.values())
+
+
+def _attempt(what: str, work: Callable[[], list[Part]]) -> list[Part] | None:
+    try:
+        return work()
+    except Error as error:
+        logger.warning("Cannot %s: %s", what, describe(error))
+        return None

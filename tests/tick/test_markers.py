@@ -100,7 +100,11 @@ def test_a_probe_that_hangs_for_good_is_started_once(sqlite, add, configure):
 
 
 def test_a_severity_rule_that_raises_does_not_cost_the_notice(sqlite, add):
-    add(Marker("n", "N", int, severity=lambda before, after: "info" if after > before else "critical"))
+    add(
+        Marker(
+            "n", "N", int, severity=lambda before, after: "info" if after > before else "critical"
+        )
+    )
     tick()
     assert tick(n=None).action == "notified"
 

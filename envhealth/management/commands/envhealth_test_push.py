@@ -1,5 +1,4 @@
 import socket
-from concurrent.futures import wait
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,6 @@ from django.utils.translation import gettext as _
 
 from envhealth import deadline, push
 from envhealth.conf import conf
-from envhealth.errors import describe
 from envhealth.management.base import EnvhealthCommand
 
 
@@ -28,12 +26,9 @@ class Command(EnvhealthCommand):
             target: deadline.start(str(target), partial(target.send, title, body, "info"), seconds)
             for target in targets
         }
-        done = wait(futures.values(), seconds).done
-        failures = []
-        for target, future in futures.items():
-            if error := future.exception() if future in done else deadline.OverrunError(seconds):
-                failures.append(f"Cannot send to {target}: {describe(error)}.")
-            else:
+        failures = deadline.failures(futures, seconds)
+        for target in targets:
+            if target not in failures:
                 self.say(f"Sent to {target}.")
         if failures:
-            raise CommandError(" ".join(failures))
+            raise CommandError("; ".join(target.failure(e) for target, e in failures.items()))
