@@ -16,7 +16,7 @@ _language = _env.get("ENVHEALTH_LANGUAGE", parse.language)
 _timeout = _env.get("ENVHEALTH_TIMEOUT", parsers.seconds) or DEFAULT_TIMEOUT
 
 TIME_ZONE = _zone.key if _zone else DEFAULT_TIME_ZONE
-LANGUAGE_CODE = _language or "en"
+LANGUAGE_CODE: str = _language or "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 
 ENVHEALTH = {

@@ -1,11 +1,8 @@
 """The `ENVHEALTH` setting: every key, its default and its rules. Keys are read when used."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Generic, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured

@@ -13,7 +13,7 @@ from django.utils.module_loading import import_string
 def path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise ValueError(f"must be a path, not {value!r}")
-    return Path(os.path.abspath(os.path.expanduser(value)))  # noqa: PTH100, PTH111
+    return Path(os.path.abspath(os.path.expanduser(_file_name(os.fsdecode(value)))))  # noqa: PTH100, PTH111
 
 
 def zone(value: object) -> ZoneInfo:
@@ -41,7 +41,17 @@ def timeout(value: object) -> float:
 def instance(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[\w.-]*", value) or len(value) > 50:
         raise ValueError(f"must be at most 50 letters, digits, _ . or -, not {value!r}")
-    return value
+    return _file_name(value)
+
+
+def _file_name(text: str) -> str:
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise ValueError(
+            "must be ASCII in this locale; use a UTF-8 locale for other text"
+        ) from None
+    return text
 
 
 def version(value: object) -> str:

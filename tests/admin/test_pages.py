@@ -186,7 +186,7 @@ def test_activity_is_live_and_names_the_agents_copy(database, clock, page):
     text = page(ACTIVITY)
     assert "live at 2027-01-04 13:00 +08:00" in text
     assert "copy is from 2027-01-04 12:00 +08:00" in text
-    assert re.search(r"2027-01-04 .*</th><td>1</td><td>0</td><td>1</td>", text)
+    assert re.search(r"2027-01-04</time>.*</th><td>1</td><td>0</td><td>1</td>", text)
     assert text.count("<rect") == 90
 
 

@@ -110,3 +110,9 @@ def test_an_unwritable_home_gets_one_line(site, home):
     home.write_text("a file")
     assert f"Cannot write to {home}" in site.fails("envhealth_tick")
     assert home.read_text() == "a file"
+
+
+def test_a_name_that_the_locale_cannot_put_on_disk_gets_one_line(site, home):
+    home.mkdir()
+    (home / "habitat.env").write_text(CLEAN)
+    assert "UTF-8 locale" in site.fails("envhealth_tick", LC_ALL="C", PYTHONUTF8="0")
