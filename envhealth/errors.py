@@ -22,7 +22,6 @@ class InvalidInputError(EnvhealthError, ValueError):
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field} {problem}")
         self.field = field
-        self.problem = problem
 
 
 def describe(error: BaseException) -> str:

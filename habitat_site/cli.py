@@ -38,8 +38,8 @@ def main() -> None:
     except ImproperlyConfigured as error:
         sys.exit(f"habitat: {error}")
     is_cron_job = arguments[:2] == ["crontab", "run"] and "--describe" not in arguments
-    if is_cron_job or (arguments[0] not in _LEAVE_DATABASE and "--help" not in arguments):
-        embedded.migrate_if_needed()
+    needs_tables = arguments[0] not in _LEAVE_DATABASE and "--help" not in arguments
+    embedded.prepare(migrate=is_cron_job or needs_tables)
     execute_from_command_line()
 
 

@@ -18,7 +18,7 @@ from envhealth.errors import describe
 logger = logging.getLogger("habitat_site")
 
 
-def migrate_if_needed() -> None:
+def prepare(*, migrate: bool = True) -> None:
     """Never raises: a tick has work to do without its database."""
     file = getattr(settings, "EMBEDDED_DATABASE", None)
     if file is None or str(file) != str(connection.settings_dict["NAME"]):
@@ -26,10 +26,12 @@ def migrate_if_needed() -> None:
     if not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
         return
     try:
-        with home.lock(file.with_suffix(".lock"), wait=True):
-            if _is_behind(file):
-                file.touch(mode=0o600)
-                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        if not file.exists():
+            file.touch(mode=0o600)  # it holds sessions, and SQLite would let anyone read it
+        if migrate:
+            with home.lock(file.with_suffix(".lock"), wait=True):
+                if _is_behind(file):
+                    call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     except (OSError, Error) as error:
         logger.warning("Cannot migrate %s: %s", file, describe(error))
     finally:
@@ -38,8 +40,6 @@ def migrate_if_needed() -> None:
 
 def _is_behind(file: Path) -> bool:
     """Compare names only. Loading the migrations would slow every command down."""
-    if not file.exists():
-        return True
     try:
         with closing(sqlite3.connect(file, timeout=0.1)) as database:
             applied = set(database.execute("SELECT app, name FROM django_migrations"))

@@ -11,7 +11,7 @@ def start_habitat() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "habitat_site.settings")
     django.setup(set_prefix=False)
     # An ASGI server loads the site inside its event loop, where the ORM refuses to run.
-    migration = threading.Thread(target=embedded.migrate_if_needed)
+    migration = threading.Thread(target=embedded.prepare)
     migration.start()
     migration.join()
 

@@ -21,8 +21,6 @@ DEFAULT_TIMEOUT = 3
 class SettingError(ImproperlyConfigured):
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f'ENVHEALTH["{key}"] {problem}.')
-        self.key = key
-        self.problem = problem
 
 
 def _given() -> Mapping[str, object]:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from django.db import close_old_connections
+
 from envhealth.errors import describe
 from envhealth.tick.run import Tick, TickResult, logged
 
@@ -20,6 +22,7 @@ def keep_ticking(stop: threading.Event, report: Callable[[TickResult], object]) 
     spent = 0.0
     while not stop.wait(max(0.0, INTERVAL - spent)):
         began = time.monotonic()
+        close_old_connections()  # as before a request: signal receivers use this thread's own
         try:
             report(logged(Tick(scheduled=True).run()))
         except Exception as error:

@@ -25,6 +25,11 @@ def test_the_tick_works_as_the_very_first_command_even_four_at_once(site, home):
     assert site.run("shell", "-v0", "-c", show).stdout == expected
 
 
+def test_migrate_by_hand_also_makes_a_private_database(site, home):
+    assert "Applying envhealth.0001_initial" in site.run("migrate").stdout
+    assert stat.S_IMODE((home / "habitat.sqlite3").stat().st_mode) == 0o600
+
+
 def test_no_other_database_is_migrated(postgres, site):
     postgres.sql("CREATE DATABASE untouched")
     result = site.run("envhealth_tick", DATABASE_URL=postgres.url("untouched"))

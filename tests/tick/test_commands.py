@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 import threading
@@ -73,14 +74,15 @@ def test_case_24_status_says_when_ticks_have_stopped(sqlite, clock):
 
 def test_case_13_the_loop_outlives_its_idle_connections(postgres, redis, monkeypatch):
     monkeypatch.setattr(loop, "INTERVAL", 0)
-    stop, results = threading.Event(), []
+    stop, results, rounds = threading.Event(), [], itertools.count(1)
 
     def between_ticks(result):
-        results.append((result.action, result.markers["postgres"], result.markers["redis"]))
+        if next(rounds) == 3:
+            stop.set()
+        assert titles() == []  # a query on the loop's thread, as a signal receiver would make
         postgres.drop_connections()
         redis.call("CLIENT KILL", "TYPE", "normal")
-        if len(results) == 3:
-            stop.set()
+        results.append((result.action, result.markers["postgres"], result.markers["redis"]))
 
     loop.keep_ticking(stop, between_ticks)
     assert results[1:] == [("quiet", "connected", "connected")] * 2
