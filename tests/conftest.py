@@ -127,9 +127,7 @@ def redis(redis_server, settings, site):
 @pytest.fixture
 def clock():
     """Monday 4 January 2027, 12:00 in Shanghai."""
-    with freeze_time(
-        datetime(2027, 1, 4, 4, tzinfo=UTC), ignore=["_pytest"], real_asyncio=True
-    ) as frozen:
+    with freeze_time(datetime(2027, 1, 4, 4, tzinfo=UTC), real_asyncio=True) as frozen:
         yield frozen
 
 
