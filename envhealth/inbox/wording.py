@@ -23,8 +23,8 @@ def title(changes: Sequence[Change], labels: Mapping[str, str]) -> str:
     return shorten(text, MAX_TITLE)
 
 
-def body(changes: Sequence[Change], labels: Mapping[str, str], now: int) -> str:
-    """A line per step. Those that are not told as they happen carry their time."""
+def body(changes: Sequence[Change], labels: Mapping[str, str], now: int | None = None) -> str:
+    """A line per step. Each carries its time, unless that is `now`."""
     lines = []
     for change in changes:
         label = labels[change.key]

@@ -116,7 +116,7 @@ def _conditions(known: Status, labels: Labels) -> dict[str, Any]:
     return {
         "stale_since": stale and clock.stamp(stale),
         "stale_for": stale and clock.duration(clock.now() - stale),
-        "held": as_data(wording.body(untold(state), labels, now=-1), 800),
+        "held": as_data(wording.body(untold(state), labels), 800),
         "unstable": _listing({key: state.markers[key] for key in state.unstable}, labels),
     }
 

@@ -47,7 +47,7 @@ def _lines(known: Status) -> list[str]:
         stale = " (stale: ticks have stopped)" if known.stale else ""
         lines.append(f"Last tick: {clock.stamp(known.checked_at)}, {age} ago{stale}")
     lines += [f"Unstable: {key}" for key in state.unstable]
-    held = wording.body(untold(state), Labels(), now=-1)
+    held = wording.body(untold(state), Labels())
     lines += [f"Held: {line}" for line in held.splitlines()]
     return lines + [f"Problem: {problem}" for problem in known.problems]
 
