@@ -23,10 +23,13 @@ KEY = "anima:cache:user-activity-stats"
 
 @dataclass(frozen=True)
 class Activity:
-    day: date
     time_zone: str
     computed_at: datetime
     windows: dict[str, Counts]
+
+    @property
+    def day(self) -> date:
+        return self.computed_at.date()
 
     def as_dict(self) -> dict[str, Any]:
         times = {"day": self.day.isoformat(), "computed_at": self.computed_at.isoformat()}
@@ -53,14 +56,14 @@ def user_activity(fresh: bool = False) -> Activity:
 def compute() -> Activity:
     now = clock.local(timezone.now()).replace(microsecond=0)
     spans = calendar.windows(now.date(), conf.time_zone)
-    return Activity(now.date(), conf.time_zone.key, now, retrying(lambda: source().windows(spans)))
+    return Activity(conf.time_zone.key, now, retrying(lambda: source().windows(spans)))
 
 
 class Cache:
     """In Redis, or in a file where Redis is not configured or fails."""
 
     def __init__(self, known: status.Status) -> None:
-        self._uses_redis = conf.cache is not None and not known.is_away("redis")
+        self._uses_redis = known.may_try_redis
         self._file = home.path("user-activity-stats")
         self._redis_refuses = known.state.markers.get("redis") == "error"
 
@@ -97,7 +100,7 @@ def _todays(data: bytes | None) -> Activity | None:
         windows = {
             name: msgspec.convert(stored["windows"][name], Counts) for name in calendar.WINDOWS
         }
-        activity = Activity(computed_at.date(), stored["time_zone"], computed_at, windows)
+        activity = Activity(stored["time_zone"], computed_at, windows)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return None
     current = (activity.day, activity.time_zone) == (clock.today(), conf.time_zone.key)

@@ -1,9 +1,7 @@
 from typing import Any
 
-from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
@@ -20,6 +18,7 @@ from envhealth.errors import EnvhealthError
 from envhealth.inbox import wording
 from envhealth.models import Baseline
 from envhealth.probes.markers import Labels
+from envhealth.servers.database import never_atomic
 from envhealth.tick.run import run_tick
 
 OUTCOMES = {
@@ -48,10 +47,8 @@ class BaselineAdmin(base.ReadOnlyAdmin):
     )
 
     def get_urls(self) -> list[URLPattern]:
-        check = self.admin_site.admin_view(require_POST(self.check_view))
         # A request's transaction would hold the very database that the tick writes to.
-        for alias in settings.DATABASES:
-            check = transaction.non_atomic_requests(alias)(check)
+        check = never_atomic(self.admin_site.admin_view(require_POST(self.check_view)))
         return [path("check/", check, name="envhealth_baseline_check"), *super().get_urls()]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

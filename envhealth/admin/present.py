@@ -3,16 +3,12 @@
 from contextlib import suppress
 from typing import Any, cast
 
-from django.db.models import Max
-
 from envhealth.admin import base, tables
-from envhealth.baseline import codec, copies
+from envhealth.baseline import codec, copies, history
 from envhealth.baseline.status import Status
 from envhealth.conf import conf
-from envhealth.core.changes import untold
 from envhealth.core.state import LastTick, State
 from envhealth.errors import EnvhealthError
-from envhealth.inbox import wording
 from envhealth.models import Baseline
 from envhealth.probes.markers import Labels
 from envhealth.servers import redis
@@ -20,7 +16,7 @@ from envhealth.servers import redis
 
 def describe(name: str, known: Status, labels: Labels) -> dict[str, Any]:
     state = known.state
-    held = wording.payload(untold(state), state.markers)["changes"]
+    held = known.held
     return {
         "name": base.instance_label(name),
         "filter": name or base.UNNAMED,
@@ -35,10 +31,9 @@ def describe(name: str, known: Status, labels: Labels) -> dict[str, Any]:
 
 def other_instances(own: Status) -> dict[str, Status]:
     """Their files are out of reach, so each is read from Redis, or else from its last row."""
-    latest = Baseline.objects.values("instance").annotate(last=Max("id")).values("last")
-    rows = Baseline.objects.filter(id__in=latest).exclude(instance=conf.instance)
+    rows = Baseline.objects.filter(id__in=history.latest_ids()).exclude(instance=conf.instance)
     others = {row.instance: _from_row(row) for row in rows.order_by("instance")}
-    if not others or conf.cache is None or own.is_away("redis"):
+    if not others or not own.may_try_redis:
         return others
     keys = [redis.key(copies.KEY, name) for name in others]
     try:

@@ -1,5 +1,8 @@
 """Baseline rows: a record for the admin, which the tick writes and never needs."""
 
+from typing import Any
+
+from django.db.models import Max, QuerySet
 from msgspec.structs import replace
 
 from envhealth import clock
@@ -38,3 +41,8 @@ def _write(revisions: tuple[Revision, ...]) -> None:
         Baseline.objects.bulk_create(
             rows, update_conflicts=True, unique_fields=["identity"], update_fields=["source_ref"]
         )
+
+
+def latest_ids() -> QuerySet[Baseline, Any]:
+    """A subquery for each instance's latest revision."""
+    return Baseline.objects.values("instance").annotate(last=Max("id")).values("last")

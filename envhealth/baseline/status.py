@@ -44,6 +44,14 @@ class Status:
             *self.errors,
         ]
 
+    @property
+    def held(self) -> list[dict[str, Any]]:
+        return list(payload(untold(self.state), self.state.markers)["changes"])
+
+    @property
+    def may_try_redis(self) -> bool:
+        return conf.cache is not None and not self.is_away("redis")
+
     def is_away(self, server: str) -> bool:
         """Whether the last tick could not reach it. Once ticks stop, their word no longer holds."""
         last = self.state.last_tick
@@ -68,7 +76,7 @@ def read(*, local_only: bool = False) -> Status:
 
     for kind in copies.LOCAL:
         consider(kind)
-    if not local_only and conf.cache is not None and not status.is_away("redis"):
+    if not local_only and status.may_try_redis:
         consider("redis")
     return status
 
@@ -84,7 +92,7 @@ def as_dict(status: Status) -> dict[str, Any]:
         "stale": status.stale,
         "critical": status.critical,
         "unstable": status.state.unstable,
-        "held": payload(untold(status.state), status.state.markers)["changes"],
+        "held": status.held,
         "problems": status.problems,
     }
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
-from django.db import Error, transaction
+from django.db import Error
 from django.http import HttpRequest, JsonResponse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.csrf import csrf_exempt
@@ -17,6 +17,7 @@ from django.views.decorators.csrf import csrf_exempt
 from envhealth.conf import conf
 from envhealth.core import text
 from envhealth.errors import InvalidInputError, describe
+from envhealth.servers.database import never_atomic
 
 MAX_BODY = 2 << 20
 
@@ -36,9 +37,7 @@ def endpoint(method: str) -> Callable[[View], Callable[[HttpRequest], JsonRespon
 
         # The token stands in for a login, and an endpoint must answer while the database is away.
         respond.login_required = False  # type: ignore[attr-defined]
-        for alias in settings.DATABASES:
-            transaction.non_atomic_requests(alias)(respond)
-        return respond
+        return never_atomic(respond)
 
     return decorate
 

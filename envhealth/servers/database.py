@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError, connections
+from django.db import InterfaceError, OperationalError, connections, transaction
 
 from envhealth.conf import conf
 
 T = TypeVar("T")
+V = TypeVar("V", bound=Callable[..., Any])
 
 
 @contextmanager
@@ -35,3 +36,10 @@ def retrying(work: Callable[[], T]) -> T:
             raise
     with recovering():
         return work()
+
+
+def never_atomic(view: V) -> V:
+    """Exempt a view from ATOMIC_REQUESTS on every database."""
+    for alias in connections:
+        view = transaction.non_atomic_requests(alias)(view)
+    return view

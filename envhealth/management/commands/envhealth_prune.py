@@ -2,9 +2,9 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
-from django.db.models import Max
 from django.utils import timezone
 
+from envhealth.baseline import history
 from envhealth.conf import conf
 from envhealth.management.base import EnvhealthCommand
 from envhealth.models import Baseline, Notification
@@ -27,8 +27,7 @@ class Command(EnvhealthCommand):
         old: dict[str, object] = {"created_at__lt": timezone.now() - timedelta(options["days"])}
         if not options["all_instances"]:
             old["instance"] = conf.instance
-        present = Baseline.objects.values("instance").annotate(last=Max("id")).values("last")
         notices, _ = Notification.objects.filter(**old).exclude(read_at=None).delete()
-        baselines, _ = Baseline.objects.filter(**old).exclude(id__in=present).delete()
+        baselines, _ = Baseline.objects.filter(**old).exclude(id__in=history.latest_ids()).delete()
         if options["verbosity"]:
             self.say(f"Deleted read notices: {notices}. Deleted baseline rows: {baselines}.")
