@@ -169,12 +169,13 @@ def test_a_dry_run_decides_and_leaves_no_trace(database, redis, home, signals):
 
 
 def test_the_signal_fires_once_for_a_held_change_and_a_failing_receiver_harms_nothing(
-    sqlite, signals
+    sqlite, signals, request
 ):
     def explode(**kwargs):
         raise RuntimeError
 
     environment_changed.connect(explode)
+    request.addfinalizer(lambda: environment_changed.disconnect(explode))
     tick(postgres="connected")
     assert [tick(postgres="error").action for _ in range(2)] == ["held", "held"]
     assert tick(postgres="connected").action == "notified"
