@@ -21,7 +21,7 @@ class Command(EnvhealthCommand):
         with translation.override(conf.language):
             title = push.sender(socket.gethostname()) + " " + _("Test message")
             body = _("Warnings from envhealth will arrive here.")
-        seconds = 2.5 * conf.timeout
+        seconds = deadline.Budget().left  # the longest that a tick would wait
         futures = {
             target: deadline.start(str(target), partial(target.send, title, body, "info"), seconds)
             for target in targets
