@@ -155,7 +155,7 @@ def test_dev_mode_saves_a_restart_without_telling_it(sqlite, configure):
     assert tick(boot_started_at="stopped", hub_version="2").changed_keys == ["hub_version"]
 
 
-def test_a_dry_run_decides_and_leaves_no_trace(database, redis, home, signals):
+def test_a_dry_run_decides_and_leaves_no_trace(database, redis, home, signals, clock):
     assert run_tick(dry_run=True).action == "baseline_init"
     assert (home.exists(), redis.call("KEYS", "*")) == (False, [])
     tick()
