@@ -27,6 +27,10 @@ def recovering() -> Iterator[None]:
 def retrying(work: Callable[[], T]) -> T:
     """Do work that is safe to repeat, on a new connection if the old one turns out to be dead."""
     connection = connections[conf.database]
+    if connection.in_atomic_block or (connection.connection and not connection.get_autocommit()):
+        # On PostgreSQL, a failed query aborts the host's transaction unless a savepoint holds it.
+        with transaction.atomic(conf.database):
+            return work()
     was_open = connection.connection is not None
     try:
         with recovering():
