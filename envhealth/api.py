@@ -14,12 +14,14 @@ from envhealth.prompts.context import inject_notifications, notification_context
 from envhealth.prompts.system import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.signals import environment_changed
 from envhealth.tick.run import run_tick
+from envhealth.tools import agent_tools
 
 __all__ = [
     "ActivitySource",
     "Bands",
     "Marker",
     "aenv_health_baseline",
+    "agent_tools",
     "ainject_notifications",
     "alist_notifications",
     "amark_read",

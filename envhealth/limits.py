@@ -46,9 +46,9 @@ def choice(field: str, value: object, choices: Collection[T]) -> T:
     raise InvalidInputError(field, f"must be one of {listed}, not {shorten(repr(value), 60)}.")
 
 
-def whole_number(field: str, value: object, limit: int = INTEGER) -> int:
-    if type(value) is not int or not 0 <= value <= limit:
-        raise InvalidInputError(field, f"must be a whole number from 0 to {limit:,}.")
+def whole_number(field: str, value: object, limit: int = INTEGER, *, least: int = 0) -> int:
+    if type(value) is not int or not least <= value <= limit:
+        raise InvalidInputError(field, f"must be a whole number from {least} to {limit:,}.")
     return value
 
 

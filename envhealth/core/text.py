@@ -4,6 +4,18 @@ import codecs
 import re
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# A terminal obeys control characters, and a model reads invisible ones that no person sees. The
+# first group is what ordinary text needs of them: three flags, and one variation selector.
+_INVISIBLE = re.compile(
+    "(\U0001f3f4\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f"
+    "|(?<=[^\x00-\x7f])(?<![\ufe00-\ufe0f\U000e0000-\U000e01ef])[\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+    "|\ufe0f(?=\u20e3))"
+    "|[\x01-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\u061c\u200e\u200f\u202a-\u202e\u2061-\u206f"
+    "\ufe00-\ufe0f\ufff9-\ufffb\U000e0000-\U000e01ef]"
+)
+# What the chat templates of open models put between one speaker and the next.
+_ANGLED_TOKEN = re.compile(r"<(?=[|｜]|/?(?:s|bos|eos|SYS|(?:start|end)_of_turn)>)")
+_SQUARE_TOKEN = re.compile(r"\[(/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_[A-Z]+))\]")
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -17,8 +29,14 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
+def harmless(text: str) -> str:
+    """Text that can steer neither a terminal nor a chat template. Emoji and scripts are kept."""
+    visible = _INVISIBLE.sub(r"\1", storable("\n".join(text.splitlines())))
+    return _SQUARE_TOKEN.sub(r"(\1)", _ANGLED_TOKEN.sub("‹", visible))
+
+
 def one_line(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(harmless(text).split())
 
 
 def shorten(text: str, limit: int) -> str:

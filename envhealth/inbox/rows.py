@@ -67,9 +67,7 @@ def list_notifications(
     recipient: str = "agent", unread: bool = True, *, limit: int | None = None
 ) -> list[Notification]:
     """Newest first. With `unread=False`, read notices are listed too."""
-    rows = _of(recipient).order_by("-id")
-    if unread:
-        rows = rows.filter(read_at=None)
+    rows = newest(recipient, unread=unread)
     if limit is not None:
         rows = rows[: limits.whole_number("limit", limit)]
     return retrying(lambda: list(rows.all()))
@@ -80,6 +78,11 @@ def mark_read(ids: Iterable[int], *, recipient: str | None = None) -> int:
     ids = [limits.whole_number(f"ids[{n}]", id_) for n, id_ in enumerate(limits.batch("ids", ids))]
     rows = Notification.objects.own() if recipient is None else _of(recipient)
     return retrying(lambda: rows.filter(id__in=ids, read_at=None).update(read_at=timezone.now()))
+
+
+def newest(recipient: str, *, unread: bool) -> QuerySet[Notification]:
+    rows = _of(recipient).order_by("-id")
+    return rows.filter(read_at=None) if unread else rows
 
 
 def _of(recipient: str) -> QuerySet[Notification]:

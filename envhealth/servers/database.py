@@ -42,6 +42,18 @@ def retrying(work: Callable[[], T]) -> T:
         return work()
 
 
+@contextmanager
+def tidily() -> Iterator[None]:
+    """Close the connections that the block opens, for a thread on which no request ends."""
+    already_open = [c for c in connections.all(initialized_only=True) if c.connection]
+    try:
+        yield
+    finally:
+        for connection in connections.all(initialized_only=True):
+            if connection not in already_open:
+                connection.close()
+
+
 def never_atomic(view: V) -> V:
     """Exempt a view from ATOMIC_REQUESTS on every database."""
     for alias in connections:

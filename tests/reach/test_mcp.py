@@ -34,6 +34,8 @@ def test_the_official_client_lists_a_notice_and_marks_it_read(postgres, site, co
                 "user_activity": None,
                 "notification_list": None,
                 "notification_mark_read": ["ids"],
+                "system_prompt": None,
+                "notification_context": None,
             }
             assert (await call("user_activity"))["windows"]["today"]["created"] == 0
             (notice,) = (await call("notification_list"))["notifications"]
@@ -48,6 +50,7 @@ def test_the_official_client_lists_a_notice_and_marks_it_read(postgres, site, co
                 assert (await call("environment"))["markers"]["hub_version"] == "2"
             assert await call("notification_list") == {"notifications": [], "has_more": False}
             assert "ids[0] must be" in await call("notification_mark_read", ids=[-1])
+            assert "not true or false" in await call("notification_mark_read", ids=[True])
 
     asyncio.run(converse())
     assert (list_notifications(), list_notifications("user")) == ([], [users])

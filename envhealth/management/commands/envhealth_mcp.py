@@ -11,7 +11,7 @@ class Command(EnvhealthCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         extras.require("mcp.server", "mcp", "The MCP server")
 
-        from envhealth.mcp_server import server
+        from envhealth.mcp_server import build
 
         with suppress(KeyboardInterrupt):
-            server.run("stdio")
+            build().run("stdio")
