@@ -1,16 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 ADDRESS ?= 127.0.0.1:8000
+JOBS ?= 3
 BIN = $(VENV)/bin
 SCRATCH = DJANGO_SETTINGS_MODULE=tests.settings
 
-.PHONY: run test lint bench messages
+.PHONY: run test test-long test-all lint bench messages
 
 run: $(VENV)/.installed
 	@exec $(BIN)/habitat serve $(ADDRESS) --create-admin
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n $(JOBS) -m 'not long' $(ARGS)
+
+test-long: $(VENV)/.installed-dev
+	$(BIN)/pytest -n $(JOBS) -m long $(ARGS)
+
+test-all: test test-long
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from freezegun import freeze_time
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from tests.support import swallowed
 from tests.support.servers import Postgres, Redis, postgres_bin
 from tests.support.site import Site
 from tests.support.webhook import Webhook
@@ -33,6 +34,13 @@ def pytest_collection_modifyitems(items):
             on_postgres = "postgres" in item.fixturenames or "postgres" in item.name
             aliases = "__all__" if on_postgres else ["default"]
             item.add_marker(pytest.mark.django_db(transaction=True, databases=aliases))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    patterns = [pattern for mark in item.iter_markers("swallows") for pattern in mark.args]
+    with swallowed.only(patterns):
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)

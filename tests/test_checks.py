@@ -63,6 +63,7 @@ def test_a_hosts_objects_are_checked(configure, publish):
     assert [code for code, _ in findings()] == [f"envhealth.E00{n}" for n in (2, 3, 4)]
 
 
+@pytest.mark.swallows("does not accept its URL")
 def test_warnings(configure, settings, home):
     home.write_text("a file")
     configure(NOTIFY_URLS=["nonsense://s3cret"], API_TOKEN="short", LANGUAGE="zh-hans")

@@ -94,7 +94,7 @@ def test_empty_pages_say_how_to_fill_them(database, page):
     assert "No baseline is available" in page(PREVIEW)
 
 
-def test_case_24_the_admin_says_when_ticks_have_stopped(sqlite, clock, page):
+def test_the_admin_says_when_ticks_have_stopped(sqlite, clock, page):
     tick()
     assert "Ticks have stopped" not in page(BASELINES)
     clock.tick(20 * 60)

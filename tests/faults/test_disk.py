@@ -57,12 +57,14 @@ def test_a_read_only_home_gets_one_line_and_loses_nothing(small_disk, site):
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "notified"
 
 
+@pytest.mark.swallows("FileExistsError")
 def test_redis_alone_is_enough_when_home_cannot_be_written(postgres, redis, home, caplog):
     home.write_text("a file")
     assert [tick().action, tick(hub_version="2").action] == ["baseline_init", "notified"]
     assert caplog.messages == [f"Cannot write to {home}: File exists"] * 2
 
 
+@pytest.mark.swallows("OverrunError")
 def test_a_disk_that_hangs_does_not_hold_up_the_notice(postgres, redis, configure, monkeypatch):
     configure(TIMEOUT=1)
     tick()

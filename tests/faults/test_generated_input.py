@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -50,6 +51,7 @@ DOCUMENTS = st.one_of(
 )
 
 
+@pytest.mark.swallows("ValueError", "msgspec")
 def test_any_baseline_file(postgres, home, clock):
     @settings(max_examples=300)
     @given(DOCUMENTS)

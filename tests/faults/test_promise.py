@@ -8,6 +8,7 @@ import itertools
 import shutil
 from unittest import mock
 
+import pytest
 from django.db import OperationalError
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -119,6 +120,7 @@ class Habitat(RuleBasedStateMachine):
         assert titles("user") == titles("agent")
 
 
+@pytest.mark.swallows("connection lost")
 def test_the_promise_holds(sqlite, redis, home, clock):
     run_state_machine_as_test(
         lambda: Habitat(home, redis, clock),

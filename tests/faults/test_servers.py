@@ -113,7 +113,7 @@ def test_everything_hangs_at_once(postgres, redis, webhook, timed_tick):
         ("REDIS_URL", "redis://127.0.0.1:{}", "redis"),
     ],
 )
-def test_case_12_a_server_accepts_and_never_answers(site, timed_tick, variable, url, key):
+def test_a_server_accepts_and_never_answers(site, timed_tick, variable, url, key):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         site.env[variable] = url.format(silent.getsockname()[1])
         markers = timed_tick("1")["markers"]

@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 import psutil
+import pytest
 from django.core.management import call_command
 
 from envhealth.api import register_habitat
@@ -19,6 +20,7 @@ TICKS = 10_000
 ROUND = 2_000
 
 
+@pytest.mark.long
 def test_threads_connections_files_and_memory_stay_flat(
     postgres, redis, configure, monkeypatch, home
 ):

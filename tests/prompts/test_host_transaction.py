@@ -36,6 +36,7 @@ def missing(postgres):
     [lambda: api.system_prompt("c"), api.user_activity_stats, api.notification_context],
     ids=["frozen prompt", "activity", "context"],
 )
+@pytest.mark.swallows("lock timeout", "does not exist")
 def test_a_failed_read_keeps_the_hosts_row(postgres, fault, render):
     tick()
     with fault(postgres), transaction.atomic("postgres"):

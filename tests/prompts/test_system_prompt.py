@@ -101,6 +101,7 @@ def test_a_section_that_could_not_be_built_is_not_frozen(database, clock):
     assert system_prompt("c") == second
 
 
+@pytest.mark.swallows("IndexError")
 def test_a_hosts_sections_take_their_place_and_one_that_raises_is_left_out(
     sqlite, configure, publish, caplog
 ):

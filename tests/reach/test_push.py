@@ -46,6 +46,7 @@ def test_flap_damping_applies(sqlite, webhook, clock):
 
 
 @pytest.mark.parametrize("mood", ["refuses", "hangs"])
+@pytest.mark.swallows("it refused", "OverrunError")
 def test_a_failing_target_is_retried_alone_and_stops_nothing(
     sqlite, webhook, configure, caplog, home, mood
 ):
@@ -72,6 +73,7 @@ def test_a_failing_target_is_retried_alone_and_stops_nothing(
     assert SECRET not in caplog.text + stored + json.dumps(environment_status())
 
 
+@pytest.mark.swallows("it refused")
 def test_retries_end(sqlite, webhook, clock):
     tick()
     webhook.mood = "refuses"
@@ -82,6 +84,7 @@ def test_retries_end(sqlite, webhook, clock):
     assert (webhook.messages, environment_status()["problems"]) == ([], [])
 
 
+@pytest.mark.swallows("it refused")
 def test_the_test_command_names_what_fails(webhook, configure):
     webhook.mood = "refuses"
     with pytest.raises(CommandError, match=r"push target 1 \(json://\*\*\*\): it refused"):
@@ -91,6 +94,7 @@ def test_the_test_command_names_what_fails(webhook, configure):
         call_command("envhealth_test_push")
 
 
+@pytest.mark.swallows("needs the push extra")
 def test_without_the_extra_the_inbox_works_and_the_log_names_the_command(
     sqlite, webhook, monkeypatch, caplog
 ):

@@ -60,7 +60,7 @@ def test_status_works_with_the_database_down(postgres, redis, site):
     assert [change["key"] for change in data["held"]] == data["critical"] == ["postgres"]
 
 
-def test_case_24_status_says_when_ticks_have_stopped(sqlite, clock):
+def test_status_says_when_ticks_have_stopped(sqlite, clock):
     with pytest.raises(CommandError, match="No tick has run"):
         output("envhealth_status", "--check")
     tick()
@@ -72,7 +72,7 @@ def test_case_24_status_says_when_ticks_have_stopped(sqlite, clock):
         output("envhealth_status", "--check")
 
 
-def test_case_13_the_loop_outlives_its_idle_connections(postgres, redis, monkeypatch):
+def test_the_loop_outlives_its_idle_connections(postgres, redis, monkeypatch):
     monkeypatch.setattr(loop, "INTERVAL", 0)
     stop, results, rounds = threading.Event(), [], itertools.count(1)
 

@@ -56,6 +56,7 @@ def test_a_custom_marker_joins_quietly_is_told_and_leaves_quietly(sqlite, add):
     assert (result.action, "queue" in result.markers) == ("quiet", False)
 
 
+@pytest.mark.swallows("no amqp")
 def test_a_failing_probe_reads_error_and_its_cause_has_no_password(postgres, add, caplog):
     def probe():
         raise RuntimeError(f"no amqp://me:hunter2@broker, nor {PASSWORD}, nor password=swordfish")
@@ -70,6 +71,7 @@ def test_a_failing_probe_reads_error_and_its_cause_has_no_password(postgres, add
 
 
 @pytest.mark.parametrize("reading", [float("nan"), 10**400, {"a": 1}, "x" * 501])
+@pytest.mark.swallows("the reading")
 def test_a_reading_that_cannot_be_stored_is_an_error(sqlite, add, reading):
     add(Marker("odd", "Odd", lambda: reading))
     assert tick().markers["odd"] == "error"
@@ -88,6 +90,7 @@ def test_probes_run_side_by_side(sqlite, add):
     assert {markers[key] for key in "abc"} == {0, 1, 2}
 
 
+@pytest.mark.swallows("OverrunError")
 def test_a_probe_that_hangs_for_good_is_started_once(sqlite, add, configure):
     release, calls = threading.Event(), []
     configure(TIMEOUT=0.3)

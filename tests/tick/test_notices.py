@@ -44,7 +44,7 @@ def test_a_change_is_one_notice_each_for_the_user_and_the_agent(database):
     assert tick(hub_version="2.0", redis="error").action == "quiet"
 
 
-def test_case_3_each_redis_outage_is_news(postgres, redis, clock):
+def test_each_redis_outage_is_news(postgres, redis, clock):
     tick()
     for switch in (redis.stop, redis.start) * 2:
         clock.tick(3 * 3600)
@@ -54,11 +54,11 @@ def test_case_3_each_redis_outage_is_news(postgres, redis, clock):
     assert titles("user") == titles("agent") == expected
 
 
-def test_case_7_the_recovery_notice_tells_the_whole_outage(postgres, clock, monkeypatch):
+def test_the_recovery_notice_tells_the_whole_outage(postgres, clock, monkeypatch):
     tick()
     with postgres.stopped(), monkeypatch.context() as patch:
         queries = []
-        patch.setattr("envhealth.servers.session.Session.run", queries.append)
+        patch.setattr("envhealth.servers.session.Session.run", lambda *a: queries.append(a))
         clock.tick(300)
         assert tick(disk_free_band=GIB // 2).action == "held"
         clock.tick(1800)
@@ -80,7 +80,7 @@ def test_case_7_the_recovery_notice_tells_the_whole_outage(postgres, clock, monk
     assert list(history) == [(1, ""), *((number, row.source_ref) for number in (2, 3, 4))]
 
 
-def test_case_8_jitter_is_one_notice_and_a_real_fall_is_told_at_once(sqlite):
+def test_jitter_is_one_notice_and_a_real_fall_is_told_at_once(sqlite):
     actions = [tick(disk_free_band=int(n * GIB)).action for n in (4.1, 3.99, 4.01, 3.98, 4.02, 0.5)]
     assert actions == ["baseline_init", "notified", "quiet", "quiet", "quiet", "notified"]
     assert [(row.severity, row.title) for row in inbox()] == [
@@ -89,7 +89,7 @@ def test_case_8_jitter_is_one_notice_and_a_real_fall_is_told_at_once(sqlite):
     ]
 
 
-def test_case_9_four_ticks_at_once_make_two_rows(database, redis, site):
+def test_four_ticks_at_once_make_two_rows(database, redis, site):
     site.tick()
     command, env = (
         [*site.command, "envhealth_tick", "--json"],
@@ -114,7 +114,7 @@ def test_a_tick_is_busy_while_another_holds_the_lock(sqlite, home, configure):
 
 
 @pytest.mark.parametrize(
-    ("deleted", "action"), [(None, "deduped"), ("agent", "notified")], ids=["case_10", "case_11"]
+    ("deleted", "action"), [(None, "deduped"), ("agent", "notified")], ids=["both rows", "one row"]
 )
 def test_a_step_taken_again_creates_only_what_is_missing(
     database, redis, home, tmp_path, signals, deleted, action

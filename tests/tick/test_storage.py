@@ -35,21 +35,21 @@ def test_files_are_private(sqlite, home):
     assert {stat.S_IMODE(file.stat().st_mode) for file in home.iterdir()} == {0o600}
 
 
-def test_case_4_a_new_process_remembers_without_redis(postgres, redis, site):
+def test_a_new_process_remembers_without_redis(postgres, redis, site):
     site.tick()
     with redis.stopped():
         result = site.tick()
     assert (result["action"], result["changed_keys"]) == ("notified", ["redis"])
 
 
-def test_case_5_an_emptied_redis_swallows_nothing(postgres, redis):
+def test_an_emptied_redis_swallows_nothing(postgres, redis):
     tick()
     redis.call("FLUSHALL")
     assert tick(hub_version="2").changed_keys == ["hub_version"]
     assert json.loads(redis.call("GET", KEY))["markers"]["hub_version"] == "2"
 
 
-def test_case_6_redis_that_is_out_of_memory_is_an_error(postgres, redis, file):
+def test_redis_that_is_out_of_memory_is_an_error(postgres, redis, file):
     tick()
     with redis.out_of_memory():
         assert redis.call("PING")
@@ -109,7 +109,7 @@ def test_a_file_saved_by_an_editor_reads_like_a_clean_one(sqlite, file, encoding
 
 @pytest.mark.parametrize("length", [0, 40])
 @pytest.mark.parametrize("spare", [False, True])
-def test_case_14_a_cut_file_is_set_aside(sqlite, redis, file, configure, caplog, length, spare):
+def test_a_cut_file_is_set_aside(sqlite, redis, file, configure, caplog, length, spare):
     configure(CACHE="default" if spare else None)
     tick()
     damaged = (redis.call("GET", KEY) or file.read_bytes())[:length]
@@ -140,6 +140,7 @@ def test_a_pipe_in_the_files_place_does_not_hang_the_tick(sqlite, file, caplog):
     assert "not a regular file" in caplog.text
 
 
+@pytest.mark.swallows("symbolic links")
 def test_an_unreadable_file_is_not_taken_for_a_missing_one(sqlite, file):
     file.symlink_to(file)
     with pytest.raises(EnvhealthError, match=r"Cannot read .*symbolic links"):
