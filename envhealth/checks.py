@@ -22,10 +22,8 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
 
 def _imports() -> list[CheckMessage]:
     from envhealth.activity import panel
-    from envhealth.probes import markers
-    from envhealth.probes.habitat import Habitat
+    from envhealth.markers.registry import Registry
     from envhealth.prompts import sections
-    from envhealth.servers.session import Session
 
     def activity_source() -> None:
         source = panel.source()
@@ -35,14 +33,13 @@ def _imports() -> list[CheckMessage]:
             raise SettingError("ACTIVITY_SOURCE", f"does not fit its model: {error}") from None
 
     loaders: dict[str, tuple[Callable[[], object], str]] = {
-        "E002": (
-            lambda: markers.configured(Session(), Habitat()),
-            "List dotted paths of envhealth.api.Marker objects, each with a key of its own.",
-        ),
         "E003": (sections.configured, "List (id, order, callable or its dotted path) entries."),
         "E004": (activity_source, "Name an envhealth.api.ActivitySource over a queryset."),
     }
-    messages: list[CheckMessage] = []
+    hint = "List dotted paths of envhealth.api.Marker objects, each with a key of its own."
+    messages: list[CheckMessage] = [
+        Error(str(error), hint=hint, id="envhealth.E002") for error in Registry().problems
+    ]
     for code, (loader, hint) in loaders.items():
         try:
             loader()

@@ -6,6 +6,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
+from envhealth.core import calendar
 
 
 def now() -> int:
@@ -14,6 +15,11 @@ def now() -> int:
 
 def today() -> date:
     return timezone.localdate(timezone=conf.time_zone)
+
+
+def prompt_day() -> date:
+    """The day that frozen prompts belong to, which begins at 02:00."""
+    return calendar.prompt_day(timezone.now(), conf.time_zone)
 
 
 def local(moment: datetime | float) -> datetime:

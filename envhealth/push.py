@@ -19,7 +19,7 @@ from envhealth.core.severity import Severity, worst
 from envhealth.core.state import Push, State
 from envhealth.errors import EnvhealthError, describe
 from envhealth.inbox import wording
-from envhealth.probes.markers import Labels
+from envhealth.markers.registry import Registry
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -94,13 +94,13 @@ class Delivery:
 
     def _send(self, target: Target, state: State, now: int) -> None:
         with translation.override(conf.language):
-            labels = Labels()
+            registry = Registry()
             for push in outbox.owed(state, target.digest):
                 if (sent := self._sent.get(target)) is None:
                     return  # the tick has ended, and the next one sends the rest
                 target.send(
-                    f"{sender(state.markers['hostname'])} {wording.title(push.changes, labels)}",
-                    wording.body(push.changes, labels, now),
+                    f"{sender(state.markers['hostname'])} {wording.title(push.changes, registry)}",
+                    wording.body(push.changes, registry, now),
                     worst(change.severity for change in push.changes),
                 )
                 sent.append(push)

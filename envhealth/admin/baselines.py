@@ -16,8 +16,8 @@ from envhealth.baseline import status
 from envhealth.conf import conf
 from envhealth.errors import EnvhealthError
 from envhealth.inbox import wording
+from envhealth.markers.registry import Registry
 from envhealth.models import Baseline
-from envhealth.probes.markers import Labels
 from envhealth.servers.database import never_atomic
 from envhealth.tick.run import run_tick
 
@@ -54,12 +54,12 @@ class BaselineAdmin(base.ReadOnlyAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if not self.has_view_permission(request):
             raise PermissionDenied
-        own, labels = status.read(), Labels()
+        own, registry = status.read(), Registry()
         others = present.other_instances(own)
         context = {
             "title": gettext("Baselines"),
-            "own": present.describe(conf.instance, own, labels),
-            "others": [present.describe(name, known, labels) for name, known in others.items()],
+            "own": present.describe(conf.instance, own, registry),
+            "others": [present.describe(name, known, registry) for name, known in others.items()],
             "can_check": self.has_act_permission(request),
         }
         return super().changelist_view(request, context | (extra_context or {}))
@@ -72,7 +72,7 @@ class BaselineAdmin(base.ReadOnlyAdmin):
         except (EnvhealthError, ImproperlyConfigured) as error:
             self.message_user(request, str(error), "error")
         else:
-            text = OUTCOMES[result.action] % {"title": wording.title(result.changes, Labels())}
+            text = OUTCOMES[result.action] % {"title": wording.title(result.changes, Registry())}
             calm = result.action in ("baseline_init", "quiet")
             self.message_user(request, text, "success" if calm else "warning")
             if result.unsaved:
@@ -87,9 +87,13 @@ class BaselineAdmin(base.ReadOnlyAdmin):
     def summary(self, row: Baseline) -> str:
         if not row.changes:
             return gettext("No marker moved") if row.revision > 1 else gettext("First baseline")
-        labels = Labels()
+        registry = Registry()
         lines = [
-            (labels[change["key"]], tables.shown(change["before"]), tables.shown(change["after"]))
+            (
+                registry.label(change["key"]),
+                tables.shown(change["before"]),
+                tables.shown(change["after"]),
+            )
             for change in row.changes
         ]
         return format_html_join("", "<div>{}: {} → {}</div>", lines)
@@ -110,8 +114,8 @@ class BaselineAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def change_table(self, row: Baseline) -> str:
-        return tables.changes(row.changes, Labels()) if row.changes else self.summary(row)
+        return tables.changes(row.changes, Registry()) if row.changes else self.summary(row)
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:
-        return tables.markers(row.markers, Labels())
+        return tables.markers(row.markers, Registry())

@@ -16,8 +16,8 @@ from envhealth.admin import base, tables
 from envhealth.baseline import status
 from envhealth.errors import InvalidInputError
 from envhealth.inbox import wording
+from envhealth.markers.registry import Registry
 from envhealth.models import Notification
-from envhealth.probes.markers import Labels
 from envhealth.prompts import system
 from envhealth.prompts.context import notification_context
 
@@ -141,7 +141,7 @@ class NotificationAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
-        return tables.changes(wording.changes_in(row.payload), Labels())
+        return tables.changes(wording.changes_in(row.payload), Registry())
 
     @admin.display(description=_("body"))
     def text(self, row: Notification) -> str:

@@ -9,12 +9,12 @@ from envhealth.baseline.status import Status
 from envhealth.conf import conf
 from envhealth.core.state import LastTick, State
 from envhealth.errors import EnvhealthError
+from envhealth.markers.registry import Registry
 from envhealth.models import Baseline
-from envhealth.probes.markers import Labels
 from envhealth.servers import redis
 
 
-def describe(name: str, known: Status, labels: Labels) -> dict[str, Any]:
+def describe(name: str, known: Status, registry: Registry) -> dict[str, Any]:
     state = known.state
     held = known.held
     return {
@@ -22,10 +22,10 @@ def describe(name: str, known: Status, labels: Labels) -> dict[str, Any]:
         "filter": name or base.UNNAMED,
         "status": known,
         "checked": base.when(known.checked_at),
-        "markers": state.markers and tables.markers(state.markers, labels, state.unstable),
-        "held": held and tables.changes(held, labels),
-        "critical": [f"{labels[key]}: {state.markers[key]}" for key in known.critical],
-        "unstable": [labels[key] for key in state.unstable],
+        "markers": state.markers and tables.markers(state.markers, registry, state.unstable),
+        "held": held and tables.changes(held, registry),
+        "critical": [f"{registry.label(key)}: {state.markers[key]}" for key in known.critical],
+        "unstable": [registry.label(key) for key in state.unstable],
     }
 
 

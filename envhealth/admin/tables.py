@@ -10,15 +10,17 @@ from envhealth import clock
 from envhealth.core.severity import CRITICAL_VALUES
 from envhealth.core.state import Step
 from envhealth.inbox import wording
-from envhealth.probes.markers import Labels
+from envhealth.markers.registry import Registry
 
 
-def markers(values: Mapping[str, object], labels: Labels, unstable: Collection[str] = ()) -> str:
+def markers(
+    values: Mapping[str, object], registry: Registry, unstable: Collection[str] = ()
+) -> str:
     # PostgreSQL returns a JSON object's keys in an order of its own.
-    keys = [key for key in labels | dict(values) if key in values]
+    keys = [key for key in {**registry, **values} if key in values]
     rows = [
         {
-            "label": labels[key],
+            "label": registry.label(key),
             "value": str(values[key]),
             "critical": values[key] in CRITICAL_VALUES,
             "unstable": key in unstable,
@@ -28,8 +30,10 @@ def markers(values: Mapping[str, object], labels: Labels, unstable: Collection[s
     return render_to_string("admin/envhealth/markers.html", {"rows": rows})
 
 
-def changes(entries: Iterable[Mapping[str, Any]], labels: Labels) -> str:
-    rows = [{"label": labels[entry["key"]], **row} for entry in entries for row in _steps(entry)]
+def changes(entries: Iterable[Mapping[str, Any]], registry: Registry) -> str:
+    rows = [
+        {"label": registry.label(entry["key"]), **row} for entry in entries for row in _steps(entry)
+    ]
     detailed = any("at" in row for row in rows)
     return render_to_string("admin/envhealth/changes.html", {"rows": rows, "detailed": detailed})
 

@@ -11,23 +11,24 @@ from envhealth.core.bands import DISK, RSS
 from envhealth.core.severity import rank
 from envhealth.core.state import Change, Step, Value
 from envhealth.core.text import shorten
+from envhealth.markers.registry import Registry
 
 MAX_TITLE = 200
 
 
-def title(changes: Sequence[Change], labels: Mapping[str, str]) -> str:
+def title(changes: Sequence[Change], registry: Registry) -> str:
     worst_first = sorted(changes, key=lambda c: (-rank(c.severity), c.key != "postgres"))
-    text = _("; ").join(_headline(change, labels[change.key]) for change in worst_first)
+    text = _("; ").join(_headline(change, registry.label(change.key)) for change in worst_first)
     if len(changes) > 1:
         text = _("%(count)d changes: %(list)s") % {"count": len(changes), "list": text}
     return shorten(text, MAX_TITLE)
 
 
-def body(changes: Sequence[Change], labels: Mapping[str, str], now: int | None = None) -> str:
+def body(changes: Sequence[Change], registry: Registry, now: int | None = None) -> str:
     """A line per step. Each carries its time, unless that is `now`."""
     lines = []
     for change in changes:
-        label = labels[change.key]
+        label = registry.label(change.key)
         for step in change.steps:
             notes = [clock.stamp(step.at)] if step.at != now else []
             notes += remarks(step)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from envhealth.core.severity import CRITICAL_VALUES
 from envhealth.core.state import Value
 from envhealth.inbox import wording
-from envhealth.probes.markers import Labels
+from envhealth.markers.registry import Registry
 from envhealth.tick.run import TickResult
 
 _OUTCOMES = {
@@ -16,7 +16,7 @@ _OUTCOMES = {
 
 
 def tick_line(result: TickResult) -> str:
-    text = _OUTCOMES.get(result.action) or wording.title(result.changes, Labels())
+    text = _OUTCOMES.get(result.action) or wording.title(result.changes, Registry())
     critical = [
         f"{key} is {value}"
         for key, value in result.markers.items()

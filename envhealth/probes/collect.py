@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from envhealth import deadline
 from envhealth.core.marker import Marker
 from envhealth.core.state import Value
 from envhealth.errors import InvalidInputError, describe
+from envhealth.probes.scope import Scope
 from envhealth.servers import RefusesWritesError
 
 SERVERS = ("postgres", "redis")
@@ -53,14 +55,16 @@ def validate(given: Mapping[str, object], markers: Mapping[str, Marker]) -> None
             raise InvalidInputError(f"readings[{key!r}]", f"is refused: {error}.") from None
 
 
-def collect(markers: Mapping[str, Marker], given: Mapping[str, object], seconds: float) -> Readings:
+def collect(
+    markers: Mapping[str, Marker], given: Mapping[str, object], scope: Scope, seconds: float
+) -> Readings:
     """Probe every marker that `given` has no reading for."""
     # The servers go first: the other probes run while those two wait for an answer.
     keys = sorted((key for key in markers if key not in given), key=lambda key: key not in SERVERS)
     futures = {
-        key: deadline.run(markers[key].probe)
+        key: deadline.run(partial(scope.run, markers[key].probe))
         if key in NEVER_BLOCK
-        else deadline.start(f"probe {key}", markers[key].probe, seconds)
+        else deadline.start(f"probe {key}", partial(scope.run, markers[key].probe), seconds)
         for key in keys
     }
     readings = Readings(markers, dict(given), deadline.failures(futures, seconds))

@@ -16,8 +16,8 @@ from envhealth.core.changes import untold
 from envhealth.core.text import shorten
 from envhealth.errors import describe
 from envhealth.inbox import wording
+from envhealth.markers.registry import Registry
 from envhealth.models import Notification
-from envhealth.probes.markers import Labels
 from envhealth.prompts.render import as_data, render
 from envhealth.servers.database import retrying
 
@@ -45,8 +45,8 @@ def notification_context() -> NotificationContext:
         return NotificationContext()
 
     with translation.override(conf.language):
-        labels = Labels()
-        context = _conditions(known, labels) | {"inbox_away": unread is None}
+        registry = Registry()
+        context = _conditions(known, registry) | {"inbox_away": unread is None}
         entries = _fitting(notices)
         while True:
             shown = notices[: len(entries)]
@@ -54,7 +54,7 @@ def notification_context() -> NotificationContext:
                 "notices": entries,
                 "more": min(total, MAX_COUNTED) - len(entries),
                 "more_is_capped": total > MAX_COUNTED,
-                "present": _listing(_present_values(shown, known), labels),
+                "present": _listing(_present_values(shown, known), registry),
             }
             text = render("context", context)
             if len(text) <= MAX_CHARACTERS or not entries:
@@ -110,14 +110,14 @@ def _fitting(notices: list[Notification]) -> list[dict[str, Any]]:
     return entries
 
 
-def _conditions(known: Status, labels: Labels) -> dict[str, Any]:
+def _conditions(known: Status, registry: Registry) -> dict[str, Any]:
     state = known.state
     stale = known.checked_at if known.stale else None
     return {
         "stale_since": stale and clock.stamp(stale),
         "stale_for": stale and clock.duration(clock.now() - stale),
-        "held": as_data(wording.body(untold(state), labels), 800),
-        "unstable": _listing({key: state.markers[key] for key in state.unstable}, labels),
+        "held": as_data(wording.body(untold(state), registry), 800),
+        "unstable": _listing({key: state.markers[key] for key in state.unstable}, registry),
     }
 
 
@@ -130,6 +130,6 @@ def _present_values(notices: list[Notification], known: Status) -> dict[str, obj
     return values
 
 
-def _listing(values: Mapping[str, object], labels: Labels) -> str:
-    pairs = (f"{labels[key]} = {shorten(str(value), 80)}" for key, value in values.items())
+def _listing(values: Mapping[str, object], registry: Registry) -> str:
+    pairs = (f"{registry.label(key)} = {shorten(str(value), 80)}" for key, value in values.items())
     return as_data("; ".join(pairs), 600)

@@ -14,7 +14,7 @@ from envhealth.baseline import status
 from envhealth.conf import SettingError, conf, load
 from envhealth.core.text import storable
 from envhealth.errors import describe
-from envhealth.probes.markers import Labels
+from envhealth.markers.registry import Registry
 from envhealth.prompts.render import as_data, render
 from envhealth.prompts.snapshots import Part
 
@@ -78,11 +78,11 @@ def _baseline() -> str:
     known = status.read()
     if not known.state.markers:
         raise UnavailableError("baseline")
-    names = Labels()
+    registry = Registry()
     markers = [
         {
             "key": key,
-            "label": as_data(names[key], 60),
+            "label": as_data(registry.label(key), 60),
             "value": as_data(value, 100),
             "unstable": key in known.state.unstable,
         }

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from django.db import connections, transaction
-from django.utils import timezone
 
 from envhealth.conf import conf
-from envhealth.core.calendar import prompt_day
 from envhealth.models import Snapshot
 from envhealth.servers.database import retrying
 
@@ -19,10 +17,6 @@ class Part:
     section: str
     text: str
     final: bool = True  # if not, the section could not be built, and the text is a stand-in
-
-
-def present_day() -> date:
-    return prompt_day(timezone.now(), conf.time_zone)
 
 
 def load(conversation: str, day: date) -> list[Part]:
@@ -61,7 +55,3 @@ def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) ->
 
     retrying(write)
     return load(conversation, day)
-
-
-def delete_before(day: date) -> None:
-    Snapshot.objects.own().filter(day__lt=day).delete()

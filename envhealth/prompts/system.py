@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db import Error
 
-from envhealth import limits
+from envhealth import clock, limits
 from envhealth.baseline import status
 from envhealth.errors import describe
 from envhealth.prompts import sections, snapshots
@@ -32,7 +32,7 @@ def user_activity_stats(conversation: Conversation = None) -> str:
 
 
 def prompt(conversation: Conversation, *, only: str | None = None, freeze: bool = True) -> str:
-    day, key, stored = snapshots.present_day(), "", None
+    day, key, stored = clock.prompt_day(), "", None
     if conversation not in (None, ""):
         key = limits.key("conversation", conversation)
         if not status.read(local_only=True).is_away("postgres"):

@@ -6,6 +6,7 @@ from typing import TypeVar
 from django.utils import translation
 from msgspec.structs import replace
 
+from envhealth import clock
 from envhealth.baseline import history
 from envhealth.conf import conf
 from envhealth.core.severity import worst
@@ -13,9 +14,9 @@ from envhealth.core.state import Notice, State
 from envhealth.deadline import Budget
 from envhealth.errors import describe
 from envhealth.inbox import rows, wording
-from envhealth.probes.markers import Labels
-from envhealth.prompts import snapshots
+from envhealth.markers.registry import Registry
 from envhealth.servers.session import Session
+from envhealth.tick import expiry
 
 T = TypeVar("T")
 
@@ -33,10 +34,10 @@ class Ledger:
     def deliver(self, notice: Notice, state: State, now: int) -> int | None:
         """How many recipients lacked the notice, and now have it."""
         with translation.override(conf.language):
-            labels = Labels()
+            registry = Registry()
             fields = {
-                "title": wording.title(notice.changes, labels),
-                "body": wording.body(notice.changes, labels, now),
+                "title": wording.title(notice.changes, registry),
+                "body": wording.body(notice.changes, registry, now),
                 "severity": worst(change.severity for change in notice.changes),
                 "payload": wording.payload(notice.changes, state.markers),
                 "source_kind": "system",
@@ -48,13 +49,13 @@ class Ledger:
 
     def keep_house(self, state: State, now: int) -> State:
         """Without Redis, the history is also where other instances' admins see this one tick."""
-        day = snapshots.present_day()
+        day = clock.prompt_day()
         in_redis = conf.cache is not None and state.markers["redis"] == "connected"
         if in_redis and not state.unrecorded and state.tidied_on == day.isoformat():
             return state
 
         def work() -> State:
-            snapshots.delete_before(day)
+            expiry.delete_before(day)
             return replace(history.record(state, now), tidied_on=day.isoformat())
 
         return self._attempt("history", "record the baseline's history", work) or state

@@ -20,9 +20,11 @@ from envhealth.deadline import Budget
 from envhealth.errors import EnvhealthError
 from envhealth.inbox import wording
 from envhealth.inbox.rows import RECIPIENTS
-from envhealth.probes import collect, markers
+from envhealth.markers.registry import Registry
+from envhealth.probes import collect
 from envhealth.probes.collect import Readings
 from envhealth.probes.habitat import Habitat
+from envhealth.probes.scope import Scope
 from envhealth.servers import redis
 from envhealth.servers.session import Session
 from envhealth.signals import environment_changed
@@ -69,7 +71,9 @@ class Tick:
         self._scheduled = scheduled
         self._session = Session()
         self._habitat = Habitat(remember=not dry_run)
-        self._markers = markers.configured(self._session, self._habitat)
+        self._markers = Registry()
+        for error in self._markers.problems:
+            raise error
         self._problems: dict[str, str] = {}
         redis.prepare()
         self._budget = Budget()
@@ -112,7 +116,9 @@ class Tick:
         return True
 
     def _collect(self, given: Mapping[str, object]) -> Readings:
-        readings = collect.collect(self._markers, given, self._budget.step)
+        readings = collect.collect(
+            self._markers, given, Scope(self._session, self._habitat), self._budget.step
+        )
         self._problems |= readings.problems
         if self._habitat.problem:
             self._problems["pidfile"] = self._habitat.problem

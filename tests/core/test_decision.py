@@ -6,9 +6,7 @@ import pytest
 
 from envhealth.core.changes import MAX_STEPS
 from envhealth.core.decision import begin, decide, resolve
-from envhealth.probes import markers
-from envhealth.probes.habitat import Habitat
-from envhealth.servers.session import Session
+from envhealth.markers.registry import Registry
 
 CALM = {
     "hub_version": "1",
@@ -25,7 +23,7 @@ class Life:
     """Decisions in a row, each delivered at once."""
 
     def __init__(self, **values):
-        self.markers = markers.configured(Session(), Habitat())
+        self.markers = Registry()
         self.now = 100_000
         self.state = begin(None, CALM | values, self.now, uuid4().hex).state
 

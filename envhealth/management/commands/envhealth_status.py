@@ -9,7 +9,7 @@ from envhealth.core.changes import untold
 from envhealth.inbox import wording
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import marker_table
-from envhealth.probes.markers import Labels
+from envhealth.markers.registry import Registry
 
 _PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
@@ -47,7 +47,7 @@ def _lines(known: Status) -> list[str]:
         stale = " (stale: ticks have stopped)" if known.stale else ""
         lines.append(f"Last tick: {clock.stamp(known.checked_at)}, {age} ago{stale}")
     lines += [f"Unstable: {key}" for key in state.unstable]
-    held = wording.body(untold(state), Labels())
+    held = wording.body(untold(state), Registry())
     lines += [f"Held: {line}" for line in held.splitlines()]
     return lines + [f"Problem: {problem}" for problem in known.problems]
 
