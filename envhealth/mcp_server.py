@@ -7,7 +7,8 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from envhealth import __version__
+from envhealth import __version__, timely
+from envhealth.deadline import OverrunError
 from envhealth.tools import Tool, agent_tools
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -28,9 +29,14 @@ def build() -> MCPServer:
 
 
 def _served(tool: Tool) -> Tool:
+    """The SDK calls a plain function on a worker thread, so one call holds up no other."""
+
     @wraps(tool)
     def call(**arguments: Any) -> dict[str, Any]:
-        result = tool(**arguments)
+        try:
+            result = timely.answer(tool.__name__, lambda: tool(**arguments))
+        except OverrunError as error:
+            raise ToolError(f"There was {error}; try later.") from None
         if "error" in result:
             raise ToolError(result["error"])
         return result

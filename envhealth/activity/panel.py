@@ -10,13 +10,14 @@ from django.utils import timezone
 
 from envhealth import clock, home
 from envhealth.activity.counts import Counts
+from envhealth.activity.record import catch_up
 from envhealth.activity.recorded import RecordedActivity
 from envhealth.activity.source import ActivitySource
 from envhealth.baseline import status
 from envhealth.conf import SettingError, conf, load
 from envhealth.core import calendar
 from envhealth.servers import redis
-from envhealth.servers.database import retrying
+from envhealth.servers.database import contained, retrying
 
 KEY = "anima:cache:user-activity-stats"
 
@@ -54,9 +55,17 @@ def user_activity(fresh: bool = False) -> Activity:
 
 
 def compute() -> Activity:
+    if not conf.activity_source:
+        catch_up()
+    return count()
+
+
+def count() -> Activity:
+    """The counts as the tables stand, with no write."""
     now = clock.local(timezone.now()).replace(microsecond=0)
     spans = calendar.windows(now.date(), conf.time_zone)
-    return Activity(conf.time_zone.key, now, retrying(lambda: source().windows(spans)))
+    with contained():
+        return Activity(conf.time_zone.key, now, retrying(lambda: source().windows(spans)))
 
 
 class Cache:

@@ -3,7 +3,6 @@
 import hmac
 import logging
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import msgspec
@@ -14,8 +13,10 @@ from django.http import HttpRequest, JsonResponse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.csrf import csrf_exempt
 
+from envhealth import timely
 from envhealth.conf import conf
 from envhealth.core import text
+from envhealth.deadline import OverrunError
 from envhealth.errors import InvalidInputError, describe
 from envhealth.servers.database import never_atomic
 
@@ -26,24 +27,22 @@ View = Callable[[HttpRequest], dict[str, Any]]
 logger = logging.getLogger("envhealth")
 
 
-def endpoint(method: str) -> Callable[[View], Callable[[HttpRequest], JsonResponse]]:
-    def decorate(view: View) -> Callable[[HttpRequest], JsonResponse]:
-        @csrf_exempt
-        @wraps(view)
-        def respond(request: HttpRequest) -> JsonResponse:
-            response = _respond(request, method, view)
-            add_never_cache_headers(response)
-            return response
+def endpoint(**views: View) -> Callable[[HttpRequest], JsonResponse]:
+    """A Django view that answers each HTTP method with the function given for it."""
 
-        # The token stands in for a login, and an endpoint must answer while the database is away.
-        respond.login_required = False  # type: ignore[attr-defined]
-        return never_atomic(respond)
+    @csrf_exempt
+    def respond(request: HttpRequest) -> JsonResponse:
+        response = _respond(request, views)
+        add_never_cache_headers(response)
+        return response
 
-    return decorate
+    # The token stands in for a login, and an endpoint must answer while the database is away.
+    respond.login_required = False  # type: ignore[attr-defined]
+    return never_atomic(respond)
 
 
-def fields(request: HttpRequest, *names: str) -> list[Any]:
-    """The values of a JSON object that has exactly these fields."""
+def fields(request: HttpRequest, *required: str, optional: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The body, a JSON object with these fields and no others. The API checks their values."""
     length = request.headers.get("Content-Length", "")
     if (length.isdecimal() and int(length[:20]) > MAX_BODY) or len(request.body) > MAX_BODY:
         raise RequestDataTooBig
@@ -55,22 +54,25 @@ def fields(request: HttpRequest, *names: str) -> list[Any]:
         raise InvalidInputError("body", f"is not JSON: {error}.") from None
     if not isinstance(body, dict):
         raise InvalidInputError("body", "must be a JSON object.")
-    for name in names:
+    names = (*required, *optional)
+    for name in required:
         if name not in body:
             raise InvalidInputError(name, "is missing.")
     for name in body.keys() - set(names):
         raise InvalidInputError(text.shorten(name, 40), f"is not one of {', '.join(names)}.")
-    return [body[name] for name in names]
+    return body
 
 
-def _respond(request: HttpRequest, method: str, view: View) -> JsonResponse:
+def _respond(request: HttpRequest, views: dict[str, View]) -> JsonResponse:
     if not _is_authorized(request):
         message = "Send API_TOKEN as a bearer token. Without that setting the API is closed."
         return _error(401, message, "Authorization", {"WWW-Authenticate": "Bearer"})
-    if request.method != method:
-        return _error(405, f"Use {method}.", headers={"Allow": method})
+    if (view := views.get(request.method or "")) is None:
+        return _error(405, f"Use {' or '.join(views)}.", headers={"Allow": ", ".join(views)})
     try:
-        return JsonResponse(view(request), json_dumps_params={"ensure_ascii": False})
+        request.encoding = "utf-8"  # whatever charset the client names
+        answer = timely.answer(view.__name__, lambda: view(request))
+        return JsonResponse(answer, json_dumps_params={"ensure_ascii": False})
     except InvalidInputError as error:
         return _error(400, str(error), error.field)
     except TooManyFieldsSent:
@@ -81,6 +83,9 @@ def _respond(request: HttpRequest, method: str, view: View) -> JsonResponse:
     except Error as error:
         logger.warning("The API cannot use the database: %s", describe(error))
         return _error(503, "The database is unavailable; try again later.")
+    except OverrunError as error:
+        logger.warning("The API gave up on %s: %s", request.path, error)
+        return _error(503, f"There was {error}; try again later.")
 
 
 def _is_authorized(request: HttpRequest) -> bool:

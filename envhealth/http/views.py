@@ -2,32 +2,40 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from envhealth import api
-from envhealth.http.endpoint import endpoint, fields
+from envhealth import api, limits
+from envhealth.http.endpoint import fields
 
 
-@endpoint("GET")
 def prompt(request: HttpRequest) -> dict[str, Any]:
     return {"text": api.system_prompt(request.GET.get("conversation"))}
 
 
-@endpoint("GET")
-def notifications(request: HttpRequest) -> dict[str, Any]:
-    context = api.notification_context()
-    return {"text": context.text, "ids": context.ids}
+def context(request: HttpRequest) -> dict[str, Any]:
+    found = api.notification_context()
+    return {"text": found.text, "ids": found.ids}
 
 
-@endpoint("POST")
+def status(request: HttpRequest) -> dict[str, Any]:
+    return api.environment_status()
+
+
+def activity(request: HttpRequest) -> dict[str, Any]:
+    fresh = limits.choice("fresh", request.GET.get("fresh", "false"), ("true", "false", "1", "0"))
+    return api.user_activity(fresh in ("true", "1")).as_dict()
+
+
+def notify(request: HttpRequest) -> dict[str, Any]:
+    notice = fields(request, "title", optional=("body", "source_ref", "severity", "to"))
+    return {"created": len(api.notify(**notice))}
+
+
 def mark_read(request: HttpRequest) -> dict[str, Any]:
-    return {"marked": api.mark_read(*fields(request, "ids"), recipient="agent")}
+    return {"marked": api.mark_read(**fields(request, "ids"), recipient="agent")}
 
 
-@endpoint("POST")
 def messages(request: HttpRequest) -> dict[str, Any]:
-    return {"counted": api.record_messages(*fields(request, "messages"))}
+    return {"counted": api.record_messages(**fields(request, "messages"))}
 
 
-@endpoint("POST")
 def mcp(request: HttpRequest) -> dict[str, Any]:
-    connected, servers = fields(request, "connected", "servers")
-    return {"stored": api.report_mcp(connected, servers)}
+    return {"stored": api.report_mcp(**fields(request, "connected", "servers"))}

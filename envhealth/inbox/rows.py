@@ -12,7 +12,7 @@ from envhealth.conf import conf
 from envhealth.core.severity import SEVERITIES
 from envhealth.errors import InvalidInputError
 from envhealth.models import Notification
-from envhealth.servers.database import recovering, retrying
+from envhealth.servers.database import retrying
 
 RECIPIENTS = ("user", "agent")
 
@@ -59,8 +59,8 @@ def notify(
         "severity": limits.choice("severity", severity, SEVERITIES),
         "source_kind": "host",
     }
-    with recovering(), transaction.atomic(conf.database):
-        return create([kind for kind in RECIPIENTS if kind in kinds], **fields)
+    recipients = [kind for kind in RECIPIENTS if kind in kinds]
+    return retrying(lambda: create(recipients, **fields), atomic=True)
 
 
 def list_notifications(
@@ -77,7 +77,12 @@ def mark_read(ids: Iterable[int], *, recipient: str | None = None) -> int:
     """Return how many were unread. Rows of other instances, or recipients, are left alone."""
     ids = [limits.whole_number(f"ids[{n}]", id_) for n, id_ in enumerate(limits.batch("ids", ids))]
     rows = Notification.objects.own() if recipient is None else _of(recipient)
-    return retrying(lambda: rows.filter(id__in=ids, read_at=None).update(read_at=timezone.now()))
+    if not ids:
+        return 0
+    # A row that another transaction holds is being marked there, perhaps for a whole request.
+    free = rows.filter(id__in=ids, read_at=None).select_for_update(skip_locked=True)
+    marking = rows.filter(id__in=free.values("id"))
+    return retrying(lambda: marking.update(read_at=timezone.now()), atomic=True)
 
 
 def newest(recipient: str, *, unread: bool) -> QuerySet[Notification]:

@@ -1,4 +1,4 @@
-from envhealth.models.activity import Conversation, DailyActivity, Message, Tally
+from envhealth.models.activity import Conversation, DailyActivity, Message, Tally, WaitingMessage
 from envhealth.models.baseline import Baseline
 from envhealth.models.notification import Notification
 from envhealth.models.snapshot import Snapshot
@@ -11,4 +11,5 @@ __all__ = [
     "Notification",
     "Snapshot",
     "Tally",
+    "WaitingMessage",
 ]

@@ -42,6 +42,22 @@ class Message(InstanceRow):
         return f"Message at {self.at}"
 
 
+class WaitingMessage(InstanceRow):
+    """A message whose conversation another transaction held. It is stored before the next count."""
+
+    conversation = models.CharField(max_length=limits.KEY)
+    role = models.CharField(max_length=16)
+    at = models.DateTimeField()
+    kind = models.CharField(max_length=16)
+    message_id = models.CharField(max_length=limits.KEY, null=True)  # noqa: DJ001
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"Message at {self.at}"
+
+
 class Tally(InstanceRow):
     """User messages in a quarter of an hour. Every zone's midnight falls between two quarters.
 

@@ -13,6 +13,8 @@ class Snapshot(InstanceRow):
     order = models.IntegerField()
     # NULL until the section can be built; empty text is a section that has nothing to say.
     text = models.TextField(null=True)  # noqa: DJ001
+    # The values and ranges that the baseline's text gives. NULL for other sections, and old rows.
+    facts = models.JSONField(null=True)
 
     class Meta:
         default_permissions = []

@@ -18,10 +18,10 @@ from envhealth.errors import describe
 from envhealth.inbox import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
+from envhealth.prompts import chat
 from envhealth.prompts.render import as_data, render
 from envhealth.servers.database import retrying
 
-NAME = "notification_context"
 MAX_NOTICES = 20
 MAX_CHARACTERS = 4000
 MAX_COUNTED = 10_000
@@ -33,6 +33,10 @@ logger = logging.getLogger("envhealth")
 class NotificationContext:
     text: str = ""
     ids: list[int] = field(default_factory=list)
+
+    def attach(self, messages: Iterable[Any]) -> list[Any]:
+        """A new list, with the text joined to the last message from the user or a tool."""
+        return chat.attach(chat.checked(messages), self.text)
 
 
 def notification_context() -> NotificationContext:
@@ -62,14 +66,9 @@ def notification_context() -> NotificationContext:
             entries.pop()
 
 
-def inject_notifications(messages: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+def inject_notifications(messages: Iterable[Any]) -> list[Any]:
     """A new list with the context before the last user message, in place of any earlier one."""
-    kept = [m for m in messages if (m.get("role"), m.get("name")) != ("assistant", NAME)]
-    if text := notification_context().text:
-        turns = [n for n, message in enumerate(kept) if message.get("role") == "user"]
-        entry = {"role": "assistant", "name": NAME, "content": text}
-        kept.insert(turns[-1] if turns else len(kept), entry)
-    return kept
+    return chat.inject(chat.checked(messages), notification_context().text)
 
 
 def _unread() -> tuple[list[Notification], int] | None:

@@ -17,6 +17,7 @@ from envhealth.errors import describe
 from envhealth.markers.registry import Registry
 from envhealth.prompts.render import as_data, render
 from envhealth.prompts.snapshots import Part
+from envhealth.servers.database import contained
 
 BASELINE = "env-health-baseline"
 ACTIVITY = "user-activity-stats"
@@ -70,7 +71,7 @@ def configured() -> list[Section]:
             raise SettingError("SECTIONS", f"gives {name!r} something that is not callable")
         if name in sections:
             raise SettingError("SECTIONS", f"has the id {name!r}, which is taken")
-        sections[name] = Section(name, order, source)
+        sections[name] = Section(name, order, contained()(source))
     return list(sections.values())
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
-from django.db import connections, transaction
+from django.db import connections
 
 from envhealth.conf import conf
 from envhealth.models import Snapshot
 from envhealth.servers.database import retrying
+from envhealth.servers.locks import impatiently
 
 
 @dataclass(frozen=True, order=True)
@@ -45,13 +46,12 @@ def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) ->
     ]
 
     def write() -> None:
-        with transaction.atomic(conf.database):
-            if new:
-                Snapshot.objects.bulk_create(rows, ignore_conflicts=True)
-            for row in rows:
-                if row.text is not None:
-                    gap = Snapshot.objects.filter(**where, section=row.section, text=None)
-                    gap.update(text=row.text)
+        if new:
+            Snapshot.objects.bulk_create(rows, ignore_conflicts=True)
+        for row in rows:
+            if row.text is not None:
+                gap = Snapshot.objects.filter(**where, section=row.section, text=None)
+                gap.update(text=row.text)
 
-    retrying(write)
+    impatiently(write)
     return load(conversation, day)

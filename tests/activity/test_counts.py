@@ -22,7 +22,7 @@ def windows():
     return user_activity(fresh=True).windows
 
 
-def test_case_20_days_are_those_of_the_zone(database, clock, configure):
+def test_days_are_those_of_the_zone(database, clock, configure):
     clock.move_to("2027-03-02T04:00Z")
     record_message("c", "user", datetime(2027, 3, 1, 16, 30, tzinfo=UTC))
     assert (windows()["today"], windows()["yesterday"]) == (Counts(1, 0, 1), Counts())
@@ -30,7 +30,7 @@ def test_case_20_days_are_those_of_the_zone(database, clock, configure):
     assert (windows()["today"], windows()["yesterday"]) == (Counts(), Counts(1, 0, 1))
 
 
-def test_case_21_updated_is_a_distinct_count(database, clock):
+def test_updated_is_a_distinct_count(database, clock):
     for days in (0, 0, 1, 10):
         record_message("c", "user", datetime.now(UTC) - timedelta(days=days))
     counts = windows()

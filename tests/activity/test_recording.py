@@ -1,4 +1,5 @@
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 
@@ -55,6 +56,41 @@ def test_an_open_transaction_does_not_hold_up_other_conversations(postgres, cloc
         record_message("a", "user")
         assert pool.submit(on_a_thread, record_message, "b", "user").result(30)
     assert today() == Counts(2, 0, 3)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_two_transactions_that_cross_conversations_both_commit(postgres, clock, known):
+    if known:
+        record_messages({"conversation": key, "role": "user"} for key in "ab")
+    meeting = threading.Barrier(2, timeout=30)
+
+    def request(keys):
+        with transaction.atomic("postgres"):
+            for key in keys:
+                assert record_message(key, "user", message_id=keys)
+                meeting.wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(on_a_thread, [request] * 2, ["ab", "ba"]))
+    assert [today(), today()] == [Counts(2, 0, 6 if known else 4)] * 2
+
+
+def test_a_second_writer_does_not_wait_for_the_whole_request(postgres, clock):
+    record_message("a", "user", message_id=1)
+    batch = [{"conversation": "a", "role": "user", "message_id": n} for n in (1, 2, 3)]
+    with ThreadPoolExecutor(1) as pool, transaction.atomic("postgres"):
+        record_message("a", "user", message_id=2)
+        assert pool.submit(on_a_thread, record_messages, batch).result(30) == 2
+        assert pool.submit(on_a_thread, today).result(30) == Counts(1, 0, 1)
+    assert today() == Counts(1, 0, 3)
+
+
+def test_a_message_is_rolled_back_with_the_hosts_transaction(database, clock):
+    with transaction.atomic(database.alias):
+        record_message("a", "user")
+        assert today() == Counts(1, 0, 1)
+        transaction.set_rollback(True, database.alias)
+    assert today() == Counts()
 
 
 def test_a_batch_may_reach_its_limit_and_no_further(database, clock):

@@ -28,7 +28,7 @@ def test_the_two_sections_are_in_order_and_short(sqlite, configure, language):
     assert len(text) < 1600
 
 
-def test_case_17_a_conversation_keeps_its_bytes(database, redis, site):
+def test_a_conversation_keeps_its_bytes(database, redis, site):
     tick()
     first = system_prompt("c1")
     tick(hub_version="2")
@@ -42,7 +42,7 @@ def test_case_17_a_conversation_keeps_its_bytes(database, redis, site):
     assert "Version: 2\n" in system_prompt()
 
 
-def test_case_18_the_text_is_rebuilt_at_two_and_the_tick_deletes_the_old(database, clock):
+def test_the_text_is_rebuilt_at_two_and_the_tick_deletes_the_old(database, clock):
     tick()
     first = system_prompt("c")
     clock.move_to("2027-01-05T01:59:59+08:00")
@@ -57,7 +57,7 @@ def test_case_18_the_text_is_rebuilt_at_two_and_the_tick_deletes_the_old(databas
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin"])
 @pytest.mark.parametrize("start", ["2027-03-13", "2027-03-27", "2027-10-30", "2027-11-06"])
-def test_case_19_one_rebuild_on_the_night_the_clocks_change(sqlite, clock, configure, zone, start):
+def test_one_rebuild_on_the_night_the_clocks_change(sqlite, clock, configure, zone, start):
     builds = []
     configure(TIME_ZONE=zone, SECTIONS=[("count", 1, lambda: builds.append(1))])
     clock.move_to(f"{start}T15:00Z")

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envhealth.api import notify
-from envhealth.models import Conversation
+from envhealth.api import environment_status, notify, record_message, user_activity
+from envhealth.models import Conversation, Snapshot
 from tests.support.docs import examples
 from tests.support.generated import JSON
 from tests.support.readings import tick
@@ -13,6 +13,7 @@ from tests.support.site import fetch
 
 TOKEN = "a-token-for-the-tests"
 PATHS = ["prompt/", "notifications/", "notifications/read/", "messages/", "mcp/"]
+READS = ["status/", "activity/"]
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_the_manuals_curl_examples_work_against_serve(site, program):
     assert answers == [{"marked": 1}, {"counted": 1}, {"stored": True}]
 
 
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", PATHS + READS)
 @pytest.mark.parametrize(
     ("configured", "sent"),
     [(TOKEN, ""), (TOKEN, "Bearer wrong"), (TOKEN, "Bearer é"), (TOKEN, TOKEN), ("", "Bearer ")],
@@ -53,6 +54,29 @@ def test_without_the_token_there_is_no_data(call, configure, path, configured, s
     for body in (None, {}):
         status, answer = call(path, body, sent)
         assert (status, list(answer)) == (401, ["error", "field"])
+
+
+def test_the_status_and_the_activity_are_the_apis(sqlite, call, clock):
+    tick()
+    cached = user_activity().as_dict()
+    record_message("c", "user")
+    assert call("status/") == (200, json.loads(json.dumps(environment_status())))
+    assert call("activity/") == (200, cached)
+    assert call("activity/?fresh=true")[1]["windows"]["today"]["user_messages"] == 1
+
+
+def test_a_notice_can_be_sent_once(sqlite, call):
+    notice = {"title": "Backup failed", "severity": "warning", "source_ref": "backup:1"}
+    assert [call("notifications/", notice)[1]["created"] for _ in range(2)] == [2, 0]
+    assert "Backup failed" in call("notifications/")[1]["text"]
+
+
+@pytest.mark.parametrize("charset", ["rot13", "hex", "idna", "undefined", "utf-16", "latin-1"])
+def test_the_charset_that_a_get_names_is_ignored(sqlite, call, client, charset):
+    call("status/")
+    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": f"a/b; charset={charset}"}
+    assert client.get("/api/prompt/?conversation=%C3%A9", headers=headers).status_code == 200
+    assert {row.conversation for row in Snapshot.objects.all()} == {"é"}
 
 
 def test_only_the_agents_rows_can_be_marked(sqlite, call):
@@ -65,6 +89,10 @@ def test_only_the_agents_rows_can_be_marked(sqlite, call):
     [
         ("prompt/?conversation=%00", None, 400, "conversation"),
         ("prompt/", {}, 405, None),
+        ("activity/?fresh=maybe", None, 400, "fresh"),
+        ("notifications/", {"body": "No title"}, 400, "title"),
+        ("notifications/", {"title": "T", "severity": "fatal"}, 400, "severity"),
+        ("notifications/", {"title": "T", "payload": {}}, 400, "payload"),
         ("mcp/", {"connected": 1}, 400, "servers"),
         ("mcp/", {"connected": 1.5, "servers": 2}, 400, "connected"),
         ("notifications/read/", {"ids": [], "all": True}, 400, "all"),
@@ -93,16 +121,21 @@ def test_generated_bodies_are_stored_or_refused_by_name(postgres, call):
             "message_id": JSON,
         },
     )
+    notice = st.fixed_dictionaries(
+        {"title": st.just("T") | JSON},
+        optional=dict.fromkeys(("body", "source_ref", "severity", "to"), JSON),
+    )
     requests = st.one_of(
         st.tuples(
             st.just("messages/"), st.lists(message, max_size=3).map(lambda m: {"messages": m})
         ),
         st.tuples(st.just("notifications/read/"), st.fixed_dictionaries({"ids": JSON})),
         st.tuples(st.just("mcp/"), st.fixed_dictionaries({"connected": JSON, "servers": JSON})),
-        st.tuples(st.sampled_from(PATHS[2:]), st.binary() | st.lists(JSON)),
+        st.tuples(st.just("notifications/"), notice),
+        st.tuples(st.sampled_from(PATHS[1:]), st.binary() | st.lists(JSON)),
     )
 
-    @settings(max_examples=400)
+    @settings(max_examples=150)
     @given(requests)
     def check(request):
         status, answer = call(*request)

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import subprocess
+import sys
 
 from mcp import Client, StdioServerParameters
 
@@ -54,3 +56,18 @@ def test_the_official_client_lists_a_notice_and_marks_it_read(postgres, site, co
 
     asyncio.run(converse())
     assert (list_notifications(), list_notifications("user")) == ([], [users])
+
+
+def test_what_a_hosts_code_prints_stays_off_stdout(sqlite, site, tmp_path):
+    (tmp_path / "chatty.py").write_text(
+        "import atexit\nfrom habitat_site.settings import *\n"
+        "print('loading')\natexit.register(print, 'leaving')"
+    )
+    command = [sys.executable, "-m", "django", "envhealth_mcp", "--settings=chatty"]
+    ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    env = site.env | {"PYTHONPATH": str(tmp_path)}
+    with subprocess.Popen(command, cwd=site.cwd, env=env, text=True, **pipes) as server:
+        print(ping, file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        assert server.communicate(timeout=60) == ("", "loading\nleaving\n")

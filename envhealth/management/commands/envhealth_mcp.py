@@ -1,8 +1,12 @@
+import os
+import sys
 from contextlib import suppress
 from typing import Any
 
 from envhealth import extras
 from envhealth.management.base import EnvhealthCommand
+
+STDOUT, STDERR = 1, 2
 
 
 class Command(EnvhealthCommand):
@@ -13,5 +17,15 @@ class Command(EnvhealthCommand):
 
         from envhealth.mcp_server import build
 
-        with suppress(KeyboardInterrupt):
-            build().run("stdio")
+        # stdout is the protocol's alone. The SDK diverts it while it serves, which leaves what the
+        # settings printed, still in Python's buffer, and whatever is printed on the way out.
+        protocol = os.dup(STDOUT)
+        os.dup2(STDERR, STDOUT)
+        sys.stdout.flush()
+        os.dup2(protocol, STDOUT)
+        os.close(protocol)
+        try:
+            with suppress(KeyboardInterrupt):
+                build().run("stdio")
+        finally:
+            os.dup2(STDERR, STDOUT)

@@ -1,0 +1,123 @@
+"""A message's way into the three tables of activity. Call these inside a transaction.
+
+They run on every turn, and building querysets would take longer than the queries do.
+"""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from itertools import chain
+from typing import Any
+
+from django.db import connections
+
+from envhealth.activity.messages import Entry
+from envhealth.conf import conf
+
+OPEN = "INSERT INTO envhealth_conversation (instance, key, kind) VALUES {} ON CONFLICT DO NOTHING"
+FIND = """SELECT key, id, kind FROM envhealth_conversation
+    WHERE instance = %s AND key IN {} ORDER BY key"""
+SEEN = "SELECT digest FROM envhealth_message WHERE instance = %s AND digest IN {}"
+ADD = "INSERT INTO envhealth_message (instance, conversation_id, at, digest) VALUES {}"
+WIDEN = """INSERT INTO envhealth_conversation AS was (instance, key, kind, opened_at, last_at)
+    VALUES {} ON CONFLICT (instance, key) DO UPDATE SET
+    opened_at = CASE WHEN was.opened_at < excluded.opened_at
+        THEN was.opened_at ELSE excluded.opened_at END,
+    last_at = CASE WHEN was.last_at > excluded.last_at
+        THEN was.last_at ELSE excluded.last_at END"""
+TALLIES = "SELECT start, id FROM envhealth_tally WHERE instance = %s AND start IN {}"
+START_TALLY = "INSERT INTO envhealth_tally (instance, start, messages) VALUES {}"
+RAISE_TALLY = """INSERT INTO envhealth_tally AS was (instance, start, messages, id)
+    VALUES {} ON CONFLICT (id) DO UPDATE SET messages = was.messages + excluded.messages"""
+ROWS_AT_ONCE = 2000
+
+Conversations = dict[str, tuple[int | None, str]]  # the id and the kind, by key
+
+
+def store(entries: list[Entry]) -> int:
+    """Return how many are new. Conversations are locked in one order, which avoids deadlock."""
+    kinds = _first_kinds(entries)
+    _write(OPEN, sorted(kinds.items()))
+    found = {key: (id_, kind) for key, id_, kind in _read(FIND, kinds, "FOR UPDATE")}
+    new = _new(entries, found)
+    _write(ADD, [(found[e.conversation][0], _time(e.at), _digest(e, found)) for e in new])
+    _widen(new)
+    _tally(new)
+    return len(new)
+
+
+def count_new(entries: list[Entry]) -> int:
+    """What `store` would return, as far as can be seen without waiting for other transactions."""
+    found: Conversations = {key: (None, kind) for key, kind in _first_kinds(entries).items()}
+    found |= {key: (id_, kind) for key, id_, kind in _read(FIND, found)}
+    return len(_new(entries, found))
+
+
+def _first_kinds(entries: list[Entry]) -> dict[str, str]:
+    """A conversation keeps the kind that it is first seen with."""
+    return {entry.conversation: entry.kind for entry in reversed(entries)}
+
+
+def _new(entries: list[Entry], found: Conversations) -> list[Entry]:
+    chat = [(e, _digest(e, found)) for e in entries if found[e.conversation][1] == e.kind == "chat"]
+    stored = _read(SEEN, {digest for _, digest in chat if digest})
+    seen: set[str | None] = {str(digest).replace("-", "") for (digest,) in stored}
+    new = []
+    for entry, digest in chat:
+        if digest is None or digest not in seen:
+            seen.add(digest)
+            new.append(entry)
+    return new
+
+
+def _digest(entry: Entry, found: Conversations) -> str | None:
+    """32 hex digits, which both databases take for a UUID."""
+    name = f"{found[entry.conversation][0] or entry.conversation}:{entry.message_id}"
+    return entry.message_id and hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def _widen(new: list[Entry]) -> None:
+    times = defaultdict(list)
+    for entry in new:
+        times[entry.conversation].append(entry.at)
+    _write(WIDEN, [(key, "chat", _time(min(at)), _time(max(at))) for key, at in times.items()])
+
+
+def _tally(new: list[Entry]) -> None:
+    """Add to a row of each quarter that no other transaction holds, or else start another."""
+    counts = Counter(
+        _time(e.at.replace(minute=e.at.minute // 15 * 15, second=0, microsecond=0)) for e in new
+    )
+    free = {_time(start): id_ for start, id_ in _read(TALLIES, counts, "FOR UPDATE SKIP LOCKED")}
+    _write(RAISE_TALLY, [(start, counts[start], id_) for start, id_ in free.items()])
+    _write(START_TALLY, [(start, n) for start, n in counts.items() if start not in free])
+
+
+def _time(at: datetime) -> object:
+    return connections[conf.database].ops.adapt_datetimefield_value(at)
+
+
+def _read(query: str, among: Collection[object], lock: str = "") -> list[Any]:
+    """This instance's rows with one of these values. SQLite needs no lock: it has one writer."""
+    if not among:
+        return []
+    connection = connections[conf.database]
+    lock = lock if connection.features.has_select_for_update else ""
+    with connection.cursor() as cursor:
+        cursor.execute(f"{query.format(_slots(len(among)))} {lock}", [conf.instance, *among])
+        return list(cursor.fetchall())
+
+
+def _write(statement: str, rows: list[Any]) -> None:
+    """Each row gets the instance as its first column."""
+    instance = conf.instance
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        batch = [(instance, *row) for row in rows[start : start + ROWS_AT_ONCE]]
+        values = ", ".join(_slots(len(row)) for row in batch)
+        with connections[conf.database].cursor() as cursor:
+            cursor.execute(statement.format(values), list(chain(*batch)))
+
+
+def _slots(count: int) -> str:
+    return f"({', '.join(['%s'] * count)})"

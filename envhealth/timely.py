@@ -1,0 +1,98 @@
+"""Answers for HTTP and MCP within 2 x TIMEOUT, whatever hangs or is locked.
+
+A call runs on a thread that can be left behind. If it overruns, it is made again with the database
+counted as unavailable, which a prompt or a context can do without.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from django.db import connections
+
+from envhealth import deadline
+from envhealth.conf import conf
+from envhealth.servers import database
+
+T = TypeVar("T")
+
+# Shares of TIMEOUT: the usual wait, the wait just after an overrun, and the one without a database.
+USUAL, RETRY, LAST = 1.3, 0.5, 0.5
+MAX_THREADS = 64
+
+
+def answer(name: str, work: Callable[[], T]) -> T:
+    """What `work` returns or raises, or else OverrunError. `name` tells kinds of call apart."""
+    connection: Any = connections[conf.database]
+    in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
+    if in_memory or database.in_transaction(connection):
+        return work()  # another thread would not see the caller's data
+    calls = _calls(name)
+    future = calls.with_database(work) or calls.without_database(work)
+    if future is None:
+        raise deadline.OverrunError(2 * conf.timeout)
+    return future.result()
+
+
+class _Calls:
+    """One kind of call. Its methods return None if the work did not end in time."""
+
+    def __init__(self) -> None:
+        self._wary_until = 0.0
+        self._retrying = threading.Lock()
+        self._threads = threading.Semaphore(MAX_THREADS)
+        self._last_threads = threading.Semaphore(MAX_THREADS)
+
+    def with_database(self, work: Callable[[], T]) -> Future[T] | None:
+        began, seconds = time.monotonic(), USUAL * conf.timeout
+        if began < self._wary_until:
+            return self._retry(work)
+        future = _run(work, self._threads, seconds, 0.9 * seconds)
+        if time.monotonic() - began >= 0.9 * seconds:
+            self._wary_until = time.monotonic() + conf.timeout
+        return future
+
+    def without_database(self, work: Callable[[], T]) -> Future[T] | None:
+        return _run(work, self._last_threads, LAST * conf.timeout, 0)
+
+    def _retry(self, work: Callable[[], T]) -> Future[T] | None:
+        """One call at a time, and briefly: others have queued for a server's threads meanwhile."""
+        if not self._retrying.acquire(blocking=False):
+            return None
+        try:
+            seconds = RETRY * conf.timeout
+            return _run(work, self._threads, seconds, 0.9 * seconds)
+        finally:
+            self._retrying.release()
+
+
+@cache
+def _calls(name: str) -> _Calls:
+    return _Calls()
+
+
+os.register_at_fork(after_in_child=_calls.cache_clear)
+
+
+def _run(
+    work: Callable[[], T], threads: threading.Semaphore, seconds: float, for_queries: float
+) -> Future[T] | None:
+    if not threads.acquire(blocking=False):
+        return None
+    future: Future[T] = Future()
+    context = copy_context()
+    context.run(database.deadline.set, time.monotonic() + for_queries)
+
+    def run() -> None:
+        try:
+            context.run(deadline.run, database.tidily()(work), future)
+        finally:
+            threads.release()
+
+    threading.Thread(target=run, name="envhealth answer", daemon=True).start()
+    return future if wait([future], seconds).done else None

@@ -1,0 +1,192 @@
+"""The context in each provider's messages, checked by that provider's own types."""
+
+import json
+from copy import deepcopy
+from functools import cache
+from itertools import pairwise
+
+import pytest
+
+from envhealth.api import inject_notifications, notification_context, notify
+from envhealth.prompts.context import NotificationContext
+
+NEWS = NotificationContext("<notification_context>\nThe disk is full\n</notification_context>")
+LATER = NotificationContext("<notification_context>\nRedis is down\n</notification_context>")
+ID = "call12345"
+SYSTEM, HI = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}
+HELLO = {"role": "assistant", "content": "Hello"}
+PICTURE = "data:image/png;base64,AAAA"
+
+
+def user(*blocks):
+    return {"role": "user", "content": list(blocks)}
+
+
+def text(words, kind="text"):
+    return {"type": kind, "text": words}
+
+
+FUNCTION = {"id": ID, "type": "function", "function": {"name": "look", "arguments": "{}"}}
+CALL = {"role": "assistant", "content": None, "tool_calls": [FUNCTION]}
+RESULT = {"role": "tool", "tool_call_id": ID, "content": "42"}
+USE = {"role": "assistant", "content": [{"type": "tool_use", "id": ID, "name": "f", "input": {}}]}
+USED = user({"type": "tool_result", "tool_use_id": ID, "content": "42"})
+ITEM = {"type": "function_call", "call_id": ID, "name": "look", "arguments": "{}"}
+OUTPUT = {"type": "function_call_output", "call_id": ID, "output": "42"}
+
+CHAT = {
+    "first turn": [SYSTEM, HI],
+    "later turn": [SYSTEM, HI, HELLO, HI],
+    "blocks": [user(text("See"), {"type": "image_url", "image_url": {"url": PICTURE}})],
+    "tool loop": [SYSTEM, HI, CALL, RESULT],
+}
+ANTHROPIC = {
+    "first turn": [HI],
+    "later turn": [HI, HELLO, HI],
+    "blocks": [user(text("See") | {"cache_control": {"type": "ephemeral"}})],
+    "tool loop": [HI, USE, USED],
+}
+RESPONSES = CHAT | {
+    "blocks": [user({"type": "input_image", "image_url": PICTURE, "detail": "low"})],
+    "tool loop": [HI, ITEM, OUTPUT],
+    "tool blocks": [HI, ITEM, OUTPUT | {"output": [text("42", "input_text")]}],
+}
+
+
+@cache
+def adapter(message_type):
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(list[message_type], config={"extra": "forbid"})
+
+
+def strictly(message_type, messages):
+    # The SDKs type their lists as iterables, which pydantic checks only as they are read.
+    checked = adapter(message_type).validate_python(messages)
+    assert json.loads(json.dumps(checked, default=list)) == messages
+
+
+def openai_chat(messages):
+    from openai.types.chat import ChatCompletionMessageParam
+
+    strictly(ChatCompletionMessageParam, messages)
+
+
+def openai_responses(messages):
+    from openai.types.responses import ResponseInputItemParam
+
+    strictly(ResponseInputItemParam, messages)
+
+
+def anthropic(messages):
+    from anthropic.types import MessageParam
+
+    strictly(MessageParam, messages)
+    alternating(messages)
+    for call, answer in pairwise(messages):
+        assert call != USE or answer["content"][0]["type"] == "tool_result"
+
+
+def mistral(messages):
+    from mistral_common.protocol.instruct.request import ChatCompletionRequest
+    from mistral_common.protocol.instruct.validator import MistralRequestValidatorV3, ValidationMode
+
+    request = ChatCompletionRequest(model="any", messages=messages)
+    MistralRequestValidatorV3(ValidationMode.serving).validate_request(request)
+
+
+def alternating(messages):
+    roles = [message["role"] == "assistant" for message in messages if message != SYSTEM]
+    assert roles == [n % 2 == 1 for n in range(len(roles))]
+
+
+PROVIDERS = {
+    openai_chat: CHAT,
+    openai_responses: RESPONSES,
+    anthropic: ANTHROPIC,
+    mistral: CHAT,
+    alternating: CHAT,
+}
+
+
+@pytest.mark.parametrize(
+    ("validate", "turn"), [(check, turn) for check, turns in PROVIDERS.items() for turn in turns]
+)
+def test_the_request_stays_valid_and_a_later_call_replaces_the_text(validate, turn):
+    given = deepcopy(PROVIDERS[validate][turn])
+    once = NEWS.attach(given)
+    validate(once)
+    assert given == PROVIDERS[validate][turn]
+    assert (once[:-1], once[-1].keys()) == (given[:-1], given[-1].keys())
+    assert "The disk is full" in str(once[-1])
+
+    stored = json.loads(json.dumps(once))
+    assert LATER.attach(stored) == LATER.attach(given)
+    assert LATER.attach([*stored, HELLO, HI]) == LATER.attach([*given, HELLO, HI])
+    assert NotificationContext().attach(stored) == given
+
+
+@pytest.mark.parametrize("validate", [openai_responses, anthropic, mistral, alternating])
+def test_these_providers_refuse_the_message_that_injection_adds(sqlite, validate):
+    notify("Look")
+    with pytest.raises((ValueError, AssertionError)):
+        validate(inject_notifications([HI, HELLO, HI]))
+
+
+@pytest.mark.parametrize("turn", CHAT)
+def test_langchains_messages_keep_their_class_and_the_originals_are_untouched(turn):
+    from langchain_core.messages import convert_to_messages, convert_to_openai_messages
+
+    given = convert_to_messages(CHAT[turn])
+    attached = LATER.attach(NEWS.attach(given))
+    assert given == convert_to_messages(CHAT[turn])
+    assert attached == convert_to_messages(LATER.attach(CHAT[turn]))
+    assert attached[-1].text.endswith(LATER.text)
+    openai_chat(convert_to_openai_messages(attached))
+
+
+@pytest.mark.parametrize("last", ["Hi", ("human", "Hi"), {"type": "human", "content": "Hi"}])
+def test_langchains_shorthands(last):
+    from langchain_core.messages import convert_to_messages
+
+    attached = NEWS.attach([("system", "Be brief."), last])
+    assert convert_to_messages(attached)[1].text.endswith(NEWS.text)
+    assert NotificationContext().attach(attached)[1] == last
+
+
+def test_an_sdks_reply_passes_through(sqlite):
+    from anthropic.types import ToolUseBlock
+    from openai.types.chat import ChatCompletionMessage
+
+    reply = ChatCompletionMessage(**CALL)
+    blocks = {"role": "assistant", "content": [ToolUseBlock(**USE["content"][0])]}
+    notify("Look")
+    for history in ([HI, reply, RESULT], [HI, blocks, USED]):
+        assert notification_context().attach(history)[1] is history[1]
+        assert inject_notifications(history)[2] is history[1]
+
+
+def test_what_the_user_and_the_host_wrote_is_kept():
+    asked = {"role": "user", "content": f"What does this mean?\n\n{NEWS.text}"}
+    (message,) = NEWS.attach([asked])
+    message["content"] += " Be kind."
+    assert NotificationContext().attach([message])[0]["content"] == asked["content"] + " Be kind."
+    assert NEWS.attach([SYSTEM]) == [SYSTEM]
+
+
+@pytest.mark.parametrize("loop", [[USE, USED], [CALL, RESULT], [ITEM, OUTPUT], [CALL], [ITEM] * 2])
+@pytest.mark.parametrize("opening", [[HI], [SYSTEM]])
+def test_injection_never_parts_a_call_from_its_result(sqlite, opening, loop):
+    notify("Look")
+    injected = inject_notifications([*opening, *loop])
+    start = injected.index(loop[0])
+    assert injected[start : start + len(loop)] == loop
+    assert len(injected) == len(loop) + 2
+    assert len(loop) == 2 or injected[-1] == CALL
+
+
+@pytest.mark.parametrize("wrong", [None, "Hi", HI, 5, [HI, None]])
+@pytest.mark.parametrize("call", [inject_notifications, NEWS.attach])
+def test_what_is_not_a_list_of_messages_is_refused(call, wrong):
+    with pytest.raises(ValueError, match=r"messages(\[1\])? must be"):
+        call(wrong)
