@@ -30,7 +30,7 @@ TALLIES = "SELECT start, id FROM envhealth_tally WHERE instance = %s AND start I
 START_TALLY = "INSERT INTO envhealth_tally (instance, start, messages) VALUES {}"
 RAISE_TALLY = """INSERT INTO envhealth_tally AS was (instance, start, messages, id)
     VALUES {} ON CONFLICT (id) DO UPDATE SET messages = was.messages + excluded.messages"""
-ROWS_AT_ONCE = 2000
+ROWS_AT_ONCE = 250
 
 Conversations = dict[str, tuple[int | None, str]]  # the id and the kind, by key
 
@@ -98,7 +98,7 @@ def _time(at: datetime) -> object:
     return connections[conf.database].ops.adapt_datetimefield_value(at)
 
 
-def _read(query: str, among: Collection[object], lock: str = "") -> list[Any]:
+def _read(query: str, among: Collection[Any], lock: str = "") -> list[Any]:
     """This instance's rows with one of these values. SQLite needs no lock: it has one writer."""
     if not among:
         return []
