@@ -23,7 +23,9 @@ NAMES = [
     "ENVHEALTH_ALLOWED_HOSTS",
     "ENVHEALTH_API_TOKEN",
     "ENVHEALTH_DEBUG",
+    "ENVHEALTH_HEARTBEAT_URL",
     "ENVHEALTH_HTTPS",
+    "ENVHEALTH_IGNORE",
     "ENVHEALTH_INSTANCE",
     "ENVHEALTH_LANGUAGE",
     "ENVHEALTH_NOTIFY_URLS",
@@ -32,6 +34,7 @@ NAMES = [
     "ENVHEALTH_TIMEOUT",
     "ENVHEALTH_VERSION",
 ]
+_LISTS = ("ENVHEALTH_IGNORE", "ENVHEALTH_NOTIFY_URLS")
 
 
 class Environment:
@@ -80,7 +83,7 @@ def _parse(text: str) -> dict[str, str]:
         if value.startswith(("“", "‘", "„")):
             raise ValueError(f"line {line} has typographic quotes; use plain ones")
         if name in NAMES:
-            if "\n" in value.strip() and name != "ENVHEALTH_NOTIFY_URLS":
+            if "\n" in value.strip() and name not in _LISTS:
                 raise ValueError(f"line {line} opens a quote that it does not close")
             values[name] = value
         elif name.upper().startswith("ENVHEALTH_") or (name and suggestion(name, NAMES, 0.88)):

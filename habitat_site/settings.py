@@ -28,6 +28,8 @@ ENVHEALTH = {
     "PIDFILE": _env.get("ENVHEALTH_PIDFILE", parse.path),
     "TIMEOUT": _timeout,
     "NOTIFY_URLS": _env.get("ENVHEALTH_NOTIFY_URLS", str.split),
+    "HEARTBEAT_URL": _env.get("ENVHEALTH_HEARTBEAT_URL", parse.secret_url),
+    "IGNORE": _env.get("ENVHEALTH_IGNORE", str.split),
     "API_TOKEN": _env.get("ENVHEALTH_API_TOKEN", parse.token),
 }
 

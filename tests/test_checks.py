@@ -17,6 +17,8 @@ WRONG = {
     "PIDFILE": 12,
     "TIMEOUT": 0,
     "NOTIFY_URLS": "json://127.0.0.1/s3cret",
+    "HEARTBEAT_URL": "ftp://127.0.0.1/s3cret",
+    "IGNORE": "rss_band",
     "API_TOKEN": "has s3cret spaces",
     "MARKERS": ["no.such.marker"],
     "SECTIONS": [("id", "first", print)],
@@ -71,3 +73,21 @@ def test_warnings(configure, settings, home):
     settings.INSTALLED_APPS = ["django_crontab", "envhealth"]
     assert [code for code, _ in findings()] == [f"envhealth.W00{n}" for n in range(1, 6)]
     assert "s3cret" not in str(findings())
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("127.0.0.1/s3cret", "must start with http"),
+        ("https:///s3cret", "host or port"),
+        ("https://127.0.0.1:s3cret/", "host or port"),
+        ("https://[s3cret/", "host or port"),
+        ("https://127.0.0.1/s3cret\n", "without spaces"),
+        (b"https://127.0.0.1/s3cret", "text"),
+    ],
+)
+def test_a_wrong_heartbeat_url_is_explained_and_never_quoted(configure, url, cause):
+    configure(HEARTBEAT_URL=url)
+    ((_, text),) = findings()
+    assert cause in text
+    assert "s3cret" not in text

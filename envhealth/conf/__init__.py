@@ -64,8 +64,10 @@ class Conf:
     pidfile = _Setting(lambda value: parse.path(value) if value != "" else None, str)
     timeout = _Setting(parse.timeout, lambda: DEFAULT_TIMEOUT)
     notify_urls = _Setting(parse.strings, list)
+    heartbeat_url = _Setting(parse.secret_url, str)
     api_token = _Setting(parse.token, str)
     markers = _Setting(parse.strings, list)
+    ignore = _Setting(parse.strings, list)
     sections = _Setting(parse.items, list)
     activity_source = _Setting(parse.dotted_path, lambda: None)
 

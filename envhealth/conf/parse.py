@@ -4,10 +4,13 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 from django.utils.module_loading import import_string
+
+_DJANGOS_REDIS = "django.core.cache.backends.redis"
 
 
 def path(value: object) -> Path:
@@ -66,6 +69,21 @@ def token(value: object) -> str:
     return value
 
 
+def secret_url(value: object) -> str:
+    if not (url := token(value)):
+        return ""
+    try:
+        parts = urlsplit(url)
+        has_address = parts.hostname and parts.port != 0
+    except ValueError:
+        raise ValueError("has a malformed host or port") from None
+    if parts.scheme not in ("http", "https"):
+        raise ValueError("must start with http:// or https://")
+    if not has_address:
+        raise ValueError("has a malformed host or port")
+    return url
+
+
 def flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"must be True or False, not {value!r}")
@@ -79,27 +97,47 @@ def database(value: object) -> str:
 
 
 def cache(value: object) -> str | None:
-    if value is not None and value not in redis_aliases():
-        raise ValueError(f"must be the alias of a django-redis cache in CACHES, not {value!r}")
-    return None if value is None else str(value)
+    if value is None or value in redis_aliases() or value in _aliases_on(_DJANGOS_REDIS):
+        return None if value is None else str(value)
+    raise ValueError(
+        f"must be the alias of a cache on django-redis or Django's RedisCache, not {value!r}"
+    )
 
 
 def redis_aliases() -> list[str]:
-    # Other backends are imported only if they may be a host's subclass.
+    """The django-redis caches, which alone are taken unasked."""
+    return _aliases_on("django_redis.cache")
+
+
+def unused_redis_aliases() -> list[str]:
+    """Caches that look like Redis, while envhealth uses none and was not told to use none."""
+    given = getattr(settings, "ENVHEALTH", {})
+    if "CACHE" in given or redis_aliases():
+        return []
     return [
         alias
         for alias, options in settings.CACHES.items()
-        if (backend := options.get("BACKEND", "django.")).startswith("django_redis.")
-        or (not backend.startswith("django.") and _subclasses_django_redis(backend))
+        if re.search(r"(?i)redis|valkey", str(options.get("BACKEND")))
+        or re.search(r"(redis|valkey)s?://", str(options.get("LOCATION")))
     ]
 
 
-def _subclasses_django_redis(backend: str) -> bool:
+def _aliases_on(module: str) -> list[str]:
+    return [
+        alias
+        for alias, options in settings.CACHES.items()
+        if _comes_from(options.get("BACKEND", "django."), module)
+    ]
+
+
+def _comes_from(backend: str, module: str) -> bool:
+    # A backend is imported only if it may be a host's subclass.
+    if backend.startswith(("django.", "django_redis.")):
+        return backend.startswith(module)
     try:
-        bases = import_string(backend).__mro__
+        return any(base.__module__ == module for base in import_string(backend).__mro__)
     except ImportError:
         return False
-    return any(base.__module__ == "django_redis.cache" for base in bases)
 
 
 def items(value: object) -> list[Any]:

@@ -19,6 +19,18 @@ from envhealth.errors import EnvhealthError, describe
 FLAG = "--describe"
 
 _ESSENTIAL = ("database", "Redis", "HOME", "INSTANCE")
+_SETTINGS = (
+    "HOME",
+    "INSTANCE",
+    "VERSION",
+    "TIME_ZONE",
+    "LANGUAGE",
+    "PIDFILE",
+    "DEV",
+    "NOTIFY_URLS",
+    "HEARTBEAT_URL",
+    "IGNORE",
+)
 _LIBPQ = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGPASSWORD", "PGSERVICE")
 _DAEMONS = {"cron", "crond", "cronie", "dcron", "fcron"}
 
@@ -36,16 +48,7 @@ def description() -> dict[str, str]:
         "database": place,
         "Redis": [cache.get("LOCATION"), cache.get("OPTIONS", {}).get("PASSWORD")],
     }
-    for key in (
-        "HOME",
-        "INSTANCE",
-        "VERSION",
-        "TIME_ZONE",
-        "LANGUAGE",
-        "PIDFILE",
-        "DEV",
-        "NOTIFY_URLS",
-    ):
+    for key in _SETTINGS:
         facts[key] = [getattr(conf, key.lower())]
     return {name: hashlib.sha256(ascii(fact).encode()).hexdigest() for name, fact in facts.items()}
 
