@@ -6,9 +6,11 @@ import os
 import shutil
 import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
+from weakref import WeakSet
 
 import msgspec
 
@@ -18,6 +20,8 @@ T = TypeVar("T")
 
 MAX_SIZE = 8 << 20
 RESERVE_SIZE = 1 << 20
+
+_locks: WeakSet[BinaryIO] = WeakSet()
 
 
 def path(name: str, suffix: str = ".json") -> Path:
@@ -78,8 +82,9 @@ def tend_reserve() -> None:
 
 def lock(file: Path, *, wait: bool = False) -> BinaryIO:
     """Lock a file until it is closed or the process dies. BlockingIOError means it is taken."""
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle = os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0)
+    create(file)
+    handle = file.open("r+b", buffering=0)
+    _locks.add(handle)
     try:
         fcntl.flock(handle, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
@@ -89,9 +94,33 @@ def lock(file: Path, *, wait: bool = False) -> BinaryIO:
 
 
 def unlock(handle: BinaryIO) -> None:
-    # Closing alone would leave the lock with any child that the host has forked meanwhile.
-    with handle:
-        fcntl.flock(handle, fcntl.LOCK_UN)
+    # Closing alone would leave the lock with any child that was forked outside Python.
+    if not handle.closed:
+        with handle:
+            fcntl.flock(handle, fcntl.LOCK_UN)
+
+
+@contextmanager
+def locked(file: Path, *, wait: bool = False) -> Iterator[None]:
+    handle = lock(file, wait=wait)
+    try:
+        yield
+    finally:
+        unlock(handle)
+
+
+def create(file: Path, data: bytes = b"") -> None:
+    """Make a file unless it exists. Of two that try at once one wins, and none sees it partial."""
+    if os.path.lexists(file):
+        return
+    _make_folder(file.parent)
+    with suppress(FileExistsError):
+        if data:
+            with _draft(file, data) as draft:
+                os.link(draft, file)
+        else:
+            with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)) as made:
+                _hand_over(made.fileno(), file.parent)
 
 
 def _reserve() -> Path:
@@ -99,14 +128,45 @@ def _reserve() -> Path:
 
 
 def _replace(file: Path, data: bytes) -> None:
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _draft(file, data) as draft:
+        draft.replace(file)
+
+
+@contextmanager
+def _draft(file: Path, data: bytes) -> Iterator[Path]:
+    _make_folder(file.parent)
     descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
         with os.fdopen(descriptor, "wb") as temporary:
+            _hand_over(descriptor, file.parent)
             temporary.write(data)
             temporary.flush()
             os.fsync(descriptor)
-        Path(name).replace(file)
-    except OSError:
+        yield Path(name)
+    finally:
         Path(name).unlink(missing_ok=True)
-        raise
+
+
+def _make_folder(folder: Path) -> None:
+    if folder.is_dir():
+        return
+    if not folder.parent.exists():
+        _make_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    _hand_over(folder, folder.parent)
+
+
+def _hand_over(made: int | Path, folder: Path) -> None:
+    """Give what root has just made in a user's folder to that user, whose ticks must go on."""
+    if os.geteuid() == 0 and (owner := folder.stat()).st_uid != 0:
+        change = os.fchown if isinstance(made, int) else os.lchown
+        with suppress(OSError):  # some file systems have no owners
+            change(made, owner.st_uid, owner.st_gid)  # type: ignore[arg-type]
+
+
+def _leave_locks_to_parent() -> None:
+    for handle in list(_locks):
+        handle.close()
+
+
+os.register_at_fork(after_in_child=_leave_locks_to_parent)

@@ -26,10 +26,9 @@ def prepare(*, migrate: bool = True) -> None:
     if not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
         return
     try:
-        if not file.exists():
-            file.touch(mode=0o600)  # it holds sessions, and SQLite would let anyone read it
+        home.create(file)  # it holds sessions, and SQLite would let anyone read it
         if migrate:
-            with home.lock(file.with_suffix(".lock"), wait=True):
+            with home.locked(file.with_suffix(".lock"), wait=True):
                 if _is_behind(file):
                     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     except (OSError, Error) as error:

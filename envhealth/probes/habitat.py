@@ -10,14 +10,14 @@ from msgspec import Struct
 
 from envhealth import home, limits
 from envhealth.conf import conf
-from envhealth.errors import describe
-from envhealth.probes import process, records
+from envhealth.errors import EnvhealthError, describe
+from envhealth.probes import lineage, process, records, roster
 from envhealth.probes.process import Identity
 from envhealth.probes.records import Record, Sighting
+from envhealth.probes.roster import Roster
 
 logger = logging.getLogger("envhealth")
 
-REGISTERED = "env-health-habitat"
 NAMED = "env-health-pidfile"
 MACHINE = "env-health-machine"
 MCP = "env-health-mcp"
@@ -30,12 +30,13 @@ class McpReport(Struct, frozen=True):
     habitat: Identity | None
 
 
-def register_habitat() -> None:
-    """Name this process, or the server whose worker it is, as the habitat."""
+def register_habitat(name: str | None = None) -> None:
+    """Name this process, or the server whose worker it is, as the habitat or a part of it."""
+    name = "" if name is None else roster.check_name(name)
     try:
-        if identity := process.identify(process.root_pid()):
-            records.keep(REGISTERED, records.make(REGISTERED, identity))
-    except (OSError, psutil.Error) as error:
+        if identity := process.identify(lineage.root_pid()):
+            roster.register(name, identity)
+    except (OSError, psutil.Error, EnvhealthError) as error:
         logger.warning("Cannot register the habitat in %s: %s", conf.home, describe(error))
 
 
@@ -46,7 +47,7 @@ def report_mcp(connected: int, servers: int) -> bool:
     try:
         seen = Habitat().sighting()
         # A habitat may report before it registers.
-        owner = seen.identity if isinstance(seen, Record) else process.identify(process.root_pid())
+        owner = seen.identity if isinstance(seen, Record) else process.identify(lineage.root_pid())
         home.remember(MCP, McpReport(connected, servers, owner))
     except (OSError, psutil.Error) as error:
         logger.warning("Cannot store the MCP counts in %s: %s", conf.home, describe(error))
@@ -55,25 +56,53 @@ def report_mcp(connected: int, servers: int) -> bool:
 
 
 class Habitat:
-    """One look at the habitat, shared by the four probes that describe it."""
+    """One look at the habitat and its named processes, shared by the probes that describe them."""
 
     def __init__(self, *, remember: bool = False) -> None:
         self.problem = ""
         self._remembers = remember
-        self._looking = threading.Lock()
-        self._sighting: Sighting | None = None
+        self._looking = threading.RLock()
+        self._roster: Roster | None = None
+        self._sightings: dict[str, Sighting] = {}
 
-    def started_at(self) -> str:
-        seen = self.sighting()
+    def names(self) -> list[str]:
+        """The names that are registered, running or not. Empty if HOME cannot be read."""
+        try:
+            return sorted(filter(None, self._registered()))
+        except OSError:
+            return []
+
+    def is_known(self) -> bool:
+        try:
+            return bool(conf.pidfile or self._registered())
+        except OSError:
+            return False
+
+    def forget_gone(self) -> None:
+        """Forget the names whose process is gone. HOME keeps them unless this look remembers."""
+        with self._looking, suppress(OSError):
+            for name in self.names():
+                if self.sighting(name) == "stopped":
+                    del self._registered()[name]
+            if self._remembers:
+                roster.forget_gone()
+
+    def started_at(self, name: str = "") -> str:
+        seen = self.sighting(name)
         if seen == "never seen":
-            return self._note(MACHINE, process.machine()).started_at
+            return "unknown" if name else self._note(MACHINE, process.machine()).started_at
         return seen.started_at if isinstance(seen, Record) else seen
 
+    def pid(self) -> int | None:
+        """A running process: the habitat's own if there is one, else a named one."""
+        return next(iter(self._pids()), None)
+
     def rss(self) -> int | None:
-        seen = self.sighting()
-        if isinstance(seen, Record):
-            return process.tree_rss(seen.identity.pid)
-        return 0 if seen == "stopped" else None
+        if self.sighting() == "unknown":
+            return None
+        if pids := self._pids():
+            return process.tree_rss(pids)
+        return 0 if self.sighting() == "stopped" or self.names() else None
 
     def mcp_connected(self) -> int:
         seen, report = self.sighting(), home.recall(MCP, McpReport)
@@ -87,12 +116,24 @@ class Habitat:
         report = home.recall(MCP, McpReport)
         return report.servers if report else 0
 
-    def sighting(self) -> Sighting:
+    def sighting(self, name: str = "") -> Sighting:
         with self._looking:
-            if self._sighting is None:
-                file = conf.pidfile
-                self._sighting = self._by_pidfile(file) if file else records.check(REGISTERED)
-            return self._sighting
+            if name not in self._sightings:
+                if not name and (file := conf.pidfile):
+                    self._sightings[name] = self._by_pidfile(file)
+                else:
+                    self._sightings[name] = roster.oldest(self._registered().get(name, []))
+            return self._sightings[name]
+
+    def _registered(self) -> Roster:
+        with self._looking:
+            if self._roster is None:
+                self._roster = roster.read()
+            return self._roster
+
+    def _pids(self) -> list[int]:
+        sightings = map(self.sighting, ["", *self.names()])
+        return [seen.identity.pid for seen in sightings if isinstance(seen, Record)]
 
     def _by_pidfile(self, file: Path) -> Sighting:
         try:

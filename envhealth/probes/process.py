@@ -1,8 +1,7 @@
-"""Processes: which one is the habitat, whether it still runs, and how much memory it holds."""
+"""Processes: telling one from another, whether it still runs, and how much memory it holds."""
 
-import os
-import sys
-import traceback
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +13,6 @@ from envhealth import home
 from envhealth.core.text import decode, shorten
 
 MAX_PID = 1 << 31
-_SPAWNING_SERVERS = ("uvicorn", "hypercorn", "granian")
 
 
 class Identity(Struct, frozen=True):
@@ -54,29 +52,36 @@ def start_time(identity: Identity) -> float:
     return psutil.Process(identity.pid).create_time() if identity.pid else psutil.boot_time()
 
 
-def root_pid() -> int:
-    """This process or, if it is a worker that its server may replace, that server."""
-    frames = traceback.walk_stack(None)
-    if any(f.f_globals.get("__name__", "").startswith("gunicorn.workers.") for f, _ in frames):
-        return os.getppid()
-    if os.environ.get("RUN_MAIN") == "true":  # the child of runserver's reloader
-        return os.getppid()
-    if any(server in sys.modules for server in _SPAWNING_SERVERS):
-        import multiprocessing
-
-        if (parent := multiprocessing.parent_process()) and parent.pid:
-            return parent.pid
-    return os.getpid()
+def is_running(identity: Identity) -> bool:
+    try:
+        return identify(identity.pid) == identity
+    except psutil.AccessDenied:
+        return False  # it could be read when it was identified, so this is another user's
 
 
-def tree_rss(pid: int) -> int:
+def tree_rss(pids: Iterable[int]) -> int:
+    """The memory of these processes and their descendants, as far as they can be read."""
     total = 0
-    with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                total += process.memory_info().rss
+    for pid in {member for root in pids for member in _tree(root)}:
+        with suppress(psutil.Error):
+            total += psutil.Process(pid).memory_info().rss
     return total
+
+
+def _tree(root: int) -> list[int]:
+    try:
+        return [root, *(child.pid for child in psutil.Process(root).children(recursive=True))]
+    except psutil.NoSuchProcess:
+        return []
+    except (psutil.AccessDenied, PermissionError):
+        # Under hidepid, psutil's quick way gives up at the first process of another user.
+        children = defaultdict(list)
+        for process in psutil.process_iter(["ppid"]):
+            children[process.info["ppid"]].append(process.pid)
+        tree = [root]
+        for pid in tree:
+            tree += children.pop(pid, [])
+        return tree
 
 
 def read_pid(file: Path) -> int | None:

@@ -35,4 +35,4 @@ def check(name: str) -> Sighting:
     record = home.recall(name, Record)
     if record is None:
         return "never seen"
-    return record if process.identify(record.identity.pid) == record.identity else "stopped"
+    return record if process.is_running(record.identity) else "stopped"

@@ -10,7 +10,7 @@ import pytest
 
 from envhealth.api import environment_status, register_habitat, report_mcp, run_tick
 from envhealth.probes import process as processes
-from envhealth.probes import records
+from envhealth.probes.habitat import Habitat
 from tests.support.readings import story, titles
 from tests.support.servers import free_port, wait_until
 from tests.support.site import wait_for_http, wait_for_output
@@ -45,7 +45,7 @@ def seconds(marker):
 
 
 def registered_pid():
-    return records.check("env-health-habitat").identity.pid
+    return Habitat().pid()
 
 
 @pytest.fixture
@@ -170,6 +170,7 @@ def test_a_wrong_pid_file_gets_one_line(sqlite, pidfile, caplog, content, cause)
     assert environment_status()["problems"] == [line]
 
 
+@pytest.mark.swallows("FileExistsError")
 def test_registering_never_takes_the_habitat_down(home, caplog):
     home.write_text("a file")
     register_habitat()

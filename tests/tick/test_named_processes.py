@@ -1,0 +1,108 @@
+"""Several processes under one habitat: by name, and side by side under one name."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import psutil
+import pytest
+
+from envhealth.api import register_habitat
+from envhealth.probes import lineage, process, roster
+from envhealth.probes.habitat import Habitat
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """Start a process, and register it as it would itself."""
+    started = []
+
+    def start(name=None):
+        started.append(child := subprocess.Popen(["sleep", "120"]))
+        with monkeypatch.context() as patch:
+            patch.setattr(lineage, "root_pid", lambda: child.pid)
+            register_habitat(name)
+        return child
+
+    yield start
+    for child in started:
+        end(child)
+
+
+def end(child):
+    child.kill()
+    child.wait()
+
+
+def test_each_name_is_watched_and_only_gone_names_are_forgotten(start):
+    assert not Habitat().is_known()
+    web, worker, beat = start(), start("worker"), start("beat")
+    end(worker)
+    habitat = Habitat()
+    assert (habitat.is_known(), habitat.names()) == (True, ["beat", "worker"])
+    assert (habitat.pid(), habitat.started_at("worker")) == (web.pid, "stopped")
+    assert habitat.started_at("beat")[:2] == "20"
+
+    end(web)
+    (dry_run := Habitat()).forget_gone()
+    assert (dry_run.names(), Habitat().names()) == (["beat"], ["beat", "worker"])
+    Habitat(remember=True).forget_gone()
+    habitat = Habitat()
+    assert (habitat.names(), habitat.started_at(), habitat.pid()) == (["beat"], "stopped", beat.pid)
+
+
+def test_the_oldest_that_runs_counts_whatever_the_order_of_registering(start):
+    first, second, third = start(), start(), start()
+    end(second)
+    assert Habitat().pid() == first.pid
+    end(first)
+    assert Habitat().pid() == third.pid
+    register_habitat()
+    assert Habitat().pid() == os.getpid()
+
+
+def test_memory_adds_up_over_names_and_counts_no_process_twice(start, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda self: type("Memory", (), {"rss": 1}))
+    start("worker"), start("beat")
+    assert Habitat().rss() == 2
+    register_habitat()
+    assert Habitat().rss() == 1 + len(psutil.Process().children(recursive=True))
+
+
+def test_the_record_of_the_first_release_is_read(home, start):
+    identity = process.identify(os.getpid())
+    fields = {name: getattr(identity, name) for name in ("pid", "seconds_after_boot", "boot_id")}
+    record = {"identity": fields, "started_at": "2027-01-04T07:00:00+08:00", "pidfile_written": 0}
+    home.mkdir()
+    (home / "env-health-habitat.json").write_text(json.dumps(record))
+    start(), start("worker"), register_habitat()
+    assert Habitat().started_at() == "2027-01-04T07:00:00+08:00"
+
+
+def test_renewing_puts_back_what_runs_even_after_another_has_registered(home, start):
+    web, _, gone = start(), start("worker"), start("gone")
+    end(gone)
+    shutil.rmtree(home)
+    roster.renew()
+    assert (Habitat().pid(), Habitat().names()) == (web.pid, ["worker"])
+    shutil.rmtree(home)
+    start("beat")
+    roster.renew()
+    assert (Habitat().pid(), Habitat().names()) == (web.pid, ["beat", "worker"])
+
+
+@pytest.mark.parametrize("name", ["", "1st", "a b", "../up", "w" * 30, "工人", "w\n", 5, True])
+def test_a_wrong_name_is_refused_and_shown(name):
+    with pytest.raises(ValueError, match=r"^name must be") as error:
+        register_habitat(name)
+    assert repr(name) in str(error.value)
+
+
+@pytest.mark.swallows("names allowed")
+def test_a_name_past_the_limit_is_logged_and_the_others_stay(caplog):
+    for number in range(roster.MAX_NAMES + 1):
+        register_habitat(f"{'w' * 27}{number}")
+    assert len(Habitat().names()) == roster.MAX_NAMES
+    (line,) = caplog.messages
+    assert "w20 would be one more" in line
