@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 from django.db import connections
 
-from envhealth import deadline
 from envhealth.conf import conf
+from envhealth.deadline import OverrunError
 from envhealth.servers import database
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ def answer(name: str, work: Callable[[], T]) -> T:
     calls = _calls(name)
     future = calls.with_database(work) or calls.without_database(work)
     if future is None:
-        raise deadline.OverrunError(2 * conf.timeout)
+        raise OverrunError(2 * conf.timeout)
     return future.result()
 
 
@@ -85,14 +85,19 @@ def _run(
     if not threads.acquire(blocking=False):
         return None
     future: Future[T] = Future()
-    context = copy_context()
-    context.run(database.deadline.set, time.monotonic() + for_queries)
+    ends = time.monotonic() + for_queries
 
     def run() -> None:
+        database.deadline.set(ends)
         try:
-            context.run(deadline.run, database.tidily()(work), future)
+            with database.tidily():
+                result = work()
+            future.set_result(result)
+        except Exception as error:
+            future.set_exception(error)
         finally:
             threads.release()
 
-    threading.Thread(target=run, name="envhealth answer", daemon=True).start()
+    context = copy_context()  # which holds the active language
+    threading.Thread(target=context.run, args=[run], name="envhealth answer", daemon=True).start()
     return future if wait([future], seconds).done else None
