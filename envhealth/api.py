@@ -9,6 +9,7 @@ from envhealth.baseline.status import environment_status
 from envhealth.core.bands import Bands
 from envhealth.core.marker import Marker
 from envhealth.inbox.rows import list_notifications, mark_read, notify
+from envhealth.markers.registry import builtin_marker
 from envhealth.probes.habitat import register_habitat, report_mcp
 from envhealth.prompts.context import inject_notifications, notification_context
 from envhealth.prompts.system import env_health_baseline, system_prompt, user_activity_stats
@@ -32,6 +33,7 @@ __all__ = [
     "asystem_prompt",
     "auser_activity",
     "auser_activity_stats",
+    "builtin_marker",
     "env_health_baseline",
     "environment_changed",
     "environment_status",

@@ -12,6 +12,8 @@ from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from django.db import connections
+from django.utils import translation
+from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
 from envhealth.errors import EnvhealthError
@@ -26,30 +28,24 @@ os.register_at_fork(after_in_child=_turns.clear)
 
 class OverrunError(EnvhealthError):
     def __init__(self, seconds: float) -> None:
-        super().__init__(f"no answer within {seconds:.2g} s")
-
-
-def run(work: Callable[[], T], future: Future[T] | None = None) -> Future[T]:
-    """Do `work` on this thread, and put its outcome in a future."""
-    future = future or Future()
-    try:
-        future.set_result(work())
-    except Exception as error:
-        future.set_exception(error)
-    return future
+        super().__init__(_("no answer within %s s") % f"{seconds:.2g}")
 
 
 def start(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:
     """Begin `work`, unless an earlier call to `resource` is still under way after `seconds`."""
     future: Future[T] = Future()
     turn = _turns[resource]
+    language = translation.get_language()
 
     def take_turn() -> None:
         if not turn.acquire(timeout=seconds):
             future.set_exception(OverrunError(seconds))
             return
         try:
-            run(work, future)
+            with translation.override(language):
+                future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
         finally:
             turn.release()
             connections.close_all()
@@ -95,7 +91,7 @@ class Budget:
         if resource in self._hung:
             raise self._hung[resource]
         if not (seconds := self.step):
-            raise EnvhealthError("the tick ran out of time")
+            raise EnvhealthError(_("the tick ran out of time"))
         future = start(resource, work, seconds)
         if not wait([future], seconds).done:
             raise self._hung.setdefault(resource, OverrunError(seconds))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from django.utils import translation
+from django.utils.translation import gettext as _
 
 from envhealth import deadline, extras
 from envhealth.conf import conf
@@ -19,6 +19,7 @@ from envhealth.core.severity import Severity, worst
 from envhealth.core.state import Push, State
 from envhealth.errors import EnvhealthError, describe
 from envhealth.inbox import wording
+from envhealth.markers.builtin import HOST
 from envhealth.markers.registry import Registry
 
 if TYPE_CHECKING:
@@ -42,7 +43,10 @@ class Target:
         return hashlib.sha256(self.url.encode(errors="replace")).hexdigest()[:8]
 
     def failure(self, error: BaseException) -> str:
-        return f"Cannot send to {self}: {describe(error)}"
+        return _("Cannot send to %(target)s: %(cause)s") % {
+            "target": self,
+            "cause": describe(error),
+        }
 
     def client(self) -> "Apprise":
         apprise = extras.require("apprise", "push", "NOTIFY_URLS")
@@ -76,7 +80,9 @@ def sender(hostname: object) -> str:
 class Delivery:
     """Sends the outbox in the background, to each target in order."""
 
-    def __init__(self, state: State, now: int, seconds: float) -> None:
+    def __init__(self, state: State, registry: Registry, now: int, seconds: float) -> None:
+        self.problems: dict[str, str] = {}
+        self._registry = registry
         self._sent: dict[Target, list[Push]] = {target: [] for target in targets()}
         self._futures = {
             target: deadline.start(
@@ -86,24 +92,22 @@ class Delivery:
             if outbox.owed(state, target.digest)
         }
 
-    def finish(self, state: State, seconds: float, problems: dict[str, str]) -> State:
+    def finish(self, state: State, seconds: float) -> State:
         for target, error in deadline.failures(self._futures, seconds).items():
-            problems[f"push {target.number}"] = target.failure(error)
+            self.problems[f"push {target.number}"] = target.failure(error)
         sent, self._sent = self._sent, {}
         return outbox.acknowledge(state, {t.digest: list(pushes) for t, pushes in sent.items()})
 
     def _send(self, target: Target, state: State, now: int) -> None:
-        with translation.override(conf.language):
-            registry = Registry()
-            for push in outbox.owed(state, target.digest):
-                if (sent := self._sent.get(target)) is None:
-                    return  # the tick has ended, and the next one sends the rest
-                target.send(
-                    f"{sender(state.markers['hostname'])} {wording.title(push.changes, registry)}",
-                    wording.body(push.changes, registry, now),
-                    worst(change.severity for change in push.changes),
-                )
-                sent.append(push)
+        for push in outbox.owed(state, target.digest):
+            if (sent := self._sent.get(target)) is None:
+                return  # the tick has ended, and the next one sends the rest
+            target.send(
+                f"{sender(state.markers[HOST.key])} {wording.title(push.changes, self._registry)}",
+                wording.body(push.changes, self._registry, now),
+                worst(change.severity for change in push.changes),
+            )
+            sent.append(push)
 
 
 @contextmanager

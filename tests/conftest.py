@@ -162,6 +162,12 @@ def publish(monkeypatch):
 
 
 @pytest.fixture
+def add(configure, publish):
+    """Make these the host's own markers."""
+    return lambda *markers: configure(MARKERS=[publish(marker) for marker in markers])
+
+
+@pytest.fixture
 def program():
     def find(name, package):
         return shutil.which(name) or pytest.skip(f"Install {name}: apt-get install {package}")

@@ -58,7 +58,7 @@ def test_a_misspelt_key_gets_a_suggestion(configure):
 
 def test_a_hosts_objects_are_checked(configure, publish):
     configure(
-        MARKERS=[publish(Marker("redis", "Taken", int))],
+        MARKERS=[publish(Marker("mine", "Taken", int)) for _ in range(2)],
         SECTIONS=[("env-health-baseline", 1, print)],
         ACTIVITY_SOURCE=publish(ActivitySource(Notification.objects.all(), "thread")),
     )

@@ -15,7 +15,7 @@ from envhealth import clock
 from envhealth.admin import base, tables
 from envhealth.baseline import status
 from envhealth.errors import InvalidInputError
-from envhealth.inbox import wording
+from envhealth.inbox import payload
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
 from envhealth.prompts import system
@@ -56,7 +56,7 @@ class NotificationAdmin(base.ReadOnlyAdmin):
         return [path("preview/", preview, name="envhealth_preview"), *super().get_urls()]
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        content = "changes" if obj and wording.changes_in(obj.payload) else "text"
+        content = "changes" if obj and payload.changes_in(obj.payload) else "text"
         return [
             "severity_badge",
             content,
@@ -141,7 +141,7 @@ class NotificationAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
-        return tables.changes(wording.changes_in(row.payload), Registry())
+        return tables.changes(payload.changes_in(row.payload), Registry())
 
     @admin.display(description=_("body"))
     def text(self, row: Notification) -> str:

@@ -7,7 +7,7 @@ import msgspec
 from django.template.loader import render_to_string
 
 from envhealth import clock
-from envhealth.core.severity import CRITICAL_VALUES
+from envhealth.core.marker import Marker
 from envhealth.core.state import Step
 from envhealth.inbox import wording
 from envhealth.markers.registry import Registry
@@ -22,7 +22,7 @@ def markers(
         {
             "label": registry.label(key),
             "value": str(values[key]),
-            "critical": values[key] in CRITICAL_VALUES,
+            "critical": registry[key].level_of(str(values[key])) == "critical",
             "unstable": key in unstable,
         }
         for key in keys
@@ -32,7 +32,9 @@ def markers(
 
 def changes(entries: Iterable[Mapping[str, Any]], registry: Registry) -> str:
     rows = [
-        {"label": registry.label(entry["key"]), **row} for entry in entries for row in _steps(entry)
+        {"label": registry.label(entry["key"]), **row}
+        for entry in entries
+        for row in _steps(entry, registry[entry["key"]])
     ]
     detailed = any("at" in row for row in rows)
     return render_to_string("admin/envhealth/changes.html", {"rows": rows, "detailed": detailed})
@@ -42,19 +44,21 @@ def shown(value: object) -> str:
     return "-" if value is None else str(value)
 
 
-def _steps(entry: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _steps(entry: Mapping[str, Any], marker: Marker) -> list[dict[str, Any]]:
     try:
         steps = msgspec.convert(entry.get("steps"), list[Step])
     except msgspec.ValidationError:
         before, after = shown(entry.get("before")), shown(entry["after"])
-        return [{"before": before, "after": after, "critical": after in CRITICAL_VALUES}]
+        return [
+            {"before": before, "after": after, "critical": marker.level_of(after) == "critical"}
+        ]
     return [
         {
             "before": str(step.before),
             "after": str(step.after),
-            "critical": step.after in CRITICAL_VALUES,
+            "critical": marker.level_of(step.after) == "critical",
             "at": clock.stamp(step.at),
-            "remarks": wording.remarks(step),
+            "remarks": wording.remarks(step, marker),
         }
         for step in steps
     ]

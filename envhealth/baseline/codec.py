@@ -3,7 +3,10 @@
 from contextlib import suppress
 
 import msgspec
+from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
+from envhealth import home
 from envhealth.core import text
 from envhealth.core.state import FORMAT, State, Value
 from envhealth.errors import EnvhealthError
@@ -28,35 +31,46 @@ class NewerFormatError(EnvhealthError):
 
 
 def encode(state: State) -> bytes:
-    return msgspec.json.encode(state)
+    """Never more than can be read back: the oldest waiting history goes first, then pushes."""
+    data = msgspec.json.encode(state)
+    while len(data) > home.MAX_SIZE and (state.unrecorded or state.outbox):
+        if state.unrecorded:
+            state = replace(state, unrecorded=state.unrecorded[len(state.unrecorded) // 4 + 1 :])
+        else:
+            state = replace(state, outbox=state.outbox[1:])
+        data = msgspec.json.encode(state)
+    return data
 
 
 def decode(data: bytes, place: str) -> State:
     """Raise ValueError, with the cause, for a corrupt document."""
     source = text.decode(data)
     if not source.strip():
-        raise ValueError("it is empty")
+        raise ValueError(_("it is empty"))
     try:
         document = msgspec.json.decode(source)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_("it is nested too deeply")) from None
     if not isinstance(document, dict):
-        raise ValueError("it is not a JSON object")
+        raise ValueError(_("it is not a JSON object"))
 
     number = document.get("format")
     if type(number) is int and number > FORMAT:
         raise NewerFormatError(
-            f"The baseline in {place} has format {number}, and this version reads format {FORMAT}; "
-            "upgrade envhealth. Nothing was changed."
+            _(
+                "The baseline in %(place)s has format %(found)d, and this version reads format "
+                "%(known)d; upgrade envhealth. Nothing was changed."
+            )
+            % {"place": place, "found": number, "known": FORMAT}
         )
     if "markers" not in document:
         state = _flat(document)
     elif number == FORMAT:
         state = msgspec.convert(document, State)
     else:
-        raise ValueError("it has no known format number")
+        raise ValueError(_("it has no known format number"))
     if not state.markers:
-        raise ValueError("it holds no markers")
+        raise ValueError(_("it holds no markers"))
     return state
 
 

@@ -49,8 +49,19 @@ class Bands:
 
     def trend(self, before: object, after: object) -> int:
         """Positive for a move to a worse band, negative to a better one, 0 if there is no order."""
+        return self.rise(before, after) * self._worse
+
+    def rise(self, before: object, after: object) -> int:
+        """How many bands higher `after` is."""
         was, now = self._index(before), self._index(after)
-        return 0 if was is None or now is None else (now - was) * self._worse
+        return 0 if was is None or now is None else now - was
+
+    def place_from_worst(self, label: object) -> int | None:
+        """0 for the worst band, 1 for the next. None for the best one, and for what is no band."""
+        if (index := self._index(label)) is None:
+            return None
+        place = len(self._edges) - index if self._worse > 0 else index
+        return place if place < len(self._edges) else None
 
     def _label(self, index: int) -> str:
         return self._labels[index]

@@ -20,8 +20,7 @@ def join(*groups: Iterable[Change]) -> tuple[Change, ...]:
 
 def untold(state: State) -> tuple[Change, ...]:
     """Everything that the inbox is not known to have."""
-    changes = join(state.pending.changes if state.pending else (), state.held)
-    return tuple(change for change in changes if change.key in state.markers)
+    return join(state.pending.changes if state.pending else (), state.held)
 
 
 def _append(earlier: Change, later: Change) -> Change:

@@ -1,4 +1,4 @@
-"""A marker: one named fact about the environment, and the rules for reading it."""
+"""A marker: one named fact about the environment, and all the rules for it."""
 
 import math
 import re
@@ -7,8 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 from envhealth.core.bands import Bands
-from envhealth.core.severity import CRITICAL_VALUES, SEVERITIES, Severity
-from envhealth.core.state import MAX_VALUE, Value
+from envhealth.core.severity import LEVELS, SEVERITIES, Level, Severity, rank, worst
+from envhealth.core.state import MAX_VALUE, UNKNOWN, Step, Value
 from envhealth.core.text import one_line, storable
 
 if TYPE_CHECKING:
@@ -18,11 +18,20 @@ MAX_NUMBER = 1 << 60
 
 
 @dataclass(frozen=True)
+class Phrases:
+    """A marker's own words. Where one is missing, or gives None, the general wording is used."""
+
+    title: Callable[[Step], str | None] | None = None
+    reading: Callable[[float], str] | None = None
+
+
+@dataclass(frozen=True)
 class Marker:
     """`probe()` gives a reading, which `bands`, if any, turn into the marker's value.
 
     `severity` is a function of the values before and after, or one severity: that of every move to
-    a worse band, or, without bands, of every change but a recovery.
+    a worse band, or, without bands, of every change but a recovery. `level` is a function of the
+    value.
     """
 
     key: str
@@ -32,6 +41,11 @@ class Marker:
     severity: Severity | Callable[[Any, Any], Severity] = "info"
     _: KW_ONLY
     fallback: str | None = None
+    level: Callable[[Any], Level] | None = None
+    # The rest is not public. It serves the built-in markers, and survives `dataclasses.replace`.
+    phrases: Phrases = Phrases()
+    worst_levels: tuple[Level, ...] = ()  # of the worst band, the next one, and so on
+    quiet_in_dev: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,39}", self.key):
@@ -44,16 +58,18 @@ class Marker:
             raise ValueError(f"Marker {self.key!r} needs a Bands object as its bands.")
         if not callable(self.severity) and self.severity not in SEVERITIES:
             raise ValueError(f"Marker {self.key!r} has the unknown severity {self.severity!r}.")
+        if not (self.level is None or callable(self.level)):
+            raise ValueError(f"Marker {self.key!r} needs a function of the value as its level.")
 
     @property
     def failed(self) -> str:
         """The value when the probe raises or overruns."""
-        return self.fallback or ("unknown" if self.bands else "error")
+        return self.fallback or (UNKNOWN if self.bands else "error")
 
     def value(self, reading: object, previous: Value | None = None) -> Value:
         """Raise ValueError for a reading that cannot be one of this marker."""
-        if reading is None or (isinstance(reading, str) and reading == "unknown"):
-            return "unknown"
+        if reading is None or (isinstance(reading, str) and reading == UNKNOWN):
+            return UNKNOWN
         if isinstance(reading, int | float):
             if abs(reading) > MAX_NUMBER or math.isnan(reading):
                 raise ValueError("the reading is NaN or out of range")
@@ -65,9 +81,41 @@ class Marker:
             raise ValueError(f"the reading is longer than {MAX_VALUE} characters")
         return one_line(storable(reading))
 
+    def level_of(self, value: Value) -> Level:
+        """A host's function that fails must not cost a notice, so the default stands in for it."""
+        try:
+            return self.checked_level(value)
+        except Exception:
+            return self._default_level(value)
+
+    def checked_level(self, value: Value) -> Level:
+        if self.level is None or value == UNKNOWN:
+            return self._default_level(value)
+        if (level := self.level(value)) not in LEVELS:
+            raise ValueError(f"it returned {level!r}, not ok, warning or critical")
+        return level
+
     def severity_of(self, before: Value, after: Value) -> Severity:
-        if after in CRITICAL_VALUES:
+        was, now = self.level_of(before), self.level_of(after)
+        # One named fault after another, such as `error` after `stopped`, is a new fault.
+        new_fault = now == was and isinstance(after, str) and not self.bands
+        entered = now if rank(now) > rank(was) or new_fault else "ok"
+        return worst([entered, self._own_severity(before, after, rank(now) < rank(was))])
+
+    def trend(self, before: object, after: object) -> int:
+        return self.bands.trend(before, after) if self.bands else 0
+
+    def _default_level(self, value: Value) -> Level:
+        if value in ("error", "stopped"):
             return "critical"
+        place = self.bands.place_from_worst(value) if self.bands else None
+        if place is not None and place < len(self.worst_levels):
+            return self.worst_levels[place]
+        if place == 0 and (value == "<1GiB" or self.severity == "critical"):
+            return "critical"
+        return "warning" if place == 0 and self.severity == "warning" else "ok"
+
+    def _own_severity(self, before: Value, after: Value, recovers: bool) -> Severity:
         if callable(self.severity):
             try:
                 severity = self.severity(before, after)
@@ -75,6 +123,5 @@ class Marker:
                 # A host's rule that trips over "unknown" must not cost the notice.
                 return "warning"
             return severity if severity in SEVERITIES else "warning"
-        if self.bands:
-            return self.severity if self.bands.trend(before, after) > 0 else "info"
-        return "info" if before in CRITICAL_VALUES else self.severity
+        worsens = self.trend(before, after) > 0 if self.bands else not recovers
+        return self.severity if worsens else "info"

@@ -1,31 +1,19 @@
-"""How much a change matters."""
+"""How much a change matters, and how bad a value is."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, get_args
-
-from envhealth.core.bands import DISK
+from typing import Literal, get_args
 
 Severity = Literal["info", "warning", "critical"]
+Level = Literal["ok", "warning", "critical"]
+
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-CRITICAL_VALUES = ("error", "stopped", "<1GiB")
+LEVELS: tuple[Level, ...] = get_args(Level)
 
 
-def rank(severity: Severity) -> int:
-    return SEVERITIES.index(severity)
+def rank(grade: Severity | Level) -> int:
+    return 0 if grade == "ok" else SEVERITIES.index(grade)
 
 
-def worst(severities: Iterable[Severity]) -> Severity:
-    return max(severities, key=rank, default="info")
-
-
-def of_service(before: Any, after: Any) -> Severity:
-    return "warning" if after == "not_configured" else "info"
-
-
-def of_disk(before: Any, after: Any) -> Severity:
-    return "warning" if after == "1-2GiB" and DISK.trend(before, after) >= 0 else "info"
-
-
-def of_connections(before: Any, after: Any) -> Severity:
-    lost = isinstance(before, int) and isinstance(after, int) and after < before
-    return "warning" if lost else "info"
+def worst(grades: Iterable[Severity | Level]) -> Severity:
+    """A level counts as the severity of its name, and `ok` as `info`."""
+    return SEVERITIES[max(map(rank, grades), default=0)]

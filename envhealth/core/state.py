@@ -4,16 +4,18 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from envhealth.core.severity import Severity, worst
+from envhealth.core.severity import Level, Severity, worst
 
 FORMAT = 1
 MAX_VALUE = 500
+UNKNOWN = "unknown"
 
 # The constraints keep a damaged document from reaching the database or the calendar.
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,32}\Z")]
 Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Time = Annotated[int, Meta(ge=0, lt=1 << 37)]  # Unix seconds
+Number = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)] | Annotated[float, Meta(ge=-2e18, le=2e18)]
 Value = Text | bool | int | float
 
 
@@ -26,6 +28,16 @@ class Step(Struct, frozen=True, omit_defaults=True):
     severity: Severity
     note: Literal["", "unstable", "settled"] = ""
     lasted: Count | None = None
+    kind: Literal["", "joined", "failing"] = ""
+    known: Value | None = None  # the last known value, where that is not `before`
+    reading: Number | None = None
+    cause: Text = ""
+    former_cause: Text = ""  # of the condition that this step ends
+    refused: bool = False
+
+    @property
+    def origin(self) -> Value:
+        return self.before if self.known is None else self.known
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -51,6 +63,23 @@ class Flap(Struct, frozen=True):
 
     recent: Annotated[tuple[tuple[Time, Severity], ...], Meta(min_length=1)]
     unstable: bool = False
+
+
+class Condition(Struct, frozen=True, omit_defaults=True):
+    value: Value
+    level: Level
+    since: Time | None
+    cause: Text = ""
+
+
+class Track(Struct, frozen=True, omit_defaults=True):
+    """What is kept of one marker besides its value."""
+
+    reading: Number | None = None  # the number behind its band
+    known: Value | None = None  # its last real value, while it cannot be read
+    failing_since: Time | None = None
+    overdue: bool = False  # its probe has failed for long enough to be a warning
+    condition: Condition | None = None
 
 
 class Push(Struct, frozen=True):
@@ -88,6 +117,7 @@ class State(Struct, frozen=True, kw_only=True):
     revision: Count = 0
     revision_identity: Token = ""
     since: dict[Text, Time] = {}
+    tracks: dict[Text, Track] = {}
     held: tuple[Change, ...] = ()
     pending: Notice | None = None
     flaps: dict[Text, Flap] = {}
@@ -102,3 +132,11 @@ class State(Struct, frozen=True, kw_only=True):
     @property
     def unstable(self) -> list[str]:
         return [key for key, flap in self.flaps.items() if flap.unstable and key in self.markers]
+
+    def track(self, key: str) -> Track:
+        return self.tracks.get(key) or Track()
+
+    def known(self, key: str) -> Value:
+        """The marker's last real value, else its value, else unknown."""
+        known = self.track(key).known
+        return self.markers.get(key, UNKNOWN) if known is None else known

@@ -1,114 +1,121 @@
-"""Changes put into words, in the active language."""
+"""Changes and conditions put into words, in the active language."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Sequence
 
 from django.utils.translation import gettext as _
-from msgspec import to_builtins
 
-from envhealth import clock
-from envhealth.core.bands import DISK, RSS
-from envhealth.core.severity import rank
-from envhealth.core.state import Change, Step, Value
+from envhealth import clock, limits
+from envhealth.core.marker import Marker
+from envhealth.core.severity import rank, worst
+from envhealth.core.state import UNKNOWN, Change, Condition, Step
 from envhealth.core.text import shorten
 from envhealth.markers.registry import Registry
 
 MAX_TITLE = 200
 
+# Chinese puts a space beside a Latin label or value, and none beside a Chinese one.
+_STRAY_SPACE = re.compile("(?<=[\u4e00-\u9fff）]) (?=[\u4e00-\u9fff])")
+
 
 def title(changes: Sequence[Change], registry: Registry) -> str:
-    worst_first = sorted(changes, key=lambda c: (-rank(c.severity), c.key != "postgres"))
-    text = _("; ").join(_headline(change, registry.label(change.key)) for change in worst_first)
+    """The worst thing that is still true comes first."""
+
+    def weight(change: Change) -> tuple[int, int, int]:
+        last = change.steps[-1]
+        still = worst([last.severity, registry[change.key].level_of(last.after)])
+        return rank(still), rank(change.severity), last.lasted or 0
+
+    ordered = sorted(changes, key=weight, reverse=True)
+    text = _("; ").join(_headline(change, registry[change.key]) for change in ordered)
     if len(changes) > 1:
         text = _("%(count)d changes: %(list)s") % {"count": len(changes), "list": text}
-    return shorten(text, MAX_TITLE)
+    return shorten(_STRAY_SPACE.sub("", text), MAX_TITLE)
 
 
 def body(changes: Sequence[Change], registry: Registry, now: int | None = None) -> str:
     """A line per step. Each carries its time, unless that is `now`."""
     lines = []
     for change in changes:
-        label = registry.label(change.key)
+        marker = registry[change.key]
         for step in change.steps:
             notes = [clock.stamp(step.at)] if step.at != now else []
-            notes += remarks(step)
+            notes += remarks(step, marker)
+            if step.former_cause and len(change.steps) == 1:
+                notes.append(_("the cause was: %(cause)s") % {"cause": step.former_cause})
             if change.omitted and step is change.steps[-1]:
                 notes.append(_("earlier changes not shown: %(count)d") % {"count": change.omitted})
-            suffix = f" ({_('; ').join(notes)})" if notes else ""
-            lines.append(f"{label}: {step.before} → {step.after}{suffix}")
-    return "\n".join(lines)
+            before = _("unstable") if step.note == "settled" else step.before
+            move = f"{before} → {step.after}" if step.before != step.after else step.after
+            lines.append(annotated(labelled(marker, move), notes))
+    return shorten("\n".join(lines), limits.BODY)
 
 
-def remarks(step: Step) -> list[str]:
-    notes = []
+def remarks(step: Step, marker: Marker) -> list[str]:
+    notes = [reading(marker, step.reading), step.cause]
     if step.lasted is not None:
         notes.append(_("after %(duration)s") % {"duration": clock.duration(step.lasted)})
     if step.note == "unstable":
         notes.append(_("unstable: may change again without notice until it settles"))
-    return notes
+    return [note for note in notes if note]
 
 
-def payload(changes: Sequence[Change], markers: Mapping[str, Value]) -> dict[str, Any]:
-    return {
-        "changes": [
-            {
-                "key": change.key,
-                "before": change.steps[0].before,
-                "after": markers[change.key],
-                "severity": change.severity,
-                "unstable": change.steps[-1].note == "unstable",
-                "steps": to_builtins(list(change.steps)),
-            }
-            for change in changes
-        ],
-        "markers": dict(markers),
-    }
+def condition(marker: Marker, found: Condition, number: float | None) -> str:
+    """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
+    since = "" if found.since is None else _("since %(time)s") % {"time": clock.stamp(found.since)}
+    return annotated(labelled(marker, found.value), [reading(marker, number), found.cause, since])
 
 
-def changes_in(payload: object) -> list[dict[str, Any]]:
-    """The changes in a stored payload, which a host may have filled with anything."""
-    changes = payload.get("changes") if isinstance(payload, dict) else None
-    return [
-        change
-        for change in (changes if isinstance(changes, list) else ())
-        if isinstance(change, dict) and isinstance(change.get("key"), str) and "after" in change
-    ]
+def reading(marker: Marker, number: float | None) -> str:
+    if number is None:
+        return ""
+    if marker.phrases.reading:
+        return marker.phrases.reading(number)
+    return str(number) if isinstance(number, int) else f"{number:.6g}"
 
 
-def _headline(change: Change, label: str) -> str:
+def labelled(marker: Marker, value: object) -> str:
+    return _("%(label)s: %(value)s") % {"label": marker.label, "value": value}
+
+
+def annotated(text: str, notes: Sequence[str]) -> str:
+    listed = _("; ").join(filter(None, notes))
+    return _("%(text)s (%(notes)s)") % {"text": text, "notes": listed} if listed else text
+
+
+def _headline(change: Change, marker: Marker) -> str:
     step = change.steps[-1]
-    duration = "" if step.lasted is None else clock.duration(step.lasted)
-    return _phrase(change, step) % {"label": label, "value": step.after, "duration": duration}
+    own = marker.phrases.title and marker.phrases.title(step)
+    text = (own or _phrase(change, marker)) % {
+        "label": marker.label,
+        "value": step.after,
+        "cause": step.cause,
+        "duration": clock.duration(step.lasted or 0),
+    }
+    return annotated(text, [reading(marker, step.reading)])
 
 
-def _phrase(change: Change, step: Step) -> str:
+def _phrase(change: Change, marker: Marker) -> str:
+    step = change.steps[-1]
     if step.note == "unstable":
-        return _("%(label)s is unstable")
+        is_well = marker.level_of(step.after) == "ok"
+        return _("%(label)s is unstable") if is_well else _("%(label)s is unstable, now %(value)s")
     if step.note == "settled":
         return _("%(label)s has settled at %(value)s")
-    match change.key, step.after:
-        case "postgres" | "redis", "error":
-            return _("%(label)s is unreachable")
-        case "postgres" | "redis", "not_configured":
-            return _("%(label)s is no longer configured")
-        case "postgres" | "redis", "connected" if step.lasted is not None:
-            return _("%(label)s is back after %(duration)s")
-        case "postgres" | "redis", "connected":
-            return _("%(label)s is connected")
-        case "boot_started_at", "stopped":
-            return _("The habitat has stopped")
-        case "boot_started_at", after if "unknown" not in (step.before, after):
-            return _("The habitat has restarted")
-    if len(change.steps) > 1 and step.after == change.steps[0].before:
+    if step.kind == "failing":
+        return _("%(label)s has been unreadable for 15 minutes: %(cause)s")
+    if step.cause and step.after == marker.failed:
+        return _("%(label)s cannot be read: %(cause)s")
+    if step.kind == "joined":
+        return _("%(label)s is %(value)s")
+    if step.after == change.steps[0].origin != UNKNOWN:
         return _("%(label)s is back to %(value)s")
-    if rise := _rise(change.key, step):
+    if rise := _rise(marker, step):
         return _("%(label)s rose to %(value)s") if rise > 0 else _("%(label)s fell to %(value)s")
     return _("%(label)s changed to %(value)s")
 
 
-def _rise(key: str, step: Step) -> float:
-    if type(step.before) is int and type(step.after) is int:
-        return step.after - step.before
-    if key == "disk_free_band":
-        return -DISK.trend(step.before, step.after)
-    return RSS.trend(step.before, step.after) if key == "rss_band" else 0
+def _rise(marker: Marker, step: Step) -> float:
+    if type(step.origin) is int and type(step.after) is int:
+        return step.after - step.origin
+    return marker.bands.rise(step.origin, step.after) if marker.bands else 0

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from envhealth.core.severity import CRITICAL_VALUES
 from envhealth.core.state import Value
 from envhealth.inbox import wording
 from envhealth.markers.registry import Registry
-from envhealth.tick.run import TickResult
+from envhealth.tick.result import TickResult
 
 _OUTCOMES = {
     "baseline_init": "the present is the baseline",
@@ -19,8 +18,8 @@ def tick_line(result: TickResult) -> str:
     text = _OUTCOMES.get(result.action) or wording.title(result.changes, Registry())
     critical = [
         f"{key} is {value}"
-        for key, value in result.markers.items()
-        if value in CRITICAL_VALUES and key not in result.changed_keys
+        for key, value in result.critical.items()
+        if key not in result.changed_keys
     ]
     return f"{result.action}: {text}" + (f"; critical: {', '.join(critical)}" if critical else "")
 

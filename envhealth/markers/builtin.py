@@ -1,17 +1,43 @@
 """The built-in markers. Each declaration holds all that is known of its marker."""
 
 import socket
+from typing import Any
 
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.conf import conf
-from envhealth.core import bands, severity
-from envhealth.core.marker import Marker
+from envhealth.core import bands
+from envhealth.core.marker import Marker, Phrases
+from envhealth.core.severity import Severity
+from envhealth.markers import phrases
 from envhealth.probes import disk, machine, scope
 from envhealth.servers import redis
 
+
+def _unconfigured(before: Any, after: Any) -> Severity:
+    return "warning" if after == "not_configured" else "info"
+
+
+def _fewer(before: Any, after: Any) -> Severity:
+    lost = isinstance(before, int) and isinstance(after, int) and after < before
+    return "warning" if lost else "info"
+
+
+# The tick needs these three by name: to sign a push, and to leave a server alone that is down.
+HOST = Marker("hostname", _("Host"), socket.gethostname, fallback="unknown")
+POSTGRES = Marker(
+    "postgres",
+    "PostgreSQL",
+    scope.probe_database,
+    severity=_unconfigured,
+    phrases=Phrases(phrases.server),
+)
+REDIS = Marker(
+    "redis", "Redis", redis.probe, severity=_unconfigured, phrases=Phrases(phrases.server)
+)
+
 MARKERS = (
-    Marker("hostname", _("Host"), socket.gethostname, fallback="unknown"),
+    HOST,
     Marker("os", _("OS"), machine.system, fallback="unknown"),
     Marker("timezone", _("Time zone"), machine.time_zone, fallback="unknown"),
     Marker("hub_version", _("Version"), lambda: conf.version, fallback="unknown"),
@@ -20,19 +46,35 @@ MARKERS = (
         _("Habitat started"),
         lambda: scope.habitat().started_at(),
         fallback="unknown",
+        phrases=Phrases(phrases.habitat),
+        quiet_in_dev=True,
     ),
-    Marker("postgres", "PostgreSQL", scope.probe_database, severity=severity.of_service),
-    Marker("redis", "Redis", redis.probe, severity=severity.of_service),
-    Marker("rss_band", _("Memory (RSS)"), lambda: scope.habitat().rss(), bands.RSS, "warning"),
+    POSTGRES,
+    REDIS,
+    Marker(
+        "rss_band",
+        _("Memory (RSS)"),
+        lambda: scope.habitat().rss(),
+        bands.RSS,
+        "warning",
+        phrases=Phrases(reading=phrases.size),
+    ),
     Marker(
         "mcp_connected",
         _("MCP connections"),
         lambda: scope.habitat().mcp_connected(),
-        severity=severity.of_connections,
+        severity=_fewer,
         fallback="unknown",
     ),
     Marker(
         "mcp_servers", _("MCP servers"), lambda: scope.habitat().mcp_servers(), fallback="unknown"
     ),
-    Marker("disk_free_band", _("Free disk"), disk.free, bands.DISK, severity.of_disk),
+    Marker(
+        "disk_free_band",
+        _("Free disk"),
+        disk.free,
+        bands.DISK,
+        worst_levels=("critical", "warning"),
+        phrases=Phrases(reading=phrases.space_left),
+    ),
 )

@@ -1,17 +1,31 @@
 """The built-in markers and a host's own, by key."""
 
-from envhealth.conf import SettingError, conf, load
+from dataclasses import replace
+
+from envhealth import limits
+from envhealth.conf import SettingError, conf, load, suggestion
 from envhealth.core.marker import Marker
 from envhealth.markers import builtin
 
 MAX_CUSTOM = 50
 
+_BUILTIN = {marker.key: marker for marker in builtin.MARKERS}
+_UNCONFIGURED = Marker("unconfigured", "", lambda: None)
+
+
+def builtin_marker(key: str) -> Marker:
+    """The built-in marker of that key, for `dataclasses.replace`."""
+    return _BUILTIN[limits.choice("key", key, _BUILTIN)]
+
 
 class Registry(dict[str, Marker]):
-    """`problems` says what is wrong with the settings. The other markers are there regardless."""
+    """Any key gives a marker, since stored changes may name one that is no longer configured.
+
+    `problems` says what is wrong with MARKERS. The other markers are there regardless.
+    """
 
     def __init__(self) -> None:
-        super().__init__({marker.key: marker for marker in builtin.MARKERS})
+        super().__init__(_BUILTIN)
         self.problems: list[SettingError] = []
         if len(conf.markers) > MAX_CUSTOM:
             self.problems.append(SettingError("MARKERS", f"has more than {MAX_CUSTOM} entries"))
@@ -21,13 +35,28 @@ class Registry(dict[str, Marker]):
             except SettingError as error:
                 self.problems.append(error)
 
+    def __missing__(self, key: str) -> Marker:
+        return replace(_UNCONFIGURED, label=key)
+
     def label(self, key: str) -> str:
-        """In the active language. A marker that is no longer configured goes by its key."""
-        return str(self[key].label) if key in self else key
+        """In the active language."""
+        return str(self[key].label)
+
+    def wrongly_ignored(self) -> list[SettingError]:
+        return [
+            SettingError("IGNORE", f"has {key!r}, which is no marker's key{self.suggest(key)}")
+            for key in conf.ignore
+            if key not in self
+        ]
+
+    def suggest(self, key: str) -> str:
+        return suggestion(key, [name.upper() for name in self]).lower()
 
     def _add(self, path: str) -> None:
         marker = load("MARKERS", path)
         if not isinstance(marker, Marker):
             raise SettingError("MARKERS", f"names {path!r}, which is not a Marker")
-        if self.setdefault(marker.key, marker) is not marker:
+        earlier = self.get(marker.key)
+        if earlier is not _BUILTIN.get(marker.key) and earlier is not marker:
             raise SettingError("MARKERS", f"names {path!r}, whose key {marker.key!r} is taken")
+        self[marker.key] = marker

@@ -15,7 +15,7 @@ from envhealth.conf import conf
 from envhealth.core.changes import untold
 from envhealth.core.text import shorten
 from envhealth.errors import describe
-from envhealth.inbox import wording
+from envhealth.inbox import payload, wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
 from envhealth.prompts import chat
@@ -124,7 +124,7 @@ def _present_values(notices: list[Notification], known: Status) -> dict[str, obj
     """For the markers that the notices speak of: the baseline's word, else the newest notice's."""
     values: dict[str, object] = {}
     for notice in sorted(notices, key=lambda notice: notice.pk):
-        for change in wording.changes_in(notice.payload):
+        for change in payload.changes_in(notice.payload):
             values[change["key"]] = known.state.markers.get(change["key"], change["after"])
     return values
 

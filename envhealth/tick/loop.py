@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from django.db import close_old_connections
 
 from envhealth.errors import describe
-from envhealth.tick.run import Tick, TickResult, logged
+from envhealth.tick.result import TickResult
+from envhealth.tick.run import Tick, logged
 
 INTERVAL = 300
 

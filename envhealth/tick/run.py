@@ -1,49 +1,33 @@
 """The order of a tick's steps, which is what lets it be killed between any two of them."""
 
 import logging
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from uuid import uuid4
 
-from msgspec import Struct
+from django.utils import translation
 from msgspec.structs import replace
 
-from envhealth import clock, home, push
+from envhealth import home, push
 from envhealth.conf import conf
-from envhealth.core import decision, outbox
-from envhealth.core.changes import untold
-from envhealth.core.decision import Action, Decision
+from envhealth.core import decision
+from envhealth.core.decision import Decision
 from envhealth.core.severity import worst
-from envhealth.core.state import Change, LastTick, State, Value
+from envhealth.core.state import LastTick, State
 from envhealth.deadline import Budget
 from envhealth.errors import EnvhealthError
-from envhealth.inbox import wording
+from envhealth.inbox import delivery, payload
 from envhealth.inbox.rows import RECIPIENTS
-from envhealth.markers.registry import Registry
-from envhealth.probes import collect
-from envhealth.probes.collect import Readings
-from envhealth.probes.habitat import Habitat
-from envhealth.probes.scope import Scope
 from envhealth.servers import redis
 from envhealth.servers.session import Session
 from envhealth.signals import environment_changed
-from envhealth.tick.ledger import Ledger
+from envhealth.tick import chores
+from envhealth.tick.database import Database
+from envhealth.tick.result import TickResult
 from envhealth.tick.store import Store
+from envhealth.tick.survey import Survey
 
 logger = logging.getLogger("envhealth")
-
-
-class TickResult(Struct, frozen=True):
-    action: Action
-    markers: dict[str, Value] = {}
-    changes: tuple[Change, ...] = ()
-    source_ref: str = ""
-    unsaved: str = ""  # why no copy of the baseline could be saved
-
-    @property
-    def changed_keys(self) -> list[str]:
-        return [change.key for change in self.changes]
 
 
 def run_tick(readings: Mapping[str, object] | None = None, dry_run: bool = False) -> TickResult:
@@ -69,120 +53,92 @@ class Tick:
         self._dry_run = dry_run
         self._reset = reset
         self._scheduled = scheduled
-        self._session = Session()
-        self._habitat = Habitat(remember=not dry_run)
-        self._markers = Registry()
-        for error in self._markers.problems:
-            raise error
-        self._problems: dict[str, str] = {}
-        redis.prepare()
-        self._budget = Budget()
-        self._ledger = Ledger(self._session, self._budget, self._problems)
 
     def run(self, given: Mapping[str, object] | None = None) -> TickResult:
-        collect.validate(given or {}, self._markers)
-        with ExitStack() as stack:
-            stack.callback(self._session.close)
-            if not self._dry_run and not self._lock(stack):
-                return TickResult("busy")
-            readings = self._collect(given or {})
-            store = Store(self._budget, readings, self._problems)
-            old = store.load(repair=not self._dry_run)
-            now = clock.now()
-            plan = self._decide(old, readings, now)
-            if self._dry_run:
-                result, news = self._foretell(plan), None
-            else:
-                is_new = old is None or plan.state.identity != old.identity
-                result, news = self._carry_out(plan, store, now, save_first=is_new)
-        self._log(old)
-        if news:
+        with translation.override(conf.language), closing(Session()) as session:
+            self._survey = Survey(session, given, remember=not self._dry_run)
+            redis.prepare()
+            self._budget = Budget()
+            with self._lock() as is_ours:
+                if not is_ours:
+                    return TickResult("busy")
+                self._survey.collect(self._budget)
+                self._store = Store(self._budget, self._survey)
+                self._database = Database(session, self._budget, down=self._survey.inbox_down)
+
+                old = self._store.load(repair=not self._dry_run)
+                plan = self._decide(old)
+                plan = self._foretell(plan) if self._dry_run else self._carry_out(old, plan)
+        self._announce(old, plan)
+        return TickResult.of(plan, unsaved="" if self._dry_run else self._store.failure)
+
+    def _decide(self, old: State | None) -> Decision:
+        present = self._survey.present()
+        if old is None or self._reset:
+            return decision.begin(old or State(markers={}), present)
+        if old.pending:
+            count = self._database.inbox(partial(delivery.count, old.pending))
+            old = old if count is None else decision.resolve(old, delivered=count > 0)
+        return decision.decide(old, present)
+
+    def _foretell(self, plan: Decision) -> Decision:
+        count = plan.notice and self._database.inbox(partial(delivery.count, plan.notice))
+        return replace(plan, action="deduped") if count == len(RECIPIENTS) else plan
+
+    def _carry_out(self, old: State | None, plan: Decision) -> Decision:
+        """Save, deliver, push, record, and save again."""
+        now, registry = self._survey.now, self._survey.registry
+        if old is None or plan.state.identity != old.identity:
+            self._save(plan.state)
+        if plan.notice:
+            deliver = partial(delivery.deliver, plan.notice, plan.state.markers, registry, now)
+            plan = decision.conclude(plan, self._database.inbox(deliver), len(RECIPIENTS))
+
+        pushes = push.Delivery(plan.state, registry, now, self._budget.left)
+        state = plan.state
+        if not self._store.failure:
+            state = chores.do(state, self._database, self._budget, now, self._store.uses_redis)
+        state = pushes.finish(state, self._budget.left)
+        self._budget.open_reserve()
+        return replace(plan, state=self._save(state, pushes.problems))
+
+    def _save(self, state: State, problems: Mapping[str, str] = {}) -> State:
+        found = {**self._survey.problems, **self._database.problems, **problems}
+        last_tick = LastTick(self._survey.now, found, self._survey.unreachable)
+        return self._store.save(replace(state, last_tick=last_tick))
+
+    def _announce(self, old: State | None, plan: Decision) -> None:
+        """Log the problems, and send the signal."""
+        if self._dry_run or plan.state.last_tick is None:
+            problems = self._survey.problems | self._store.problems | self._database.problems
+        else:
+            problems = plan.state.last_tick.problems
+        known = old.last_tick.problems if self._scheduled and old and old.last_tick else {}
+        for subject, problem in problems.items():
+            if not (subject == "home" and self._store.failure):  # the result has that one
+                is_known = known.get(subject) == problem
+                logger.log(logging.DEBUG if is_known else logging.WARNING, problem)
+        # Changes that are neither saved nor told will be found again by the next tick.
+        is_kept = not self._store.failure or plan.action == "notified"
+        if plan.news and is_kept and not self._dry_run:
             environment_changed.send_robust(
                 sender=None,
                 instance=conf.instance,
-                severity=worst(change.severity for change in news),
-                **wording.payload(news, result.markers),
+                severity=worst(change.severity for change in plan.news),
+                **payload.build(plan.news, plan.state.markers),
             )
-        return result
 
-    def _lock(self, stack: ExitStack) -> bool:
-        try:
-            handle = self._budget.call("home", partial(home.lock, home.path("env-health", ".lock")))
-        except BlockingIOError:
-            return False
-        except (OSError, EnvhealthError):
-            return True  # the save reports what is wrong with HOME, and the inbox settles races
-        stack.callback(home.unlock, handle)
-        return True
-
-    def _collect(self, given: Mapping[str, object]) -> Readings:
-        readings = collect.collect(
-            self._markers, given, Scope(self._session, self._habitat), self._budget.step
-        )
-        self._problems |= readings.problems
-        if self._habitat.problem:
-            self._problems["pidfile"] = self._habitat.problem
-        return readings
-
-    def _decide(self, old: State | None, readings: Readings, now: int) -> Decision:
-        if old is None or self._reset:
-            plan = decision.begin(old, readings.values({}), now, uuid4().hex)
-        else:
-            if old.pending and not readings.failed("postgres"):
-                count = self._ledger.count(old.pending)
-                old = old if count is None else decision.resolve(old, delivered=count > 0)
-            values = readings.values(old.markers)
-            plan = decision.decide(old, values, self._markers, now, uuid4().hex, dev=conf.dev)
-        last_tick = LastTick(now, unreachable=readings.unreachable)
-        return replace(plan, state=replace(plan.state, last_tick=last_tick))
-
-    def _foretell(self, plan: Decision) -> TickResult:
-        if plan.notice and self._ledger.count(plan.notice) == len(RECIPIENTS):
-            return _result(plan, "deduped")
-        return _result(plan, plan.action)
-
-    def _carry_out(
-        self, plan: Decision, store: Store, now: int, *, save_first: bool
-    ) -> tuple[TickResult, tuple[Change, ...]]:
-        """Return the result, and the changes that no earlier tick has announced."""
-        action, news = plan.action, plan.news
-        state = outbox.enqueue(plan.state, news if conf.notify_urls else (), self._markers, now)
-        if save_first:
-            store.save(state)
-
-        if plan.notice:
-            created = self._ledger.deliver(plan.notice, state, now)
-            if created is None:
-                action = "held"
-            else:
-                action = "notified" if created else "deduped"
-                state = decision.resolve(state, delivered=True)
-                if created < len(RECIPIENTS):  # a retry: the first try has pushed and signalled
-                    state, news = replace(state, outbox=plan.state.outbox), ()
-
-        pushes = push.Delivery(state, now, self._budget.left)
-        if state.markers["postgres"] != "error" and (store.saved or not save_first):
-            state = self._ledger.keep_house(state, now)
-        state = pushes.finish(state, self._budget.left, self._problems)
-        self._budget.open_reserve()
-        store.save(state)
-
-        if store.saved:
-            return _result(plan, action), news
-        unsaved = (
-            f"The baseline was not saved. {self._problems.pop('home')}; "
-            "make that folder writable, free some space, or choose another HOME."
-        )
-        self._problems.pop("history", None)
-        # Unsaved and untold, the same changes will be found again by the next tick.
-        return replace(_result(plan, action), unsaved=unsaved), news if action == "notified" else ()
-
-    def _log(self, old: State | None) -> None:
-        known = old.last_tick.problems if self._scheduled and old and old.last_tick else {}
-        for subject, problem in self._problems.items():
-            logger.log(logging.DEBUG if known.get(subject) == problem else logging.WARNING, problem)
-
-
-def _result(plan: Decision, action: Action) -> TickResult:
-    source_ref = plan.notice.source_ref if plan.notice else ""
-    return TickResult(action, plan.state.markers, untold(plan.state), source_ref)
+    @contextmanager
+    def _lock(self) -> Iterator[bool]:
+        """False if another tick of this instance is running."""
+        with ExitStack() as stack:
+            is_ours = True
+            try:
+                if not self._dry_run:
+                    take = partial(home.lock, home.path("env-health", ".lock"))
+                    stack.callback(home.unlock, self._budget.call("home", take))
+            except BlockingIOError:
+                is_ours = False
+            except (OSError, EnvhealthError):
+                pass  # the save reports what is wrong with HOME, and the inbox settles races
+            yield is_ours

@@ -3,6 +3,7 @@
 from functools import partial
 from uuid import uuid4
 
+from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth import clock, home
@@ -13,21 +14,32 @@ from envhealth.core.state import State
 from envhealth.core.text import one_line, shorten, storable
 from envhealth.deadline import Budget
 from envhealth.errors import EnvhealthError, describe
-from envhealth.probes.collect import Readings
+from envhealth.markers.builtin import REDIS
 from envhealth.servers import redis
+from envhealth.tick.survey import Survey
 
 
 class Store:
-    def __init__(self, budget: Budget, readings: Readings, problems: dict[str, str]) -> None:
+    def __init__(self, budget: Budget, survey: Survey) -> None:
         self._budget = budget
-        self._problems = problems
-        self._reads_redis = conf.cache is not None and "redis" not in readings.unreachable
-        self._writes_redis = self._reads_redis and not readings.failed("redis")
+        self._reads_redis = conf.cache is not None and REDIS.key not in survey.unreachable
+        self.uses_redis = self._reads_redis and not survey.is_down(REDIS)
         self._found: dict[Kind, Copy] = {}
         self._corrupt: dict[Kind, str] = {}
         self._unreadable: dict[Kind, str] = {}
         self._sequence = 0
-        self.saved = False
+        self._saved = False
+        self.problems: dict[str, str] = {}
+
+    @property
+    def failure(self) -> str:
+        """Why no copy could be saved, once that has been tried."""
+        if self._saved or "home" not in self.problems:
+            return ""
+        return _(
+            "The baseline was not saved. %(problem)s; "
+            "make that folder writable, free some space, or choose another HOME."
+        ) % {"problem": self.problems["home"]}
 
     def load(self, *, repair: bool) -> State | None:
         kinds = (*copies.LOCAL, "redis") if self._reads_redis else copies.LOCAL
@@ -36,29 +48,36 @@ class Store:
         if copy is None:
             # Starting afresh would overwrite a baseline that may be sound.
             for kind in self._unreadable.keys() & copies.LOCAL:
-                raise EnvhealthError(f"{self._unreadable[kind]}; check that it is this user's.")
-        self._problems.update({f"{kind} copy": text for kind, text in self._unreadable.items()})
+                raise EnvhealthError(
+                    _("%s; check that it is this user's.") % self._unreadable[kind]
+                )
+        self.problems.update({f"{kind} copy": text for kind, text in self._unreadable.items()})
         for kind, cause in self._corrupt.items():
-            outcome = self._set_aside(kind) if repair else ""
-            self._problems[f"{kind} copy"] = (
-                f"The baseline in {copies.place(kind)} is corrupt ({cause}){outcome}"
-            )
+            facts = {"place": copies.place(kind), "cause": cause}
+            problem = _("The baseline in %(place)s is corrupt (%(cause)s)") % facts
+            self.problems[f"{kind} copy"] = problem + (self._set_aside(kind) if repair else "")
         self._sequence = copy.state.sequence if copy else 0
         return copy.state if copy else None
 
-    def save(self, state: State) -> None:
+    def save(self, state: State) -> State:
         """The local copy goes first: whatever Redis has, the next tick finds it without Redis."""
         self._sequence += 1
         state = replace(state, sequence=self._sequence)
-        mirrored = self._writes_redis and self._write("mirror", state)
-        in_redis = self._writes_redis and self._write("redis", state)
+        mirrored = self.uses_redis and self._write("mirror", state)
+        in_redis = self.uses_redis and self._write("redis", state)
         in_file = not in_redis and self._write("file", state)
-        self._writes_redis = in_redis
-        self.saved |= mirrored or in_redis or in_file
+        self.uses_redis = in_redis
+        self._saved |= mirrored or in_redis or in_file
         if in_redis:
             self._remove("file")
         elif in_file and conf.cache is None:
             self._remove("mirror")
+        return self._with_problems(state)
+
+    def _with_problems(self, state: State) -> State:
+        if not (last := state.last_tick):
+            return state
+        return replace(state, last_tick=replace(last, problems=last.problems | self.problems))
 
     def _read(self, kind: Kind) -> Copy | None:
         try:
@@ -68,26 +87,27 @@ class Store:
         except ValueError as error:
             self._corrupt[kind] = shorten(one_line(storable(str(error))), 200)
         except Exception as error:
-            self._unreadable[kind] = f"Cannot read {copies.place(kind)}: {describe(error)}"
+            self._unreadable[kind] = _("Cannot read %(place)s: %(cause)s") % {
+                "place": copies.place(kind),
+                "cause": describe(error),
+            }
             if kind == "redis":
-                self._writes_redis = False
+                self.uses_redis = False
         return None
 
     def _set_aside(self, kind: Kind) -> str:
         if kind == "redis":
-            return "; it is being rewritten"
+            return _("; it is being rewritten")
         file = copies.path(kind)
         name = f"{file.name}.corrupt-{clock.today():%Y%m%d}-{uuid4().hex[:6]}"
         try:
             self._budget.call("home", partial(file.rename, file.with_name(name)))
         except (OSError, EnvhealthError) as error:
-            return f" and cannot be set aside: {describe(error)}"
-        return f"; it was set aside as {name}"
+            return _("; it cannot be set aside: %s") % describe(error)
+        return _("; it was set aside as %s") % name
 
     def _write(self, kind: Kind, state: State) -> bool:
-        if state.last_tick:
-            state = replace(state, last_tick=replace(state.last_tick, problems=self._problems))
-        data = codec.encode(state)
+        data = codec.encode(self._with_problems(state))
 
         def write() -> None:
             if kind == "redis":
@@ -100,7 +120,10 @@ class Store:
             self._budget.call(_resource(kind), write)
         except Exception as error:
             where = copies.place(kind) if kind == "redis" else conf.home
-            self._problems[_resource(kind)] = f"Cannot write to {where}: {describe(error)}"
+            self.problems[_resource(kind)] = _("Cannot write to %(place)s: %(cause)s") % {
+                "place": where,
+                "cause": describe(error),
+            }
             return False
         return True
 
@@ -110,7 +133,8 @@ class Store:
             try:
                 self._budget.call("home", partial(copies.path(kind).unlink, missing_ok=True))
             except (OSError, EnvhealthError) as error:
-                self._problems.setdefault("home", f"Cannot tidy {conf.home}: {describe(error)}")
+                facts = {"place": conf.home, "cause": describe(error)}
+                self.problems.setdefault("home", _("Cannot tidy %(place)s: %(cause)s") % facts)
 
 
 def _resource(kind: Kind) -> str:

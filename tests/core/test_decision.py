@@ -1,43 +1,21 @@
 import subprocess
 import sys
-from uuid import uuid4
 
 import pytest
 
 from envhealth.core.changes import MAX_STEPS
-from envhealth.core.decision import begin, decide, resolve
-from envhealth.markers.registry import Registry
+from tests.support.life import Life
+from tests.support.readings import GIB, MIB
 
-CALM = {
-    "hub_version": "1",
-    "boot_started_at": "monday",
-    "postgres": "connected",
-    "redis": "connected",
-    "rss_band": "512-1024MiB",
-    "mcp_connected": 3,
-    "disk_free_band": "4-8GiB",
+READINGS = {
+    "<1GiB": 0,
+    "1-2GiB": int(1.5 * GIB),
+    "2-4GiB": 3 * GIB,
+    "4-8GiB": 6 * GIB,
+    "0-512MiB": 300 * MIB,
+    "512-1024MiB": 700 * MIB,
+    "1024-1536MiB": 1200 * MIB,
 }
-
-
-class Life:
-    """Decisions in a row, each delivered at once."""
-
-    def __init__(self, **values):
-        self.markers = Registry()
-        self.now = 100_000
-        self.state = begin(None, CALM | values, self.now, uuid4().hex).state
-
-    def decide(self, minutes=5, dev=False, **values):
-        self.now += minutes * 60
-        values = self.state.markers | values
-        plan = decide(self.state, values, self.markers, self.now, uuid4().hex, dev=dev)
-        self.state = resolve(plan.state, delivered=True)
-        return plan
-
-    def told(self, minutes=5, **values):
-        notice = self.decide(minutes, **values).notice
-        steps = [step for change in notice.changes for step in change.steps] if notice else []
-        return [f"{step.after} {step.severity} {step.note}".strip() for step in steps]
 
 
 @pytest.mark.parametrize(
@@ -52,9 +30,11 @@ class Life:
     ],
 )
 def test_the_action(values, dev, action, keys):
-    plan = Life().decide(dev=dev, **values)
+    life = Life()
+    life.options["dev"], calm = dev, life.state.markers
+    plan = life.decide(**values)
     assert (plan.action, [change.key for change in plan.news]) == (action, keys)
-    assert plan.state.markers == CALM | values
+    assert plan.state.markers == calm | values
 
 
 @pytest.mark.parametrize(
@@ -77,7 +57,8 @@ def test_the_action(values, dev, action, keys):
     ],
 )
 def test_severity(key, before, after, severity):
-    assert Life(**{key: before}).told(**{key: after}) == [f"{after} {severity}"]
+    life = Life(**{key: READINGS.get(before, before)})
+    assert life.told(**{key: READINGS.get(after, after)}) == [f"{after} {severity}"]
 
 
 def test_a_retry_has_the_same_reference_and_a_recurrence_another():
@@ -114,12 +95,12 @@ def test_four_changes_over_more_than_an_hour_are_not_flapping():
 
 def test_an_unstable_marker_speaks_again_only_to_be_more_severe():
     life = Life()
-    for band in ["2-4GiB", "4-8GiB"] * 2:
-        life.told(disk_free_band=band)
-    assert life.told(disk_free_band="1-2GiB") == []
-    assert life.told(disk_free_band="<1GiB") == ["<1GiB critical unstable"]
-    assert life.told(disk_free_band="4-8GiB") == []
-    assert life.told(disk_free_band="<1GiB") == []
+    for band in ["1-2GiB", "4-8GiB"] * 2:
+        life.told(disk_free_band=READINGS[band])
+    assert life.told(disk_free_band=READINGS["1-2GiB"]) == []
+    assert life.told(disk_free_band=READINGS["<1GiB"]) == ["<1GiB critical unstable"]
+    assert life.told(disk_free_band=READINGS["4-8GiB"]) == []
+    assert life.told(disk_free_band=READINGS["<1GiB"]) == []
 
 
 def test_a_clock_stepped_back_does_not_keep_a_marker_unstable():
@@ -134,8 +115,8 @@ def test_a_long_outage_is_held_in_bounded_space_and_keeps_its_worst_moment():
     life = Life()
     life.decide(postgres="error")
     for number in range(500):
-        band = "<1GiB" if number == 100 else ("2-4GiB", "4-8GiB")[number % 2]
-        assert life.decide(61, disk_free_band=band).action == "held"
+        band = "<1GiB" if number == 100 else ("1-2GiB", "4-8GiB")[number % 2]
+        assert life.decide(61, disk_free_band=READINGS[band]).action == "held"
     disk, postgres = life.decide(postgres="connected").notice.changes
 
     assert (len(disk.steps), disk.omitted, disk.severity) == (

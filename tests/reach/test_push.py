@@ -17,10 +17,10 @@ def test_a_database_outage_is_pushed_once_and_so_is_its_end(postgres, webhook, s
         assert [site.tick()["action"] for _ in range(2)] == ["held", "held"]
         assert webhook.titles == ["[east] PostgreSQL is unreachable"]
     assert [site.tick()["action"] for _ in range(2)] == ["notified", "quiet"]
-    assert [(message["type"], message["message"]) for message in webhook.messages] == [
-        ("failure", "PostgreSQL: connected → error"),
-        ("success", "PostgreSQL: error → connected (after under a minute)"),
-    ]
+    assert [message["type"] for message in webhook.messages] == ["failure", "success"]
+    alarm, recovery = (message["message"] for message in webhook.messages)
+    assert alarm.startswith("PostgreSQL: connected → error (OperationalError")
+    assert recovery.startswith("PostgreSQL: error → connected (after under a minute; the cause")
 
 
 def test_only_problems_and_their_recoveries_are_pushed(sqlite, webhook, clock):
@@ -28,9 +28,9 @@ def test_only_problems_and_their_recoveries_are_pushed(sqlite, webhook, clock):
         clock.tick(3600)
         tick(disk_free_band=int(free * GIB), hub_version=str(free))
     assert webhook.titles == [
-        "[habitat-1] Free disk fell to <1GiB",
-        "[habitat-1] Free disk rose to 1-2GiB",
-        "[habitat-1] Free disk rose to 2-4GiB",
+        "[habitat-1] Free disk fell to <1GiB (512 MiB left)",
+        "[habitat-1] Free disk rose to 1-2GiB (1.5 GiB left)",
+        "[habitat-1] Free disk rose to 2-4GiB (3 GiB left)",
     ]
 
 

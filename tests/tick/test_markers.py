@@ -13,11 +13,6 @@ from tests.support.readings import inbox, tick
 from tests.support.servers import PASSWORD
 
 
-@pytest.fixture
-def add(configure, publish):
-    return lambda *markers: configure(MARKERS=[publish(marker) for marker in markers])
-
-
 def test_the_markers_are_really_measured(postgres, redis, configure, settings, tmp_path):
     configure(VERSION="7.1", TIME_ZONE="Europe/Berlin")
     settings.TIME_ZONE = "Asia/Kolkata"
@@ -37,7 +32,7 @@ def test_the_markers_are_really_measured(postgres, redis, configure, settings, t
     }
 
 
-def test_a_custom_marker_joins_quietly_is_told_and_leaves_quietly(sqlite, add):
+def test_a_custom_marker_joins_quietly_is_told_and_leaves_quietly(sqlite, add, clock):
     depth = [5]
     bands = Bands([100], ["short", "long"], margin=10)
     tick()
@@ -49,8 +44,8 @@ def test_a_custom_marker_joins_quietly_is_told_and_leaves_quietly(sqlite, add):
 
     assert actions == ["quiet", "notified", "quiet", "notified"]
     assert [(row.severity, row.body) for row in inbox()] == [
-        ("warning", "Job queue: short → long"),
-        ("info", "Job queue: long → short"),
+        ("warning", "Job queue: short → long (100)"),
+        ("info", "Job queue: long → short (90; after under a minute)"),
     ]
     result = tick()
     assert (result.action, "queue" in result.markers) == ("quiet", False)

@@ -1,6 +1,7 @@
 """What a tick tells, and how often."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -69,11 +70,13 @@ def test_the_recovery_notice_tells_the_whole_outage(postgres, clock, monkeypatch
 
     (row,) = inbox()
     assert row.severity == "critical"
-    assert row.title == "2 changes: PostgreSQL is back after 35 min; Free disk is back to 4-8GiB"
-    assert row.body.splitlines() == [
-        "Free disk: 4-8GiB → <1GiB (2027-01-04 12:05 +08:00)",
-        "Free disk: <1GiB → 4-8GiB (2027-01-04 12:35 +08:00; after 30 min)",
-        "PostgreSQL: connected → error (2027-01-04 12:05 +08:00)",
+    assert row.title == (
+        "2 changes: PostgreSQL is back after 35 min; Free disk is back to 4-8GiB (6 GiB left)"
+    )
+    assert re.sub("OperationalError.*refused", "refused", row.body).splitlines() == [
+        "Free disk: 4-8GiB → <1GiB (2027-01-04 12:05 +08:00; 512 MiB left)",
+        "Free disk: <1GiB → 4-8GiB (2027-01-04 12:35 +08:00; 6 GiB left; after 30 min)",
+        "PostgreSQL: connected → error (2027-01-04 12:05 +08:00; refused)",
         "PostgreSQL: error → connected (after 35 min)",
     ]
     history = Baseline.objects.order_by("id").values_list("revision", "source_ref")
@@ -84,8 +87,8 @@ def test_jitter_is_one_notice_and_a_real_fall_is_told_at_once(sqlite):
     actions = [tick(disk_free_band=int(n * GIB)).action for n in (4.1, 3.99, 4.01, 3.98, 4.02, 0.5)]
     assert actions == ["baseline_init", "notified", "quiet", "quiet", "quiet", "notified"]
     assert [(row.severity, row.title) for row in inbox()] == [
-        ("info", "Free disk fell to 2-4GiB"),
-        ("critical", "Free disk fell to <1GiB"),
+        ("info", "Free disk fell to 2-4GiB (3.9 GiB left)"),
+        ("critical", "Free disk fell to <1GiB (512 MiB left)"),
     ]
 
 

@@ -3,13 +3,12 @@
 import json
 import os
 import stat
-from pathlib import Path
 
 import pytest
 
 from envhealth.api import environment_status
 from envhealth.errors import EnvhealthError
-from tests.support.readings import KEY, STEADY, inbox, story, tick, titles
+from tests.support.readings import KEY, story, tick
 
 FLAT = {"hostname": "habitat-1", "hub_version": "0.9", "mcp_connected": 3, "mood": {"a": 1}}
 
@@ -154,13 +153,3 @@ def test_a_newer_format_is_refused_and_left_alone(sqlite, redis, site):
     for arguments in (["envhealth_tick"], ["envhealth_tick", "--reset"], ["envhealth_status"]):
         assert "has format 2" in site.fails(*arguments)
     assert redis.call("GET", KEY) == document
-
-
-def test_a_stored_format_1_document_opens_whole(sqlite, file, clock):
-    """The sample has a pending notice, held changes, an unstable marker and unrecorded history."""
-    file.write_bytes(Path(__file__).with_name("format-1.json").read_bytes())
-    clock.move_to("2027-01-04T04:45Z")
-    assert tick(postgres="connected", mcp_connected=3, hub_version="2").action == "notified"
-    assert titles() == ["2 changes: PostgreSQL is back after 15 min; Version changed to 2"]
-    assert inbox()[0].payload["markers"]["hostname"] == STEADY["hostname"]
-    assert environment_status()["unstable"] == ["mcp_connected"]

@@ -9,7 +9,6 @@ from envhealth.core.changes import untold
 from envhealth.inbox import wording
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import marker_table
-from envhealth.markers.registry import Registry
 
 _PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
@@ -46,8 +45,11 @@ def _lines(known: Status) -> list[str]:
         age = clock.duration(clock.now() - known.checked_at)
         stale = " (stale: ticks have stopped)" if known.stale else ""
         lines.append(f"Last tick: {clock.stamp(known.checked_at)}, {age} ago{stale}")
+    for key, found in known.conditions.items():
+        text = wording.condition(known.registry[key], found, state.track(key).reading)
+        lines.append(f"{found.level.capitalize()}: {text}")
     lines += [f"Unstable: {key}" for key in state.unstable]
-    held = wording.body(untold(state), Registry())
+    held = wording.body(untold(state), known.registry)
     lines += [f"Held: {line}" for line in held.splitlines()]
     return lines + [f"Problem: {problem}" for problem in known.problems]
 
@@ -57,5 +59,9 @@ def _failure(known: Status) -> str:
         return "No tick has run; run envhealth_tick, and schedule it with `crontab add` or --loop."
     if known.stale:
         return "The last tick is stale; check its schedule with `crontab show`, or start --loop."
-    critical = ", ".join(f"{key} is {known.state.markers[key]}" for key in known.critical)
-    return critical and f"Critical: {critical}."
+    critical = ", ".join(f"{key} is {known.conditions[key].value}" for key in known.critical)
+    if critical:
+        return f"Critical: {critical}."
+    if problem := known.state.last_tick and known.state.last_tick.problems.get("inbox"):
+        return f"Notices cannot be delivered. {problem}"
+    return ""

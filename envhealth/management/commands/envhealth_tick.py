@@ -6,7 +6,8 @@ from django.core.management import CommandError, CommandParser
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import tick_line
 from envhealth.tick import loop
-from envhealth.tick.run import Tick, TickResult, logged
+from envhealth.tick.result import TickResult
+from envhealth.tick.run import Tick, logged
 
 
 class Command(EnvhealthCommand):
@@ -40,7 +41,6 @@ class Command(EnvhealthCommand):
 
     def _report(self, result: TickResult) -> None:
         if self._options["json"]:
-            fields = ("action", "changed_keys", "source_ref", "markers")
-            self.say_json({name: getattr(result, name) for name in fields})
+            self.say_json(result.as_dict())
         elif self._options["verbosity"]:
             self.say(tick_line(result) + (" (dry run)" if self._options["dry_run"] else ""))

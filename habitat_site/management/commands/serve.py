@@ -17,7 +17,8 @@ from envhealth.errors import describe
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import marker_table, tick_line
 from envhealth.tick import loop
-from envhealth.tick.run import Tick, TickResult, logged
+from envhealth.tick.result import TickResult
+from envhealth.tick.run import Tick, logged
 
 MAX_REQUEST = 8 << 20
 

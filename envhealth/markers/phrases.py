@@ -1,0 +1,54 @@
+"""The built-in markers' own words, in the active language. inbox.wording fills a title in."""
+
+from django.utils.translation import gettext as _
+
+from envhealth.core.bands import GIB, MIB
+from envhealth.core.state import UNKNOWN, Step
+
+
+def size(amount: float) -> str:
+    """Rounded down, so that a reading never seems to lie beyond its band."""
+    if amount < GIB:
+        return f"{int(amount / MIB)} MiB"
+    return f"{int(amount / GIB * 10) / 10:.1f} GiB".replace(".0 ", " ")
+
+
+def space_left(amount: float) -> str:
+    return _("%(size)s left") % {"size": size(amount)}
+
+
+def server(step: Step) -> str | None:
+    if step.note:
+        return None
+    if step.after == "error":
+        refuses = _("%(label)s refuses writes: %(cause)s")
+        return refuses if step.refused else _("%(label)s is unreachable")
+    if step.after == "not_configured":
+        return _("%(label)s is no longer configured")
+    if step.after == "connected":
+        back = _("%(label)s is back after %(duration)s")
+        return _("%(label)s is connected") if step.lasted is None else back
+    return None
+
+
+def habitat(step: Step) -> str | None:
+    return process(step, _("The habitat"))
+
+
+def process(step: Step, name: str) -> str | None:
+    stopped = step.after == "stopped"
+    if step.after == UNKNOWN:
+        return None
+    if step.note == "unstable" and stopped:
+        text = _("%(name)s keeps restarting, and is stopped now")
+    elif step.note == "unstable":
+        text = _("%(name)s keeps restarting")
+    elif stopped:
+        text = _("%(name)s has stopped")
+    elif step.note == "settled":
+        text = _("%(name)s is running steadily again")
+    elif step.origin in (UNKNOWN, step.after):
+        return None
+    else:
+        text = _("%(name)s has restarted")
+    return text % {"name": name}

@@ -1,0 +1,42 @@
+"""The tick's way to the database, on which every failure becomes a problem and not an error."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.utils.translation import gettext as _
+
+from envhealth.deadline import Budget
+from envhealth.errors import describe
+from envhealth.servers.session import Session
+
+T = TypeVar("T")
+
+
+class Database:
+    """Each call is one transaction, and gives None if it fails or the server is down."""
+
+    def __init__(self, session: Session, budget: Budget, *, down: bool) -> None:
+        self._session = session
+        self._budget = budget
+        self._down = down
+        self.problems: dict[str, str] = {}
+
+    def inbox(self, work: Callable[[], T]) -> T | None:
+        return self._attempt(work, "inbox", _("Cannot use the inbox: %(cause)s"))
+
+    def history(self, work: Callable[[], T]) -> T | None:
+        return self._attempt(work, "history", _("Cannot use the baseline's history: %(cause)s"))
+
+    def expiry(self, work: Callable[[], T]) -> T | None:
+        return self._attempt(work, "expiry", _("Cannot delete expired prompts: %(cause)s"))
+
+    def _attempt(self, work: Callable[[], T], subject: str, message: str) -> T | None:
+        if self._down:
+            return None
+        try:
+            return self._session.run(work, self._budget)
+        except Exception as error:
+            # A database that fails the inbox usually fails the rest: one cause, one line.
+            if "inbox" not in self.problems:
+                self.problems[subject] = message % {"cause": describe(error)}
+            return None

@@ -1,0 +1,57 @@
+"""What the first release stored opens whole. The samples in released/ were written by it."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from django.core.management import call_command
+from django.db import connection
+
+from envhealth import api
+from envhealth.models import Baseline
+from tests.support.readings import GIB, STEADY, inbox, tick, titles
+
+RELEASED = Path(__file__).with_name("released")
+
+
+@pytest.fixture
+def file(home):
+    home.mkdir()
+    return home / "env-health-baseline.json"
+
+
+def test_a_released_database_and_baseline_tell_what_was_held_and_nothing_else(sqlite, file, clock):
+    """The sample has a pending notice, a held change, an unstable marker and a frozen prompt."""
+    call_command("migrate", "envhealth", "0001", verbosity=0)
+    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
+        database.executescript((RELEASED / "rows.sql").read_text())
+    call_command("migrate", verbosity=0)
+    file.write_bytes((RELEASED / "baseline.json").read_bytes())
+    clock.move_to("2027-01-04T04:40Z")
+    earlier = titles()
+    conditions = [(c["key"], c["level"]) for c in api.environment_status()["conditions"]]
+    assert conditions == [("postgres", "critical"), ("disk_free_band", "warning")]
+
+    present = {"postgres": "connected", "hub_version": "2", "disk_free_band": int(1.5 * GIB)}
+    assert [tick(**present).action for _ in range(2)] == ["notified", "quiet"]
+
+    assert len(earlier) == 5
+    assert titles() == [*earlier, "2 changes: PostgreSQL is back after 5 min; Version changed to 2"]
+    assert api.environment_status()["unstable"] == ["mcp_connected"]
+    assert list(Baseline.objects.order_by("id").values_list("revision", flat=True)) == [
+        *range(1, 10)
+    ]
+    assert "- Version: 1.0.0\n" in api.system_prompt("c")
+    assert not api.record_message("c", "user", message_id=1)
+
+
+def test_a_released_baselines_waiting_pushes_are_sent(sqlite, file, clock, webhook):
+    sample = (RELEASED / "baseline-with-pushes.json").read_bytes()
+    file.write_bytes(sample)
+    clock.move_to("2027-01-04T04:45Z")
+    assert tick(postgres="connected", mcp_connected=3, hub_version="2").action == "notified"
+    assert titles() == ["2 changes: PostgreSQL is back after 15 min; Version changed to 2"]
+    assert inbox()[0].payload["markers"]["hostname"] == STEADY["hostname"]
+    assert len(webhook.titles) == len(json.loads(sample)["outbox"]) + 1
