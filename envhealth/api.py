@@ -5,7 +5,7 @@ from asgiref.sync import sync_to_async
 from envhealth.activity.panel import user_activity
 from envhealth.activity.record import record_message, record_messages
 from envhealth.activity.source import ActivitySource
-from envhealth.baseline.status import environment_status
+from envhealth.baseline.report import environment_status
 from envhealth.core.bands import Bands
 from envhealth.core.marker import Marker
 from envhealth.inbox.rows import list_notifications, mark_read, notify
@@ -14,6 +14,7 @@ from envhealth.probes.habitat import register_habitat, report_mcp
 from envhealth.prompts.context import inject_notifications, notification_context
 from envhealth.prompts.system import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.signals import environment_changed
+from envhealth.silences import end_silence, silence
 from envhealth.tick.run import run_tick
 from envhealth.tools import agent_tools
 
@@ -34,6 +35,7 @@ __all__ = [
     "auser_activity",
     "auser_activity_stats",
     "builtin_marker",
+    "end_silence",
     "env_health_baseline",
     "environment_changed",
     "environment_status",
@@ -47,6 +49,7 @@ __all__ = [
     "register_habitat",
     "report_mcp",
     "run_tick",
+    "silence",
     "system_prompt",
     "user_activity",
     "user_activity_stats",

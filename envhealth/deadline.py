@@ -31,6 +31,14 @@ class OverrunError(EnvhealthError):
         super().__init__(_("no answer within %s s") % f"{seconds:.2g}")
 
 
+def run(work: Callable[[], T], future: Future[T]) -> None:
+    """Do `work` on this thread, and put its outcome in the future."""
+    try:
+        future.set_result(work())
+    except Exception as error:
+        future.set_exception(error)
+
+
 def start(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:
     """Begin `work`, unless an earlier call to `resource` is still under way after `seconds`."""
     future: Future[T] = Future()
@@ -43,9 +51,7 @@ def start(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:
             return
         try:
             with translation.override(language):
-                future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
+                run(work, future)
         finally:
             turn.release()
             connections.close_all()

@@ -46,5 +46,5 @@ def _secrets() -> set[str]:
         found.append(cache.get("OPTIONS", {}).get("PASSWORD"))
         found += re.findall(r"://[^:/@]*:([^/]+)@", str(cache.get("LOCATION")))
     with suppress(ImproperlyConfigured):
-        found += [settings.SECRET_KEY, conf.api_token, *conf.notify_urls]
+        found += [settings.SECRET_KEY, conf.api_token, conf.heartbeat_url, *conf.notify_urls]
     return {secret for secret in found if secret and isinstance(secret, str)}

@@ -7,26 +7,24 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING
 
 from django.utils.translation import gettext as _
 
-from envhealth import deadline, extras
+from envhealth import extras
 from envhealth.conf import conf
-from envhealth.core import outbox
-from envhealth.core.severity import Severity, worst
-from envhealth.core.state import Push, State
+from envhealth.core.severity import Severity
 from envhealth.errors import EnvhealthError, describe
-from envhealth.inbox import wording
-from envhealth.markers.builtin import HOST
-from envhealth.markers.registry import Registry
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
 _TYPES = {"info": "success", "warning": "warning", "critical": "failure"}
 _sending = threading.local()
+
+
+class PartlyRefusedError(EnvhealthError):
+    """The URL has several recipients, and Apprise does not say which of them failed."""
 
 
 @dataclass(frozen=True)
@@ -58,14 +56,22 @@ class Target:
         )
         with _muted():
             if not client.add(self.url):
-                raise EnvhealthError("Apprise does not accept its URL")
+                raise EnvhealthError(_("Apprise does not accept its URL"))
         return client
 
     def send(self, title: str, body: str, severity: Severity) -> None:
         client = self.client()
+        from apprise import OverflowMode
+
+        for service in client:
+            if service.overflow_mode == OverflowMode.UPSTREAM:  # it would refuse a long body
+                service.overflow_mode = OverflowMode.TRUNCATE
         with _muted():
-            if not client.notify(body, title, _TYPES[severity], body_format="text"):
-                raise EnvhealthError("it refused the message or could not be reached")
+            if client.notify(body, title, _TYPES[severity], body_format="text"):
+                return
+        if sum(map(len, client)) > 1:
+            raise PartlyRefusedError(_("one of its recipients, or more, did not take the message"))
+        raise EnvhealthError(_("it refused the message or could not be reached"))
 
 
 def targets() -> list[Target]:
@@ -75,39 +81,6 @@ def targets() -> list[Target]:
 def sender(hostname: object) -> str:
     """What a message starts with: a phone does not know which habitat is speaking."""
     return f"[{conf.instance or hostname}]"
-
-
-class Delivery:
-    """Sends the outbox in the background, to each target in order."""
-
-    def __init__(self, state: State, registry: Registry, now: int, seconds: float) -> None:
-        self.problems: dict[str, str] = {}
-        self._registry = registry
-        self._sent: dict[Target, list[Push]] = {target: [] for target in targets()}
-        self._futures = {
-            target: deadline.start(
-                f"push {target.digest}", partial(self._send, target, state, now), seconds
-            )
-            for target in self._sent
-            if outbox.owed(state, target.digest)
-        }
-
-    def finish(self, state: State, seconds: float) -> State:
-        for target, error in deadline.failures(self._futures, seconds).items():
-            self.problems[f"push {target.number}"] = target.failure(error)
-        sent, self._sent = self._sent, {}
-        return outbox.acknowledge(state, {t.digest: list(pushes) for t, pushes in sent.items()})
-
-    def _send(self, target: Target, state: State, now: int) -> None:
-        for push in outbox.owed(state, target.digest):
-            if (sent := self._sent.get(target)) is None:
-                return  # the tick has ended, and the next one sends the rest
-            target.send(
-                f"{sender(state.markers[HOST.key])} {wording.title(push.changes, self._registry)}",
-                wording.body(push.changes, self._registry, now),
-                worst(change.severity for change in push.changes),
-            )
-            sent.append(push)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from django.db.models.functions import Left
 
 from envhealth import clock, limits
 from envhealth.activity import panel
-from envhealth.baseline.status import environment_status
+from envhealth.baseline.report import environment_status
 from envhealth.core.text import harmless, shorten
 from envhealth.errors import EnvhealthError, describe
 from envhealth.inbox import rows

@@ -1,16 +1,19 @@
 """The stored document: ours, and FreeAnima's flat object of markers."""
 
 from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 
 import msgspec
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth import home
+from envhealth import clock, home
 from envhealth.core import text
 from envhealth.core.state import FORMAT, State, Value
 from envhealth.errors import EnvhealthError
 
+FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
 FREEANIMA_KEYS = (
     "hostname",
     "os",
@@ -42,6 +45,7 @@ def encode(state: State) -> bytes:
     return data
 
 
+@lru_cache(maxsize=4)  # every turn reads the document that the last tick wrote
 def decode(data: bytes, place: str) -> State:
     """Raise ValueError, with the cause, for a corrupt document."""
     source = text.decode(data)
@@ -79,4 +83,9 @@ def _flat(document: dict[str, object]) -> State:
     for key in FREEANIMA_KEYS:
         with suppress(msgspec.ValidationError):
             markers[key] = msgspec.convert(document.get(key), Value)
+    with suppress(KeyError, ValueError, OverflowError):
+        started = datetime.fromisoformat(str(markers["boot_started_at"]))
+        markers["boot_started_at"] = clock.iso(
+            started.replace(tzinfo=started.tzinfo or FREEANIMA_ZONE)
+        )
     return State(markers=markers, sequence=0)

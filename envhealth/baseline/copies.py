@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast
+from typing import TYPE_CHECKING, Literal, cast
 
 from envhealth import home
 from envhealth.baseline import codec
 from envhealth.core.state import State
+from envhealth.models import Baseline
 from envhealth.servers import redis
 
-Kind = Literal["file", "redis", "mirror"]
+if TYPE_CHECKING:
+    from redis import Redis
+
+Kind = Literal["file", "redis", "mirror", "history"]
 
 KEY = "anima:kv:env-health-baseline"
 LOCAL: tuple[Kind, ...] = ("file", "mirror")
@@ -27,12 +31,17 @@ def path(kind: Kind) -> Path:
 
 
 def place(kind: Kind) -> str:
+    if kind == "history":
+        return Baseline._meta.db_table
     return redis.key(KEY) if kind == "redis" else str(path(kind))
 
 
 def read(kind: Kind) -> Copy | None:
     """None if there is no such copy, ValueError if it is corrupt."""
-    data = _get() if kind == "redis" else home.read(path(kind))
+    return parse(kind, get(redis.client()) if kind == "redis" else home.read(path(kind)))
+
+
+def parse(kind: Kind, data: bytes | None) -> Copy | None:
     return None if data is None else Copy(kind, codec.decode(data, place(kind)))
 
 
@@ -45,11 +54,11 @@ def newest(copies: Iterable[Copy | None]) -> Copy | None:
     )
 
 
-def _get() -> bytes | None:
+def get(client: "Redis") -> bytes | None:
     from redis.exceptions import ResponseError
 
     try:
-        return cast("bytes | None", redis.client().get(redis.key(KEY)))
+        return cast("bytes | None", client.get(redis.key(KEY)))
     except ResponseError as error:
         if str(error).startswith("WRONGTYPE"):
             raise ValueError("it is not a string") from None

@@ -1,13 +1,14 @@
-"""Baseline rows: a record for the admin, which the tick writes and never needs."""
+"""Baseline rows: a record for the admin, and the last resort when no copy is left."""
 
 from typing import Any
 
+import msgspec
 from django.db.models import Max, QuerySet
 from msgspec.structs import replace
 
 from envhealth import clock
 from envhealth.conf import conf
-from envhealth.core.state import Revision, State
+from envhealth.core.state import LastTick, Revision, State, Text, Value
 from envhealth.models import Baseline
 
 
@@ -17,7 +18,31 @@ def record(state: State, now: int) -> State:
     present = Baseline.objects.filter(identity=state.revision_identity)
     if not present.update(checked_at=clock.local(now)):  # a new or restored database
         _write((Revision(state.revision_identity, state.revision, now, state.markers, {}, ""),))
-    return replace(state, unrecorded=tuple(r for r in state.unrecorded if r.source_ref is None))
+    unlinked = tuple(revision for revision in state.unrecorded if revision.source_ref is None)
+    return replace(state, unrecorded=unlinked, last_recorded=state.revision_identity)
+
+
+def latest() -> State | None:
+    """This instance's latest revision, as a state that has told nothing."""
+    row = Baseline.objects.own().order_by("-id").first()
+    return as_state(row) if row else None
+
+
+def as_state(row: Baseline) -> State | None:
+    try:
+        markers = msgspec.convert(row.markers, dict[Text, Value])
+    except msgspec.ValidationError:  # edited by hand
+        return None
+    return State(
+        markers=markers,
+        sequence=0,
+        identity=row.identity,
+        revision=row.revision,
+        revision_identity=row.identity,
+        last_told="",
+        last_recorded=row.identity,
+        last_tick=LastTick(int(row.checked_at.timestamp())),
+    )
 
 
 def _write(revisions: tuple[Revision, ...]) -> None:

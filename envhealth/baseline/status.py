@@ -1,22 +1,28 @@
 """The baseline as readers see it: no probe, no write, and no exception."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from django.core.exceptions import SynchronousOnlyOperation
 from django.utils.translation import gettext as _
 
-from envhealth import clock
-from envhealth.baseline import copies
+from envhealth import clock, silences
+from envhealth.baseline import copies, history
 from envhealth.baseline.codec import NewerFormatError
 from envhealth.baseline.copies import Copy, Kind
 from envhealth.conf import conf
-from envhealth.core import conditions
+from envhealth.core import conditions, ranges
 from envhealth.core.changes import untold
-from envhealth.core.state import Condition, State
+from envhealth.core.silence import Silence
+from envhealth.core.state import Condition, Range, State
 from envhealth.errors import describe
 from envhealth.inbox import payload
 from envhealth.markers.registry import Registry
+from envhealth.servers import redis
+from envhealth.servers.database import retrying
 
 STALE_AFTER = 15 * 60
 
@@ -28,6 +34,7 @@ class Status:
     kind: Kind | None = None
     errors: list[str] = field(default_factory=list)
     refusal: NewerFormatError | None = None
+    silence: Silence | None = None  # only while it lasts
 
     @cached_property
     def registry(self) -> Registry:
@@ -46,6 +53,18 @@ class Status:
         """By key, the worst first. `state.track(key).reading` is the number behind one."""
         found = conditions.present(self.state, self.registry)
         return {key: condition for key, condition in found.items() if key not in conf.ignore}
+
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        """By key, for the markers that have one."""
+        tracks = self.state.tracks.items()
+        found = {key: t.habit and ranges.of(self.registry[key], t) for key, t in tracks}
+        return {key: ends for key, ends in found.items() if ends}
+
+    def holds(self, key: str, ends: Sequence[str], value: object) -> bool:
+        """Whether a range of that marker, present or earlier, holds the value."""
+        bands = self.registry[key].bands
+        return bands is not None and bands.holds(ends, value)
 
     @property
     def critical(self) -> list[str]:
@@ -66,64 +85,48 @@ class Status:
     def may_try_redis(self) -> bool:
         return conf.cache is not None and not self.is_away("redis")
 
+    def consider(self, copy: Copy | None) -> None:
+        ours = Copy(self.kind, self.state) if self.kind else None
+        if copy and copy is copies.newest([ours, copy]):
+            self.state, self.kind, self.place = copy.state, copy.kind, copies.place(copy.kind)
+
     def is_away(self, server: str) -> bool:
         """Whether the last tick could not reach it. That is not trusted once ticks have stopped."""
         last = self.state.last_tick
         return last is not None and server in last.unreachable and not self.stale
 
 
-def read(*, local_only: bool = False) -> Status:
+def read(*, local_only: bool = False, or_history: bool = False) -> Status:
+    """`or_history` lets the database's latest revision stand in when there is no copy."""
     status = Status()
-    found: list[Copy | None] = []
-
-    def consider(kind: Kind) -> None:
-        try:
-            found.append(copies.read(kind))
-        except NewerFormatError as error:
-            status.refusal = error
-            status.errors.append(str(error))
-        except Exception as error:
-            facts = {"place": copies.place(kind), "cause": describe(error)}
-            status.errors.append(_("Cannot read %(place)s: %(cause)s") % facts)
-        else:
-            if found[-1] and found[-1] is copies.newest(found):
-                status.state, status.place, status.kind = found[-1].state, copies.place(kind), kind
-
+    silent: list[Silence | None] = []
     for kind in copies.LOCAL:
-        consider(kind)
+        with _noting(status, kind):
+            status.consider(copies.read(kind))
+    with suppress(OSError):
+        silent.append(silences.in_home())
     if not local_only and status.may_try_redis:
-        consider("redis")
+        with _noting(status, "redis"):
+            silence, data = redis.briefly(lambda c: (silences.in_redis(c), copies.get(c)))
+            silent.append(silence)
+            status.consider(copies.parse("redis", data))
+    if or_history and not status.kind and not status.refusal:
+        with _noting(status, "history"):
+            state = retrying(history.latest)
+            status.consider(Copy("history", state) if state else None)
+    status.silence = silences.active(silent)
     return status
 
 
-def as_dict(status: Status) -> dict[str, Any]:
-    state = status.state
-    return {
-        "instance": conf.instance,
-        "markers": dict(state.markers),
-        "stored_in": status.kind,
-        "location": status.place or None,
-        "revision": state.revision,
-        "last_tick": None if status.checked_at is None else clock.iso(status.checked_at),
-        "stale": status.stale,
-        "conditions": [
-            {
-                "key": key,
-                "value": found.value,
-                "level": found.level,
-                "since": None if found.since is None else clock.iso(found.since),
-                "reading": payload.raw_reading(state.markers[key], state.track(key).reading),
-                "cause": found.cause,
-            }
-            for key, found in status.conditions.items()
-        ],
-        "critical": status.critical,
-        "unstable": state.unstable,
-        "held": status.held,
-        "problems": status.problems,
-    }
-
-
-def environment_status() -> dict[str, Any]:
-    """The stored baseline and the last tick's findings, as plain data."""
-    return as_dict(read())
+@contextmanager
+def _noting(status: Status, kind: Kind) -> Iterator[None]:
+    try:
+        yield
+    except NewerFormatError as error:
+        status.refusal = error
+        status.errors.append(str(error))
+    except SynchronousOnlyOperation:
+        raise
+    except Exception as error:
+        facts = {"place": copies.place(kind), "cause": describe(error)}
+        status.errors.append(_("Cannot read %(place)s: %(cause)s") % facts)

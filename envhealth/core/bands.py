@@ -2,12 +2,14 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Literal
 
 MIB = 1 << 20
 GIB = 1 << 30
+
+_MEMORY_LABEL = re.compile(r"([0-9]{1,9})-[0-9]+MiB")
 
 
 class Bands:
@@ -63,6 +65,22 @@ class Bands:
         place = len(self._edges) - index if self._worse > 0 else index
         return place if place < len(self._edges) else None
 
+    def __contains__(self, label: object) -> bool:
+        return self._index(label) is not None
+
+    def holds(self, ends: Sequence[str], label: object) -> bool:
+        """Whether the band lies within a range, whose lower end comes first."""
+        low, high, index = self._index(ends[0]), self._index(ends[-1]), self._index(label)
+        return low is not None and high is not None and index is not None and low <= index <= high
+
+    def worst(self, labels: Iterable[str]) -> str | None:
+        return max(labels, key=lambda label: (self._index(label) or 0) * self._worse, default=None)
+
+    def spanning(self, labels: Iterable[str]) -> list[str]:
+        """Every band from the lowest of these to the highest."""
+        found = [index for label in labels if (index := self._index(label)) is not None]
+        return [self._label(n) for n in range(min(found), max(found) + 1)] if found else []
+
     def _label(self, index: int) -> str:
         return self._labels[index]
 
@@ -82,7 +100,7 @@ class _MemoryBands(Bands):
         return f"{index * 512}-{(index + 1) * 512}MiB"
 
     def _index(self, label: object) -> int | None:
-        match = re.fullmatch(r"([0-9]{1,12})-[0-9]+MiB", str(label))
+        match = _MEMORY_LABEL.fullmatch(str(label))
         return int(match[1]) // 512 if match else None
 
 
@@ -93,3 +111,4 @@ DISK = Bands(
     worse="lower",
     margin=lambda edge: edge // 10,
 )
+LIMIT = Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=0.05)

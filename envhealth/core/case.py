@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from envhealth.core.marker import Marker
 from envhealth.core.reading import Reading
+from envhealth.core.severity import Severity
 from envhealth.core.state import UNKNOWN, Flap, Step, Track, Value
 
-Muting = Literal["", "dev", "ignored"]
+Muting = Literal["", "dev", "ignored", "silenced"]
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -26,8 +27,22 @@ class Case(Struct, frozen=True, kw_only=True):
     track: Track
     flap: Flap | None
     step: Step | None = None
+    within_range: bool = False  # it has moved, and that is not even history
 
     @property
     def blind(self) -> bool:
         """Whether this tick has learned nothing of the marker's real value."""
         return self.value == UNKNOWN or bool(self.reading.fault)
+
+    def to_step(self, severity: Severity) -> Step:
+        before = self.known if self.before is None else self.before
+        return Step(
+            self.now,
+            before,
+            self.value,
+            severity,
+            known=None if self.known == before else self.known,
+            reading=self.track.reading,
+            cause=self.reading.cause,
+            refused=self.reading.fault == "refused",
+        )

@@ -31,4 +31,5 @@ def _append(earlier: Change, later: Change) -> Change:
         range(1, len(steps) - 1), key=lambda n: (rank(steps[n].severity), steps[n].lasted or 0)
     )
     kept = tuple(step for n, step in enumerate(steps) if n not in middle[:excess])
-    return Change(earlier.key, kept, earlier.omitted + later.omitted + excess)
+    omitted = earlier.omitted + later.omitted + excess
+    return Change(earlier.key, kept, omitted, earlier.silenced or later.silenced)

@@ -40,9 +40,10 @@ def standing(state: State, marker: Marker, origin: Value) -> Severity:
     """How much is left of the trouble that began when the marker left `origin`."""
     track, value = state.track(marker.key), state.known(marker.key)
     level = track.condition.level if track.condition else "ok"
-    if value in (origin, UNKNOWN):
-        return worst([level])
-    return worst([level, marker.severity_of(origin, value)])
+    if track.habit and track.habit.ranged:  # within its range, only an unusual hour is trouble
+        origin = track.habit.strayed or value
+    moved = value not in (origin, UNKNOWN)
+    return worst([level, marker.severity_of(origin, value) if moved else "info"])
 
 
 def _number(case: Case) -> float | None:

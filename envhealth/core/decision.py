@@ -2,38 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core import outbox, revisions, stages
-from envhealth.core.case import Case, Muting
+from envhealth.core import hosts, outbox, restore, revisions, silence, stages
 from envhealth.core.changes import join
-from envhealth.core.marker import Marker
-from envhealth.core.reading import Reading
+from envhealth.core.present import Present
+from envhealth.core.restore import Account
 from envhealth.core.state import Change, Notice, Push, State, Value
 
 Action = Literal["baseline_init", "quiet", "held", "deduped", "notified", "busy"]
-
-
-class Present(Struct, frozen=True, kw_only=True):
-    """All that a decision takes from outside."""
-
-    now: int
-    identity: str  # a fresh random name, for the new state if it needs one
-    markers: Mapping[str, Marker]
-    readings: Mapping[str, Reading]
-    inbox_down: bool = False
-    dev: bool = False
-    ignored: Collection[str] = ()
-    pushes: bool = False
-
-    def muting(self, key: str) -> Muting:
-        if key in self.ignored:
-            return "ignored"
-        return "dev" if self.dev and self.markers[key].quiet_in_dev else ""
+Changes = tuple[Change, ...]
 
 
 class Decision(Struct, frozen=True):
@@ -44,47 +25,35 @@ class Decision(Struct, frozen=True):
 
     action: Action
     state: State
-    news: tuple[Change, ...] = ()
+    news: Changes = ()
     notice: Notice | None = None
     push: Push | None = None
 
 
-def begin(old: State, present: Present) -> Decision:
-    """Adopt the present without telling anyone. The history and what was pushed are kept."""
-    state, _ = _follow(State(markers={}), present)
+def begin(old: State | None, present: Present) -> Decision:
+    """Adopt the present without telling anyone. A reset keeps the history and what was pushed."""
+    state, _, _ = _follow(State(markers={}), present)
     values = state.markers
-    kept = revisions.link(old, old.revision)
-    state = replace(
-        state,
-        markers=old.markers,
-        revision=old.revision,
-        unrecorded=kept.unrecorded,
-        flaps={},
-        alarms=old.alarms,
-        outbox=old.outbox,
-    )
+    state = replace(state, markers={}, flaps={}, last_told=None if old else "")
+    if old:
+        unrecorded = revisions.link(old, old.revision).unrecorded
+        state = replace(state, markers=old.markers, revision=old.revision, unrecorded=unrecorded)
+        state = replace(state, alarms=old.alarms, outbox=old.outbox)
     state = revisions.add(state, values, present.now, present.identity, awaits_notice=False)
-    state, push = _queue_push(old, state, (), present)
+    state, push = outbox.enqueue(old or state, state, (), present)
     return Decision("baseline_init", state, push=push)
 
 
-def decide(old: State, present: Present) -> Decision:
-    state, news = _follow(old, present)
-    if news or state.markers != old.markers or not old.revision_identity:
-        unrevised = replace(state, markers=old.markers)
-        state = revisions.add(
-            unrevised, state.markers, present.now, present.identity, awaits_notice=bool(news)
-        )
-    held = tuple(change for change in join(old.held, news) if change.key not in present.ignored)
-    state, push = _queue_push(old, replace(state, held=held), news, present)
-
-    if not held and not old.pending:
-        return Decision("quiet", revisions.link(state, state.revision), push=push)
-    if old.pending or present.inbox_down:
-        return Decision("held", state, news, push=push)
-    notice = Notice(_source_ref(held, state.markers, old), held, state.revision)
-    state = replace(state, identity=present.identity, held=(), pending=notice)
-    return Decision("notified", state, news, notice, push)
+def decide(old: State, present: Present, account: Account | None = None) -> Decision:
+    """`account` is None if the inbox could not be read."""
+    if account is None:
+        return _decide(old, old, present)
+    old = replace(old, last_told=account.source_ref)
+    plan = _decide(old, old, present)
+    is_retry = plan.notice is not None and plan.notice.source_ref == account.source_ref
+    if is_retry or not account.words:
+        return plan
+    return _decide(old, restore.adopt(old, account, present.markers, present.now), present)
 
 
 def conclude(plan: Decision, created: int | None, recipients: int) -> Decision:
@@ -105,49 +74,71 @@ def resolve(state: State, *, delivered: bool) -> State:
         return state
     if not delivered:
         return replace(state, pending=None, held=join(notice.changes, state.held))
-    return replace(revisions.link(state, notice.revision, notice.source_ref), pending=None)
+    state = revisions.link(state, notice.revision, notice.source_ref)
+    return replace(state, pending=None, last_told=notice.source_ref)
 
 
-def _follow(old: State, present: Present) -> tuple[State, tuple[Change, ...]]:
-    """Take every marker through the stages."""
-    cases = {key: stages.run(_case(old, present, key)) for key in present.readings}
+def _decide(stored: State, old: State, present: Present) -> Decision:
+    """`old` is what to compare with. It differs from `stored` only after a restore."""
+    state, found, is_history = _follow(old, present)
+    if is_history or not old.revision_identity:
+        values, state = state.markers, replace(state, markers=old.markers)
+        state = revisions.add(
+            state, values, present.now, present.identity, awaits_notice=bool(found)
+        )
+    # A change that only the inbox had forgotten has been pushed and signalled already.
+    retold = {k for k, v in stored.markers.items() if old.markers[k] != v == state.markers.get(k)}
+    news = tuple(change for change in found if change.key not in retold)
+    due, waiting, stories = _route(join(old.held, found), state, present)
+    to_push = {c.key: c for c in news if not c.silenced} | {c.key: c for c in stories}
+    state, push = outbox.enqueue(old, state, to_push.values(), present)
+
+    if not due and not waiting and not old.pending:
+        state = revisions.link(replace(state, held=()), state.revision)
+        return Decision("quiet", state, push=push)
+    if not due or old.pending or present.inbox_down:
+        return Decision("held", replace(state, held=join(due, waiting)), news, push=push)
+    notice = Notice(_source_ref(due, state.markers, old), due, state.revision)
+    state = replace(state, identity=present.identity, held=waiting, pending=notice)
+    return Decision("notified", state, news, notice, push)
+
+
+def _follow(old: State, present: Present) -> tuple[State, Changes, bool]:
+    """Take every marker through the stages. The flag says whether the history has to know."""
+    cases = {key: stages.run(present.case(old, key)) for key in present.readings}
+    values = {key: case.value for key, case in cases.items()}
     since = {key: c.since if c.value == c.before else c.now for key, c in cases.items()}
+    host = present.host_key
     state = replace(
         old,
-        markers={key: case.value for key, case in cases.items()},
+        markers=values,
         since={key: at for key, at in since.items() if at is not None},
         tracks={key: case.track for key, case in cases.items()},
         flaps={key: case.flap for key, case in cases.items() if case.flap},
+        hosts=hosts.note(old.hosts, old.markers.get(host), values.get(host), present.now),
     )
-    return state, join(Change(key, (case.step,)) for key, case in cases.items() if case.step)
+    steps = {key: case.step for key, case in cases.items() if case.step}
+    found = tuple(Change(key, (steps[key],), 0, steps[key].silenced) for key in sorted(steps))
+    moved = any(case.value != case.before and not case.within_range for case in cases.values())
+    return state, found, bool(found) or moved or values.keys() != old.markers.keys()
 
 
-def _case(old: State, present: Present, key: str) -> Case:
-    marker, reading = present.markers[key], present.readings[key]
-    return Case(
-        marker=marker,
-        now=present.now,
-        reading=reading,
-        value=marker.failed if reading.fault else marker.value(reading.raw, old.known(key)),
-        before=old.markers.get(key),
-        known=old.known(key),
-        since=old.since.get(key),
-        was=old.track(key),
-        muting=present.muting(key),
-        track=old.track(key),
-        flap=old.flaps.get(key),
-    )
+def _route(changes: Changes, state: State, present: Present) -> tuple[Changes, Changes, Changes]:
+    """What is due in the inbox, what waits for a silence, and which of the first end a silence."""
+    due, waiting, stories = [], [], []
+    for change in changes:
+        if change.key in present.ignored:
+            continue
+        if change.silenced and present.is_silenced(change.key):
+            waiting.append(change)
+        elif change.silenced:
+            stories.append(silence.story(change, state, present.markers[change.key]))
+        else:
+            due.append(change)
+    return join(due, stories), tuple(waiting), tuple(stories)
 
 
-def _queue_push(
-    old: State, state: State, news: tuple[Change, ...], present: Present
-) -> tuple[State, Push | None]:
-    if not present.pushes:
-        return replace(state, alarms={}, outbox=()), None
-    return outbox.enqueue(old, state, news, present.markers, present.now)
-
-
-def _source_ref(changes: tuple[Change, ...], values: dict[str, Value], old: State) -> str:
+def _source_ref(changes: Changes, values: dict[str, Value], old: State) -> str:
     basis = json.dumps([old.identity, old.markers, values], sort_keys=True)
     fingerprint = hashlib.sha256(basis.encode()).hexdigest()[:16]
     return f"env-health:{','.join(change.key for change in changes)}:{fingerprint}"

@@ -2,19 +2,23 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 from envhealth.core.bands import Bands
+from envhealth.core.reading import Reading
 from envhealth.core.severity import LEVELS, SEVERITIES, Level, Severity, rank, worst
-from envhealth.core.state import MAX_VALUE, UNKNOWN, Step, Value
+from envhealth.core.state import MAX_VALUE, UNKNOWN, Range, Step, Trail, Value
 from envhealth.core.text import one_line, storable
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
 MAX_NUMBER = 1 << 60
+
+# From a marker's trail, all readings, its last value and the time, to a new trail and its reading.
+Forecast = Callable[[Trail, Mapping[str, Reading], Value, int], tuple[Trail, Reading]]
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Phrases:
 
     title: Callable[[Step], str | None] | None = None
     reading: Callable[[float], str] | None = None
+    range: Callable[[Range], str | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,12 @@ class Marker:
     _: KW_ONLY
     fallback: str | None = None
     level: Callable[[Any], Level] | None = None
+    learn_range: bool = False
     # The rest is not public. It serves the built-in markers, and survives `dataclasses.replace`.
     phrases: Phrases = Phrases()
     worst_levels: tuple[Level, ...] = ()  # of the worst band, the next one, and so on
     quiet_in_dev: bool = False
+    forecast: Forecast | None = None  # stands in for a probe that gives None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,39}", self.key):
@@ -60,6 +67,8 @@ class Marker:
             raise ValueError(f"Marker {self.key!r} has the unknown severity {self.severity!r}.")
         if not (self.level is None or callable(self.level)):
             raise ValueError(f"Marker {self.key!r} needs a function of the value as its level.")
+        if self.learn_range and self.bands is None:
+            raise ValueError(f"Marker {self.key!r} needs bands to learn a range.")
 
     @property
     def failed(self) -> str:

@@ -1,49 +1,88 @@
 """Which changes are pushed, and for how long a push is retried."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from envhealth.core import conditions
 from envhealth.core.marker import Marker
+from envhealth.core.present import Present
 from envhealth.core.state import UNKNOWN, Change, Push, State, Step
 
 RETRY_FOR = 6 * 3600
 MAX_PUSHES = 20
+FIRST_PAUSE = 4 * 60
+LONGEST_PAUSE = 4 * 3600
+
+# For each target, the pushes that it has taken (True), or that may have reached only some of its
+# recipients (False).
+Receipts = Mapping[str, Iterable[tuple[Push, bool]]]
 
 
 def enqueue(
-    old: State, state: State, news: Iterable[Change], markers: Mapping[str, Marker], now: int
+    old: State, state: State, news: Iterable[Change], present: Present
 ) -> tuple[State, Push | None]:
     """Queue the changes of severity warning or worse, and each step of the way back."""
+    if not present.pushes:
+        return replace(state, alarms={}, outbox=()), None
     changes = {change.key: change for change in news}
     due = {key: change for key, change in changes.items() if change.steps[-1].severity != "info"}
     alarms = {key: change.steps[0].origin for key, change in due.items()} | state.alarms
     for key in state.alarms.keys() & state.markers.keys() - due.keys() - set(state.unstable):
-        if conditions.standing(state, markers[key], alarms[key]) == "info":
+        if present.is_silenced(key):
+            continue
+        if conditions.standing(state, present.markers[key], alarms[key]) == "info":
             del alarms[key]
-            due[key] = changes.get(key) or _unannounced_recovery(old, state, key, now)
-        elif key in changes and _improves(markers[key], changes[key].steps[-1]):
+            due[key] = changes.get(key) or _unannounced_recovery(old, state, key, present.now)
+        elif key in changes and _improves(present.markers[key], changes[key].steps[-1]):
             due[key] = changes[key]
 
-    push = Push(now, tuple(due[key] for key in sorted(due))) if due else None
-    waiting = [replace(p, at=min(p.at, now)) for p in state.outbox if now - p.at <= RETRY_FOR]
-    waiting += [push] if push else []
-    return replace(state, alarms=alarms, outbox=tuple(waiting[-MAX_PUSHES:])), push
+    push = Push(present.now, tuple(due[key] for key in sorted(due))) if due else None
+    waiting = [replace(earlier, at=min(earlier.at, present.now)) for earlier in state.outbox]
+    state = replace(state, alarms=alarms, outbox=(*waiting, push) if push else tuple(waiting))
+    return _expire(state, present.now), push
 
 
-def owed(state: State, target: str) -> list[Push]:
-    return [push for push in state.outbox if target not in push.sent_to]
+def owed(state: State, target: str, now: int) -> list[Push]:
+    """A push that some recipients may have is repeated ever more rarely, and not once outdated."""
+
+    def is_due(push: Push) -> bool:
+        if target not in push.tries:
+            return True
+        count, last = push.tries[target]
+        pause = min(LONGEST_PAUSE, FIRST_PAUSE * 4 ** min(count - 1, 9))
+        return abs(now - last) >= pause and bool(_last_word_on(state, push))
+
+    return [push for push in state.outbox if target not in push.sent_to and is_due(push)]
 
 
-def acknowledge(state: State, sent: Mapping[str, Collection[Push]]) -> State:
-    """`sent` has every configured target, with the pushes that it has just taken."""
+def acknowledge(state: State, receipts: Receipts, now: int) -> State:
+    """`receipts` has every configured target."""
     outbox = []
     for push in state.outbox:
-        done = {*push.sent_to, *(target for target, pushes in sent.items() if push in pushes)}
-        if not done.issuperset(sent):
-            outbox.append(replace(push, sent_to=tuple(sorted(done))))
+        outcomes = {t: taken for t, sent in receipts.items() for p, taken in sent if p == push}
+        done = {*push.sent_to, *(target for target, taken in outcomes.items() if taken)}
+        tries = push.tries | {
+            t: (push.tries.get(t, (0, 0))[0] + 1, now) for t in outcomes.keys() - done
+        }
+        if not _last_word_on(state, push):  # a repeat would arrive after what has replaced it
+            done |= tries.keys()
+        if not done.issuperset(receipts):
+            outbox.append(replace(push, sent_to=tuple(sorted(done)), tries=tries))
     return replace(state, outbox=tuple(outbox))
+
+
+def _expire(state: State, now: int) -> State:
+    """Keep the latest pushes for some hours, and an alarm for as long as it holds."""
+    recent = [push for push in state.outbox[-MAX_PUSHES:] if now - push.at <= RETRY_FOR]
+    kept = (p for p in state.outbox if p in recent or _last_word_on(state, p) & state.alarms.keys())
+    return replace(state, outbox=tuple(kept))
+
+
+def _last_word_on(state: State, push: Push) -> set[str]:
+    """The markers of which no later push speaks."""
+    later = state.outbox[state.outbox.index(push) + 1 :]
+    return {c.key for c in push.changes} - {c.key for other in later for c in other.changes}
 
 
 def _improves(marker: Marker, step: Step) -> bool:

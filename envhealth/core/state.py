@@ -17,6 +17,8 @@ Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Time = Annotated[int, Meta(ge=0, lt=1 << 37)]  # Unix seconds
 Number = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)] | Annotated[float, Meta(ge=-2e18, le=2e18)]
 Value = Text | bool | int | float
+Range = tuple[Text, Text]  # the labels of its end bands, the lower first
+Hosts = tuple[tuple[Value, Time], ...]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -28,12 +30,14 @@ class Step(Struct, frozen=True, omit_defaults=True):
     severity: Severity
     note: Literal["", "unstable", "settled"] = ""
     lasted: Count | None = None
-    kind: Literal["", "joined", "failing"] = ""
+    kind: Literal["", "joined", "failing", "range", "stayed", "returned"] = ""
     known: Value | None = None  # the last known value, where that is not `before`
     reading: Number | None = None
     cause: Text = ""
     former_cause: Text = ""  # of the condition that this step ends
     refused: bool = False
+    range: Range | None = None
+    silenced: bool = False
 
     @property
     def origin(self) -> Value:
@@ -46,6 +50,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
     key: Text
     steps: Annotated[tuple[Step, ...], Meta(min_length=1)]
     omitted: Count = 0
+    silenced: bool = False  # it waits for a silence to end
 
     @property
     def severity(self) -> Severity:
@@ -72,6 +77,24 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     cause: Text = ""
 
 
+class Habit(Struct, frozen=True, omit_defaults=True):
+    """What a marker's range is learned from. Each dict is by band."""
+
+    seen: dict[Text, Time] = {}  # when the marker was last in it
+    stayed: dict[Text, Time] = {}  # when it last ended a full hour in it, or worse
+    climb: dict[Text, Time] = {}  # since when it has been in it, or worse
+    ranged: bool = False  # the range has been told
+    strayed: Text | None = None  # the worst usual hour, while a worse one is told and not over
+
+
+class Trail(Struct, frozen=True, omit_defaults=True):
+    """What the disk's outlook is drawn from, in bytes free."""
+
+    samples: tuple[tuple[Time, Number], ...] = ()
+    lows: tuple[tuple[Time, Number], ...] = ()  # from which the disk has recovered
+    trough: Number | None = None  # the lowest since the last recovery
+
+
 class Track(Struct, frozen=True, omit_defaults=True):
     """What is kept of one marker besides its value."""
 
@@ -80,6 +103,8 @@ class Track(Struct, frozen=True, omit_defaults=True):
     failing_since: Time | None = None
     overdue: bool = False  # its probe has failed for long enough to be a warning
     condition: Condition | None = None
+    habit: Habit | None = None
+    trail: Trail | None = None
 
 
 class Push(Struct, frozen=True):
@@ -88,6 +113,8 @@ class Push(Struct, frozen=True):
     at: Time
     changes: Annotated[tuple[Change, ...], Meta(min_length=1)]
     sent_to: tuple[Token, ...] = ()
+    # Failed sends that may have reached some of a target's recipients: how many, and the last.
+    tries: dict[Token, tuple[Count, Time]] = {}
 
 
 class Revision(Struct, frozen=True):
@@ -120,6 +147,11 @@ class State(Struct, frozen=True, kw_only=True):
     tracks: dict[Text, Track] = {}
     held: tuple[Change, ...] = ()
     pending: Notice | None = None
+    # The source_ref of the last notice delivered, and the identity of the last history row. They
+    # show whether the database is as we left it. None asks to take the inbox as it is.
+    last_told: Text | None = None
+    last_recorded: Token = ""
+    hosts: Hosts = ()
     flaps: dict[Text, Flap] = {}
     # For each marker with a pushed problem, its value before that problem.
     alarms: dict[Text, Value] = {}

@@ -8,6 +8,10 @@ import msgspec
 from envhealth.core.state import Change, Step, Value
 
 
+class _Baseline(msgspec.Struct):
+    markers: dict[str, Value]
+
+
 def build(changes: Iterable[Change], markers: Mapping[str, Value]) -> dict[str, Any]:
     return {"changes": [_entry(change, markers) for change in changes], "markers": dict(markers)}
 
@@ -30,6 +34,13 @@ def steps_in(change: Mapping[str, Any]) -> list[Step]:
         return []
 
 
+def markers_in(payload: object) -> dict[str, Value]:
+    try:
+        return msgspec.convert(payload, _Baseline).markers
+    except msgspec.ValidationError:
+        return {}
+
+
 def raw_reading(value: Value, number: float | None) -> Value | None:
     """A band's number is stored beside it. Any other value is its own reading."""
     if number is not None:
@@ -40,7 +51,7 @@ def raw_reading(value: Value, number: float | None) -> Value | None:
 def _entry(change: Change, markers: Mapping[str, Value]) -> dict[str, Any]:
     last = change.steps[-1]
     causes = [cause for step in change.steps if (cause := step.cause or step.former_cause)]
-    return {
+    entry = {
         "key": change.key,
         "before": change.steps[0].before,
         "after": markers.get(change.key, last.after),
@@ -50,3 +61,4 @@ def _entry(change: Change, markers: Mapping[str, Value]) -> dict[str, Any]:
         "cause": causes[-1] if causes else "",
         "steps": msgspec.json.decode(msgspec.json.encode(change.steps)),
     }
+    return entry | {"range": list(last.range)} if last.range else entry

@@ -8,7 +8,8 @@ from django.utils.translation import gettext as _
 from envhealth import clock, limits
 from envhealth.core.marker import Marker
 from envhealth.core.severity import rank, worst
-from envhealth.core.state import UNKNOWN, Change, Condition, Step
+from envhealth.core.silence import Silence
+from envhealth.core.state import UNKNOWN, Change, Condition, Range, Step
 from envhealth.core.text import shorten
 from envhealth.markers.registry import Registry
 
@@ -55,6 +56,10 @@ def remarks(step: Step, marker: Marker) -> list[str]:
     notes = [reading(marker, step.reading), step.cause]
     if step.lasted is not None:
         notes.append(_("after %(duration)s") % {"duration": clock.duration(step.lasted)})
+    if step.range:
+        notes.append(_("usually %(range)s") % {"range": span(step.range)})
+    if step.silenced:
+        notes.append(_("during a silence"))
     if step.note == "unstable":
         notes.append(_("unstable: may change again without notice until it settles"))
     return [note for note in notes if note]
@@ -64,6 +69,19 @@ def condition(marker: Marker, found: Condition, number: float | None) -> str:
     """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
     since = "" if found.since is None else _("since %(time)s") % {"time": clock.stamp(found.since)}
     return annotated(labelled(marker, found.value), [reading(marker, number), found.cause, since])
+
+
+def span(ends: Range) -> str:
+    return _("%(low)s to %(high)s") % {"low": ends[0], "high": ends[1]}
+
+
+def silence(active: Silence, registry: Registry) -> str:
+    facts = {"time": clock.stamp(active.until)}
+    text = _("Changes are silenced until %(time)s") % facts
+    if active.keys is not None:
+        facts["markers"] = _(", ").join(map(registry.label, active.keys))
+        text = _("Changes of %(markers)s are silenced until %(time)s") % facts
+    return annotated(text, [active.reason])
 
 
 def reading(marker: Marker, number: float | None) -> str:
@@ -85,6 +103,11 @@ def annotated(text: str, notes: Sequence[str]) -> str:
 
 def _headline(change: Change, marker: Marker) -> str:
     step = change.steps[-1]
+    if step.kind == "range" and step.range and not step.note:
+        facts = {"label": marker.label, "low": step.range[0], "high": step.range[1]}
+        varies = marker.phrases.range and marker.phrases.range(step.range)
+        varies = varies or _("%(label)s varies between %(low)s and %(high)s") % facts
+        return _("%(varies)s; moves within that will not be told") % {"varies": varies}
     own = marker.phrases.title and marker.phrases.title(step)
     text = (own or _phrase(change, marker)) % {
         "label": marker.label,
@@ -108,7 +131,9 @@ def _phrase(change: Change, marker: Marker) -> str:
         return _("%(label)s cannot be read: %(cause)s")
     if step.kind == "joined":
         return _("%(label)s is %(value)s")
-    if step.after == change.steps[0].origin != UNKNOWN:
+    if step.kind == "stayed":
+        return _("%(label)s has stayed beyond its usual level for an hour, now at %(value)s")
+    if step.kind == "returned" or step.after == change.steps[0].origin != UNKNOWN:
         return _("%(label)s is back to %(value)s")
     if rise := _rise(marker, step):
         return _("%(label)s rose to %(value)s") if rise > 0 else _("%(label)s fell to %(value)s")

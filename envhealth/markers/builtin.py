@@ -1,15 +1,17 @@
 """The built-in markers. Each declaration holds all that is known of its marker."""
 
 import socket
+from functools import partial
 from typing import Any
 
+from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.conf import conf
 from envhealth.core import bands
 from envhealth.core.marker import Marker, Phrases
 from envhealth.core.severity import Severity
-from envhealth.markers import phrases
+from envhealth.markers import phrases, trends
 from envhealth.probes import disk, machine, scope
 from envhealth.servers import redis
 
@@ -57,7 +59,8 @@ MARKERS = (
         lambda: scope.habitat().rss(),
         bands.RSS,
         "warning",
-        phrases=Phrases(reading=phrases.size),
+        learn_range=True,
+        phrases=Phrases(reading=phrases.size, range=phrases.memory_range),
     ),
     Marker(
         "mcp_connected",
@@ -74,7 +77,47 @@ MARKERS = (
         _("Free disk"),
         disk.free,
         bands.DISK,
+        learn_range=True,
         worst_levels=("critical", "warning"),
         phrases=Phrases(reading=phrases.space_left),
     ),
+    Marker(
+        "disk_outlook",
+        _("Disk outlook"),
+        lambda: None,
+        fallback="unknown",
+        level=lambda value: "warning" if value == "filling" else "ok",
+        phrases=Phrases(phrases.outlook),
+        forecast=trends.disk_outlook,
+    ),
+    Marker(
+        "memory_limit_band",
+        _("Memory limit in use"),
+        trends.memory_limit,
+        bands.LIMIT,
+        worst_levels=("critical", "warning"),
+        phrases=Phrases(reading=phrases.percent),
+    ),
+    Marker(
+        "home_storage",
+        _("HOME storage"),
+        disk.storage,
+        fallback="unknown",
+        level=lambda value: "ok" if value == "ok" else "critical",
+        phrases=Phrases(phrases.storage),
+    ),
 )
+
+PROCESS = ".started_at"
+
+
+def named_process(name: str) -> Marker:
+    """For a process that has registered under a name."""
+    return Marker(
+        name + PROCESS,
+        format_lazy(_("{name} started"), name=name),
+        lambda: scope.habitat().started_at(name),
+        fallback="unknown",
+        phrases=Phrases(partial(phrases.process, name=name)),
+        quiet_in_dev=True,
+    )

@@ -1,9 +1,11 @@
 """The built-in markers' own words, in the active language. inbox.wording fills a title in."""
 
+import re
+
 from django.utils.translation import gettext as _
 
 from envhealth.core.bands import GIB, MIB
-from envhealth.core.state import UNKNOWN, Step
+from envhealth.core.state import UNKNOWN, Range, Step
 
 
 def size(amount: float) -> str:
@@ -15,6 +17,34 @@ def size(amount: float) -> str:
 
 def space_left(amount: float) -> str:
     return _("%(size)s left") % {"size": size(amount)}
+
+
+def percent(fraction: float) -> str:
+    return f"{int(fraction * 1000) / 10:g}%"
+
+
+def memory_range(ends: Range) -> str | None:
+    match = re.fullmatch(r"(\d+)-\d+MiB \d+-(\d+)MiB", " ".join(ends))
+    if not match:  # the host has given the marker other bands
+        return None
+    return _("Memory varies between %(low)s and %(high)s MiB") % {"low": match[1], "high": match[2]}
+
+
+def outlook(step: Step) -> str | None:
+    if step.note:
+        return None
+    filling = _("The disk is filling: %(cause)s") if step.cause else _("The disk is filling")
+    return {"filling": filling, "steady": _("The disk is no longer filling")}.get(str(step.after))
+
+
+def storage(step: Step) -> str | None:
+    titles = {
+        "ok": _("HOME can take new files again"),
+        "read_only": _("HOME is read-only"),
+        "no_inodes": _("HOME has run out of inodes"),
+        "unwritable": _("HOME cannot be written"),
+    }
+    return None if step.note else titles.get(str(step.after))
 
 
 def server(step: Step) -> str | None:

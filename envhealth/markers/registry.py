@@ -1,5 +1,6 @@
 """The built-in markers and a host's own, by key."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from envhealth import limits
@@ -36,17 +37,28 @@ class Registry(dict[str, Marker]):
                 self.problems.append(error)
 
     def __missing__(self, key: str) -> Marker:
+        if key.endswith(builtin.PROCESS):
+            with suppress(ValueError):
+                return builtin.named_process(key.removesuffix(builtin.PROCESS))
         return replace(_UNCONFIGURED, label=key)
 
     def label(self, key: str) -> str:
         """In the active language."""
         return str(self[key].label)
 
+    def knows(self, key: str) -> bool:
+        """A named process counts whether or not it has registered yet."""
+        return self[key].probe is not _UNCONFIGURED.probe
+
+    def add_processes(self, names: list[str]) -> None:
+        for marker in map(builtin.named_process, names):
+            self.setdefault(marker.key, marker)
+
     def wrongly_ignored(self) -> list[SettingError]:
         return [
             SettingError("IGNORE", f"has {key!r}, which is no marker's key{self.suggest(key)}")
             for key in conf.ignore
-            if key not in self
+            if not self.knows(key)
         ]
 
     def suggest(self, key: str) -> str:

@@ -7,7 +7,7 @@ from envhealth.models.base import InstanceRow
 
 
 class Baseline(InstanceRow):
-    """One revision of a baseline, for people to browse. The tick never reads it."""
+    """One revision of a baseline, for people to browse, and for a tick that finds no copy."""
 
     identity = models.CharField(max_length=32, unique=True, editable=False)
     revision = models.PositiveBigIntegerField(_("revision"))

@@ -65,6 +65,11 @@ class Notification(InstanceRow):
             ),
             models.Index(fields=["-created_at", "-id"], name="envhealth_notification_newest"),
             models.Index(fields=["instance", "-id"], name="envhealth_notification_inbox"),
+            models.Index(
+                fields=["instance", "-id"],
+                condition=models.Q(source_kind="system"),
+                name="envhealth_notification_ticks",
+            ),
         ]
 
     def __str__(self) -> str:

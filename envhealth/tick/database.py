@@ -22,6 +22,8 @@ class Database:
         self.problems: dict[str, str] = {}
 
     def inbox(self, work: Callable[[], T]) -> T | None:
+        if "inbox" in self.problems:  # a locked table would cost another wait
+            return None
         return self._attempt(work, "inbox", _("Cannot use the inbox: %(cause)s"))
 
     def history(self, work: Callable[[], T]) -> T | None:
@@ -37,6 +39,8 @@ class Database:
             return self._session.run(work, self._budget)
         except Exception as error:
             # A database that fails the inbox usually fails the rest: one cause, one line.
+            if subject == "inbox":
+                self.problems.clear()
             if "inbox" not in self.problems:
                 self.problems[subject] = message % {"cause": describe(error)}
             return None

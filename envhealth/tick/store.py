@@ -1,15 +1,17 @@
 """One tick's access to the baseline: load the newest copy, repair, and save wherever possible."""
 
+from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth import clock, home
+from envhealth import clock, home, silences
 from envhealth.baseline import codec, copies
 from envhealth.baseline.copies import Copy, Kind
 from envhealth.conf import conf
+from envhealth.core.silence import Silence
 from envhealth.core.state import State
 from envhealth.core.text import one_line, shorten, storable
 from envhealth.deadline import Budget
@@ -41,6 +43,28 @@ class Store:
             "make that folder writable, free some space, or choose another HOME."
         ) % {"problem": self.problems["home"]}
 
+    @property
+    def lesser_problems(self) -> dict[str, str]:
+        """Those that `failure` does not give."""
+        return {k: text for k, text in self.problems.items() if k != "home" or not self.failure}
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the next tick will start from the same copy again."""
+        return bool(self.failure and self._found)
+
+    def silence(self) -> Silence | None:
+        """A place that cannot be read has already been reported, with its copy of the baseline."""
+        found = []
+        with suppress(OSError, EnvhealthError):
+            found.append(self._budget.call("home", silences.in_home))
+        if self._reads_redis and "redis" not in self._unreadable:
+            try:
+                found.append(self._budget.call("redis", lambda: silences.in_redis(redis.client())))
+            except Exception as error:
+                self.problems["silence"] = _("Cannot read the silence: %s") % describe(error)
+        return silences.active(found)
+
     def load(self, *, repair: bool) -> State | None:
         kinds = (*copies.LOCAL, "redis") if self._reads_redis else copies.LOCAL
         self._found = {kind: copy for kind in kinds if (copy := self._read(kind))}
@@ -59,7 +83,7 @@ class Store:
         self._sequence = copy.state.sequence if copy else 0
         return copy.state if copy else None
 
-    def save(self, state: State) -> State:
+    def save(self, state: State) -> None:
         """The local copy goes first: whatever Redis has, the next tick finds it without Redis."""
         self._sequence += 1
         state = replace(state, sequence=self._sequence)
@@ -72,7 +96,6 @@ class Store:
             self._remove("file")
         elif in_file and conf.cache is None:
             self._remove("mirror")
-        return self._with_problems(state)
 
     def _with_problems(self, state: State) -> State:
         if not (last := state.last_tick):

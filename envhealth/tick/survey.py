@@ -1,17 +1,19 @@
 """One tick's look at the environment: the readings, and what went wrong in taking them."""
 
+from contextlib import suppress
 from uuid import uuid4
 
 from django.utils.translation import gettext as _
 
 from envhealth import clock
 from envhealth.conf import conf
-from envhealth.core.decision import Present
 from envhealth.core.marker import Marker
+from envhealth.core.present import Present
 from envhealth.core.reading import Reading
+from envhealth.core.silence import Silence
 from envhealth.deadline import Budget
-from envhealth.errors import describe
-from envhealth.markers.builtin import POSTGRES, REDIS
+from envhealth.errors import EnvhealthError, describe
+from envhealth.markers.builtin import HOST, POSTGRES, REDIS
 from envhealth.markers.registry import Registry
 from envhealth.probes import collect
 from envhealth.probes.habitat import Habitat
@@ -23,26 +25,34 @@ class Survey:
     def __init__(self, session: Session, given: object, *, remember: bool) -> None:
         self.registry = Registry()
         self.problems: dict[str, str] = {}
-        self._given = collect.checked({} if given is None else given, self.registry)
+        self._given = {} if given is None else given
         self._scope = Scope(session, Habitat(remember=remember))
 
-    def collect(self, budget: Budget) -> None:
-        self._readings = collect.collect(self.registry, self._given, self._scope, budget.step)
+    def collect(self, budget: Budget, *, reset: bool) -> None:
+        habitat = self._scope.habitat
+        with suppress(EnvhealthError):  # a HOME that hangs is reported by its probes
+            if reset:
+                budget.call("home", habitat.forget_gone)
+            self.registry.add_processes(budget.call("home", habitat.names))
+        given = collect.checked(self._given, self.registry)
+        self._readings = collect.collect(self.registry, given, self._scope, budget.step)
         self.now = clock.now()
         settings = [*self.registry.problems, *self.registry.wrongly_ignored()]
         self.problems |= {f"setting {n}": describe(error) for n, error in enumerate(settings)}
         for key, reading in self._readings.items():
             if problem := _problem(self.registry[key], reading):
                 self.problems[f"marker {key}"] = problem
-        if self._scope.habitat.problem:
-            self.problems["pidfile"] = self._scope.habitat.problem
+        if habitat.problem:
+            self.problems["pidfile"] = habitat.problem
 
-    def present(self) -> Present:
+    def present(self, silence: Silence | None) -> Present:
         return Present(
             now=self.now,
             identity=uuid4().hex,
             markers=self.registry,
             readings=self._readings,
+            host_key=HOST.key,
+            silence=silence,
             inbox_down=self.inbox_down,
             dev=conf.dev,
             ignored=conf.ignore,

@@ -74,13 +74,14 @@ def test_a_failing_target_is_retried_alone_and_stops_nothing(
 
 
 @pytest.mark.swallows("it refused")
-def test_retries_end(sqlite, webhook, clock):
+def test_retries_end_once_the_trouble_is_over(sqlite, webhook, clock):
     tick()
     webhook.mood = "refuses"
     tick(mcp_connected=1)
+    tick()
     clock.tick(6 * 3600 + 1)
     webhook.mood = "takes"
-    tick(mcp_connected=1)
+    tick()
     assert (webhook.messages, environment_status()["problems"]) == ([], [])
 
 

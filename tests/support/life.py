@@ -2,9 +2,11 @@
 
 from uuid import uuid4
 
-from envhealth.core.decision import Present, begin, decide, resolve
+from msgspec.structs import replace
+
+from envhealth.core.decision import begin, decide, resolve
+from envhealth.core.present import Present
 from envhealth.core.reading import Reading
-from envhealth.core.state import State
 from envhealth.markers.registry import Registry
 from tests.support.readings import GIB, MIB
 
@@ -30,7 +32,7 @@ class Life:
         self.readings = CALM | readings
         self.options = {"pushes": True}
         self.pushes = []
-        self.state = begin(State(markers={}), self.present()).state
+        self.state = begin(None, self.present()).state
 
     def present(self):
         return Present(
@@ -58,6 +60,10 @@ class Life:
         notice = self.decide(minutes, **readings).notice
         steps = [step for change in notice.changes for step in change.steps] if notice else []
         return [" ".join(f"{s.after} {s.severity} {s.note} {s.kind}".split()) for s in steps]
+
+    def record(self):
+        """As if the history had been written."""
+        self.state = replace(self.state, unrecorded=())
 
     @property
     def conditions(self):

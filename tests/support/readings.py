@@ -17,6 +17,7 @@ STEADY = {
     "mcp_connected": 3,
     "mcp_servers": 3,
     "disk_free_band": 6 * GIB,
+    "memory_limit_band": 0.5,
 }
 
 

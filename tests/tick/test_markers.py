@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from envhealth.api import Bands, Marker, environment_status, run_tick
-from envhealth.core.bands import DISK
+from envhealth.core.bands import DISK, LIMIT
 from tests.support.readings import inbox, tick
 from tests.support.servers import PASSWORD
 
@@ -19,7 +19,10 @@ def test_the_markers_are_really_measured(postgres, redis, configure, settings, t
     markers = run_tick().markers
     assert markers.pop("boot_started_at").endswith(("+01:00", "+02:00"))
     assert markers.pop("os").endswith(f" {os.uname().release}")
+    assert markers.pop("memory_limit_band") in LIMIT
     assert markers == {
+        "disk_outlook": "steady",
+        "home_storage": "ok",
         "hostname": socket.gethostname(),
         "timezone": "Europe/Berlin (local UTC+05:30)",
         "hub_version": "7.1",

@@ -114,7 +114,7 @@ def test_a_cut_file_is_set_aside(sqlite, redis, file, configure, caplog, length,
     damaged = (redis.call("GET", KEY) or file.read_bytes())[:length]
     file.write_bytes(damaged)
 
-    assert tick(hub_version="2").action == ("notified" if spare else "baseline_init")
+    assert tick(hub_version="2").action == "notified"  # from the spare copy, or the history
     (aside,) = file.parent.glob("*.corrupt-*")
     assert aside.read_bytes() == damaged
     (line,) = caplog.messages

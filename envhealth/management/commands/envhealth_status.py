@@ -3,12 +3,13 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from envhealth import clock
-from envhealth.baseline import status
+from envhealth.baseline import blindness, report, status
 from envhealth.baseline.status import Status
 from envhealth.core.changes import untold
 from envhealth.inbox import wording
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import marker_table
+from envhealth.probes import disk
 
 _PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
@@ -19,7 +20,9 @@ class Command(EnvhealthCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--json", action="store_true", help="Print the status as JSON.")
         parser.add_argument(
-            "--check", action="store_true", help="Exit with 1 when stale or critical."
+            "--check",
+            action="store_true",
+            help="Exit with 1 when critical, stale, or unable to tell or save.",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -27,7 +30,7 @@ class Command(EnvhealthCommand):
         if known.refusal:
             raise known.refusal
         if options["json"]:
-            self.say_json(status.as_dict(known))
+            self.say_json(report.as_dict(known))
         elif options["verbosity"]:
             self.say("\n".join(_lines(known)))
         if options["check"] and (failure := _failure(known)):
@@ -40,7 +43,9 @@ def _lines(known: Status) -> list[str]:
         lines = [f"Baseline, revision {state.revision}, in {_PLACES[known.kind]} {known.place}"]
         lines.append(marker_table(state.markers))
     else:
-        lines = ["No baseline yet: run envhealth_tick."]
+        lines = [
+            "No baseline can be read." if known.errors else "No baseline yet: run envhealth_tick."
+        ]
     if known.checked_at is not None:
         age = clock.duration(clock.now() - known.checked_at)
         stale = " (stale: ticks have stopped)" if known.stale else ""
@@ -49,12 +54,18 @@ def _lines(known: Status) -> list[str]:
         text = wording.condition(known.registry[key], found, state.track(key).reading)
         lines.append(f"{found.level.capitalize()}: {text}")
     lines += [f"Unstable: {key}" for key in state.unstable]
+    lines += [f"Range: {key}, {wording.span(ends)}" for key, ends in known.ranges.items()]
+    lines += [f"Silence: {wording.silence(known.silence, known.registry)}"] if known.silence else []
     held = wording.body(untold(state), known.registry)
     lines += [f"Held: {line}" for line in held.splitlines()]
+    lines += [f"Blind: {warning}" for warning in blindness.warnings(state)]
     return lines + [f"Problem: {problem}" for problem in known.problems]
 
 
 def _failure(known: Status) -> str:
+    # A tick that cannot save cannot store that fact either, so HOME is tried here.
+    if known.kind != "redis" and (cause := disk.why_unwritable()):
+        return f"The baseline cannot be saved: {cause}."
     if known.checked_at is None:
         return "No tick has run; run envhealth_tick, and schedule it with `crontab add` or --loop."
     if known.stale:

@@ -1,0 +1,55 @@
+"""The status as plain data."""
+
+from typing import Any
+
+from envhealth import clock
+from envhealth.baseline import blindness, status
+from envhealth.baseline.status import Status
+from envhealth.conf import conf
+from envhealth.core.silence import Silence
+from envhealth.inbox import payload
+
+
+def environment_status() -> dict[str, Any]:
+    """The stored baseline and the last tick's findings. It needs no database."""
+    return as_dict(status.read())
+
+
+def as_dict(known: Status) -> dict[str, Any]:
+    state = known.state
+    return {
+        "instance": conf.instance,
+        "markers": dict(state.markers),
+        "stored_in": known.kind,
+        "location": known.place or None,
+        "revision": state.revision,
+        "last_tick": _time(known.checked_at),
+        "stale": known.stale,
+        "conditions": [
+            {
+                "key": key,
+                "value": found.value,
+                "level": found.level,
+                "since": _time(found.since),
+                "reading": payload.raw_reading(state.markers[key], state.track(key).reading),
+                "cause": found.cause,
+            }
+            for key, found in known.conditions.items()
+        ],
+        "critical": known.critical,
+        "unstable": state.unstable,
+        "ranges": {key: list(ends) for key, ends in known.ranges.items()},
+        "silence": known.silence and _silence(known.silence),
+        "held": known.held,
+        "problems": known.problems,
+        "blindness": blindness.warnings(state),
+    }
+
+
+def _silence(silence: Silence) -> dict[str, Any]:
+    keys = None if silence.keys is None else list(silence.keys)
+    return {"until": _time(silence.until), "keys": keys, "reason": silence.reason}
+
+
+def _time(moment: int | None) -> str | None:
+    return None if moment is None else clock.iso(moment)

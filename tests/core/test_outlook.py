@@ -1,0 +1,115 @@
+"""The disk's outlook, on made-up traces in GiB, with a reading every five minutes."""
+
+import random
+
+import pytest
+
+from tests.support.life import FAILS, Life
+from tests.support.readings import GIB
+
+HOUR, DAY = 12, 288
+
+
+class Disk(Life):
+    def __init__(self, free):
+        super().__init__(disk_free_band=int(free * GIB), disk_outlook=None)
+        self.noise = random.Random(1)
+
+    def outlooks(self, trace, minutes=5):
+        """Each change of the outlook, with the free space at that time."""
+        found = []
+        for free in trace:
+            reading = int(max(0, free + self.noise.gauss(0, 0.02)) * GIB)
+            news = self.decide(minutes, disk_free_band=reading).news
+            found += [(c.steps[0].after, free) for c in news if c.key == "disk_outlook"]
+        return found
+
+
+def fall(start, end, per_hour):
+    return [start - n * per_hour / HOUR for n in range(round((start - end) / per_hour * HOUR) + 1)]
+
+
+@pytest.mark.parametrize(
+    ("free", "per_hour", "hours"), [(40, 1, (23, 25)), (100, 20, (4, 4.5)), (200, 120, (1.1, 1.3))]
+)
+def test_a_steady_fall_is_told_once_and_early(free, per_hour, hours):
+    ((value, left),) = Disk(free).outlooks(fall(free, 0, per_hour) + [0] * DAY)
+    assert value == "filling"
+    assert hours[0] <= left / per_hour <= hours[1]
+
+
+def test_the_condition_has_the_rate_and_the_time_left():
+    disk = Disk(100)
+    for free in fall(100, 80, 20)[1:]:
+        disk.decide(disk_free_band=int(free * GIB) + 1)
+    condition = disk.state.track("disk_outlook").condition
+    assert condition.level == "warning"
+    assert condition.cause in {
+        f"{rate} GiB an hour, full in about 4 h 0 min" for rate in (19.9, 20)
+    }
+
+
+@pytest.mark.parametrize("after", [50, 100], ids=["the fall stops", "space is freed"])
+def test_the_end_is_told(after):
+    disk = Disk(100)
+    told = disk.outlooks(fall(100, 50, 20) + [after] * HOUR)
+    assert [value for value, _ in told] == ["filling", "steady"]
+    assert [push for push in disk.pushes if "GiB" not in push] == ["filling warning", "steady info"]
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        pytest.param([100] * HOUR + [20] * DAY, id="a resized disk"),
+        pytest.param([100] * HOUR + [80, 60, 40] + [40] * DAY, id="one large copy"),
+        pytest.param(fall(100, 70, 1), id="more than a day left"),
+        pytest.param([3] * DAY, id="noise on a small disk"),
+    ],
+)
+def test_no_false_forecast(trace):
+    assert Disk(trace[0]).outlooks(trace) == []
+
+
+@pytest.mark.parametrize("minutes", [600, -600], ids=["a gap or a step ahead", "a step back"])
+def test_a_break_in_time_starts_the_samples_afresh(minutes):
+    disk, trace = Disk(30), fall(30, 10, 20)
+    assert disk.outlooks(trace[1:5]) + disk.outlooks(trace[5:6], minutes) == []
+    assert disk.outlooks(trace[6:11]) == []
+    assert [value for value, _ in disk.outlooks(trace[11:])] == ["filling"]
+
+
+def test_ticks_in_quick_succession_do_not_pile_up():
+    disk = Disk(100)
+    disk.outlooks([100] * 100, minutes=1)
+    assert len(disk.state.track("disk_outlook").trail.samples) == 26
+
+
+def backup(low):
+    return fall(28, low, 30) + [low] * HOUR + [28] * (DAY - 2 * HOUR)
+
+
+def test_a_nightly_dip_is_one_false_alarm_and_a_deeper_one_is_told():
+    disk = Disk(28)
+    assert [value for value, _ in disk.outlooks(backup(8))] == ["filling", "steady"]
+    assert disk.outlooks(backup(8) + backup(7) + backup(8)) == []
+    assert disk.outlooks(fall(28, 3, 30))[0] == ("filling", 3)
+
+
+def test_a_low_under_two_gib_is_not_remembered_as_usual():
+    disk = Disk(28)
+    first, second = (disk.outlooks(backup(0.5))[0] for _ in range(2))
+    assert first == second == ("filling", 13)
+
+
+def test_a_low_is_forgotten_after_eight_days():
+    disk = Disk(28)
+    disk.outlooks(backup(8))
+    disk.outlooks([28] * 8, minutes=1440)
+    assert disk.outlooks(backup(8))[0][0] == "filling"
+
+
+def test_the_outlook_stands_while_the_disk_cannot_be_read():
+    disk = Disk(100)
+    disk.outlooks(fall(100, 50, 20))
+    disk.decide(disk_free_band=FAILS)
+    assert disk.state.markers["disk_outlook"] == "filling"
