@@ -69,13 +69,17 @@ class Tick:
                 old = store.load(repair=not self._dry_run) or database.history(history.latest)
                 plan = self._decide(old)
                 plan = self._foretell(plan) if self._dry_run else self._carry_out(old, plan)
-            result = TickResult.of(plan, store.failure)
+            unsaved = store.failure
 
-        announce.log(self._problems | store.lesser_problems, old if self._scheduled else None)
+        problems = self._problems | store.problems
+        if unsaved:  # one line says it all: SQLite in HOME has failed for the same cause
+            del problems["home"]
+            unsaved = " ".join([unsaved, *map(problems.pop, database.problems)])
+        announce.log(problems, old if self._scheduled else None)
         # Changes that are neither saved nor told will be found again by the next tick.
-        if not self._dry_run and (not result.unsaved or result.action == "notified"):
+        if not self._dry_run and (not unsaved or plan.action == "notified"):
             announce.signal(plan)
-        return result
+        return TickResult.of(plan, unsaved)
 
     def _decide(self, old: State | None) -> Decision:
         present = self._survey.present(self._store.silence())

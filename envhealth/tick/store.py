@@ -44,11 +44,6 @@ class Store:
         ) % {"problem": self.problems["home"]}
 
     @property
-    def lesser_problems(self) -> dict[str, str]:
-        """Those that `failure` does not give."""
-        return {k: text for k, text in self.problems.items() if k != "home" or not self.failure}
-
-    @property
     def is_stuck(self) -> bool:
         """Whether the next tick will start from the same copy again."""
         return bool(self.failure and self._found)

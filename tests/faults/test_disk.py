@@ -4,19 +4,25 @@ import threading
 from contextlib import suppress
 
 import pytest
+from django.core.management import CommandError, call_command
 
 from envhealth import home as files
-from tests.support.readings import story, tick, titles
+from envhealth.probes import disk
+from tests.support.readings import MIB, inbox, story, tick, titles
 
 
 @pytest.fixture
 def small_disk(home):
     home.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", home]
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=40", "tmpfs", home]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("Mounting a tmpfs needs root on Linux")
     yield home
     subprocess.run(["umount", "--lazy", home], check=True)
+
+
+def remount(folder, mode):
+    subprocess.run(["mount", "-o", f"remount,{mode}", folder], check=True)
 
 
 def fill(folder):
@@ -51,9 +57,9 @@ def test_with_nothing_saved_the_notice_is_still_told_and_only_once(small_disk, p
 
 def test_a_read_only_home_gets_one_line_and_loses_nothing(small_disk, site):
     site.tick(ENVHEALTH_VERSION="1")
-    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    remount(small_disk, "ro")
     assert "Read-only file system" in site.fails("envhealth_tick", ENVHEALTH_VERSION="1")
-    subprocess.run(["mount", "-o", "remount,rw", small_disk], check=True)
+    remount(small_disk, "rw")
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "notified"
 
 
@@ -83,3 +89,66 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(home, monkeypatch):
     with pytest.raises(OSError, match="Bad file descriptor"):
         files.write(home / "file", b"new")
     assert {file.name: file.read_bytes() for file in home.iterdir()} == {"file": b"old"}
+
+
+def use_all_inodes(folder):
+    with suppress(OSError):
+        for number in range(100):
+            (folder / f"filler-{number}").touch()
+
+
+def mend(folder):
+    remount(folder, "rw")
+    for file in folder.glob("filler*"):
+        file.unlink()
+
+
+STORAGE_FAULTS = {
+    "HOME has run out of inodes": use_all_inodes,
+    "HOME is read-only": lambda folder: remount(folder, "ro"),
+}
+
+
+@pytest.mark.swallows("Read-only file system", "No space left")
+@pytest.mark.parametrize("with_redis", [True, False])
+@pytest.mark.parametrize("title", STORAGE_FAULTS)
+def test_a_home_that_takes_no_file_is_told_and_pushed_once(
+    small_disk, postgres, webhook, clock, request, title, with_redis
+):
+    if with_redis:
+        request.getfixturevalue("redis")
+    tick()
+    STORAGE_FAULTS[title](small_disk)
+    for rss in (300, 300, 700, 700, 700):
+        clock.tick(1800)
+        tick(rss_band=rss * MIB, hub_version=str(rss))
+    with pytest.raises(CommandError, match=r"cannot be saved|home_storage"):
+        call_command("envhealth_status", "--check", verbosity=0)
+    mend(small_disk)
+    tick(rss_band=700 * MIB, hub_version="700")
+
+    assert [after == "ok" for _, after in story("home_storage")] == [False, True]
+    assert (inbox()[0].severity, title in titles()[0]) == ("critical", True)
+    assert [message["type"] for message in webhook.messages] == ["failure", "warning", "success"]
+
+
+@pytest.mark.swallows("Read-only file system")
+@pytest.mark.parametrize("has_stamp", [True, False])
+def test_with_nothing_to_remember_it_pushes_hourly(
+    small_disk, postgres, webhook, clock, monkeypatch, tmp_path, has_stamp
+):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path if has_stamp else small_disk))
+    tick()
+    remount(small_disk, "ro")
+    clock.tick(600)
+    minutes = []
+    for minute in range(10, 130, 5):
+        assert tick(postgres="error").unsaved
+        minutes += [minute] * (len(webhook.messages) - len(minutes))
+        clock.tick(300)
+    assert minutes == ([10, 70] if has_stamp else [60, 120])
+
+
+def test_a_full_disk_is_no_fault_of_homes_storage(small_disk):
+    fill(small_disk)
+    assert (disk.storage().raw, disk.why_unwritable()) == ("ok", "the disk is full")

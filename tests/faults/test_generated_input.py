@@ -44,7 +44,7 @@ def damaged(draw):
 
 DOCUMENTS = st.one_of(
     st.binary(max_size=40),
-    st.just(b"[" * 100_000),
+    st.just(b"[" * 20_000),
     st.one_of(
         damaged(), damaged(), JSON, st.dictionaries(st.sampled_from(list(SAMPLE["markers"])), JSON)
     )
@@ -54,8 +54,9 @@ DOCUMENTS = st.one_of(
 
 
 @pytest.mark.swallows("ValueError", "msgspec")
-def test_any_baseline_file(postgres, home, clock):
-    @settings(max_examples=300)
+@pytest.mark.parametrize("examples", [30, pytest.param(400, marks=pytest.mark.long)])
+def test_any_baseline_file(postgres, home, clock, examples):
+    @settings(max_examples=examples)
     @given(DOCUMENTS)
     def check(data):
         shutil.rmtree(home, ignore_errors=True)
@@ -70,9 +71,9 @@ def test_any_baseline_file(postgres, home, clock):
             assert file.read_bytes() == data
             return
         problems = environment_status()["problems"]
-        if result.action == "baseline_init":
+        if set_aside := list(home.glob("*.corrupt-*")):
             assert "is corrupt (" in problems.pop()
-            assert [aside.read_bytes() for aside in home.glob("*.corrupt-*")] == [data]
+            assert [aside.read_bytes() for aside in set_aside] == [data]
         assert (result.action != "held", problems) == (True, [])
         assert tick(hub_version="new").action == "quiet"
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 from django.core.management import CommandError, call_command
 
-from envhealth.api import environment_status
+from envhealth.api import environment_status, run_tick
 from tests.support.readings import GIB, inbox, tick
 from tests.support.webhook import SECRET, Webhook
 
@@ -103,3 +103,57 @@ def test_without_the_extra_the_inbox_works_and_the_log_names_the_command(
     tick()
     assert tick(mcp_connected=1).action == "notified"
     assert "pip install 'envhealth[push]'" in caplog.text
+
+
+@pytest.mark.swallows("it refused")
+def test_an_alarm_that_still_holds_is_sent_after_a_long_absence(sqlite, webhook, clock):
+    tick()
+    webhook.mood = "refuses"
+    tick(disk_free_band=0)
+    for number in range(24):  # enough other pushes to crowd it out
+        clock.tick(21 * 60)
+        tick(disk_free_band=0, mcp_connected=2 + number % 2)
+    webhook.mood = "takes"
+    tick(disk_free_band=0)
+    assert webhook.titles[0] == "[habitat-1] Free disk fell to <1GiB (0 MiB left)"
+    assert len(webhook.titles) == 1 + 18  # and those of the last six hours
+
+
+@pytest.fixture
+def two_topics(webhook, configure):
+    """An ntfy server, on which the topic `closed` answers 403."""
+    configure(NOTIFY_URLS=[f"ntfy://127.0.0.1:{webhook.server_port}/open/closed?mode=private"])
+    return webhook
+
+
+@pytest.mark.swallows("one of its recipients")
+def test_a_refused_recipient_blocks_nothing_and_is_retried_ever_more_rarely(
+    sqlite, two_topics, clock
+):
+    tick()
+    heard = []
+    for minute in range(0, 125, 5):
+        tick(disk_free_band=0 if minute < 110 else 6 * GIB, mcp_connected=3 if minute < 40 else 1)
+        heard += [(minute, title.split()[1]) for title in two_topics.titles[len(heard) :]]
+        clock.tick(300)
+    disk, mcp = ([minute for minute, word in heard if word == name] for name in ("Free", "MCP"))
+    assert (disk, mcp) == ([0, 5, 25, 90, 110, 115], [40, 45, 65])
+    assert two_topics.titles[-1] == "[habitat-1] Free disk rose to 4-8GiB (6 GiB left)"
+
+
+def test_a_body_is_cut_to_the_services_limit(sqlite, webhook, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 20)
+    tick()
+    tick(disk_free_band=0)
+    assert webhook.messages[0]["message"] == "Free disk: 4-8GiB →"
+
+
+def test_a_reset_does_not_lose_the_recovery(sqlite, redis, webhook):
+    run_tick()
+    with redis.stopped():
+        run_tick()
+    call_command("envhealth_tick", "--reset", verbosity=0)
+    assert [title.partition("] ")[2] for title in webhook.titles] == [
+        "Redis is unreachable",
+        "Redis is connected",
+    ]

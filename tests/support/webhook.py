@@ -6,12 +6,13 @@ SECRET = "hook-secret-123"
 
 
 class Webhook(ThreadingHTTPServer):
-    """Takes Apprise's json:// messages on loopback. `mood` is "takes", "refuses" or "hangs"."""
+    """Takes pushes and heartbeats on loopback. `mood` is "takes", "refuses" or "hangs"."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.mood = "takes"
         self.messages = []
+        self.fetches = []
         self.closing = threading.Event()
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
         threading.Thread(target=self.serve_forever, args=[0.02]).start()
@@ -27,14 +28,21 @@ class Webhook(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._answer(self.server.fetches, (self.path, self.headers["Authorization"]))
+
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self._answer(self.server.messages, message, forbidden=message.get("topic") == "closed")
+
+    def _answer(self, taken, entry, forbidden=False):
         if self.server.mood == "hangs":
             self.server.closing.wait(60)
             return
-        if self.server.mood == "takes":
-            self.server.messages.append(message)
-        self.send_response(200 if self.server.mood == "takes" else 500)
+        status = 403 if forbidden else 200 if self.server.mood == "takes" else 500
+        if status == 200:
+            taken.append(entry)
+        self.send_response(status)
         self.end_headers()
 
     def log_message(self, *arguments):
