@@ -1,16 +1,18 @@
-"""System checks. They import a host's markers and sections, but reach no server."""
+"""System checks. They import a host's markers and sections, and reach no server unasked."""
 
-import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.core.checks import CheckMessage, Error, Warning
+from django.core.checks import CheckMessage, Error, Tags, Warning, register
 from django.core.exceptions import FieldError, ImproperlyConfigured
 
+from envhealth import home
 from envhealth.conf import SettingError, conf
-from envhealth.errors import EnvhealthError
+from envhealth.errors import EnvhealthError, describe
 
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
@@ -18,6 +20,24 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
     if errors := conf.errors():
         return [Error(str(error), hint=hint, id="envhealth.E001") for error in errors]
     return [*_imports(), *_push(), *_surroundings()]
+
+
+@register(Tags.database)
+def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> list[CheckMessage]:
+    """Only warnings, since an error would stop the host's `migrate`."""
+    from django import db
+
+    from envhealth.servers import fitness
+
+    if conf.errors() or conf.database not in (databases or ()):
+        return []
+    try:
+        found = fitness.examine(db.connections[conf.database])
+    except db.Error as error:
+        return [Warning(f"Cannot examine the database: {describe(error)}.", id="envhealth.W007")]
+    if sys.argv[1:2] == ["migrate"]:  # it runs the checks first, and is the remedy
+        found = found._replace(migrated=True)
+    return [Warning(f"{found.cause}.", id="envhealth.W007")] if found.cause else []
 
 
 def _imports() -> list[CheckMessage]:
@@ -64,11 +84,10 @@ def _push() -> list[CheckMessage]:
 def _surroundings() -> list[CheckMessage]:
     from django.db import connections
 
-    nearest = next(path for path in (conf.home, *conf.home.parents) if os.path.exists(path))  # noqa: PTH110
     names = [app.name for app in apps.get_app_configs()]
     findings = {
         "W002": (
-            not (nearest.is_dir() and os.access(nearest, os.W_OK)),
+            not home.is_writable(),
             f"HOME, {conf.home}, is not a folder that this user can write to.",
             'Change its owner or mode, or set ENVHEALTH["HOME"].',
         ),
@@ -91,6 +110,12 @@ def _surroundings() -> list[CheckMessage]:
             connections[conf.database].vendor not in ("postgresql", "sqlite"),
             "envhealth supports PostgreSQL and SQLite only.",
             'Point ENVHEALTH["DATABASE"] at a database of either kind.',
+        ),
+        "W008": (
+            any("postg" in database.get("ENGINE", "") for database in settings.DATABASES.values())
+            and all(map(find_spec, ("psycopg2", "psycopg"))),
+            "psycopg2 is installed, but Django now uses psycopg 3, which envhealth installs.",
+            "Uninstall psycopg2 to accept that, or psycopg to stay on psycopg2.",
         ),
     }
     return [

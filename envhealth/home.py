@@ -28,6 +28,12 @@ def path(name: str, suffix: str = ".json") -> Path:
     return conf.home / (f"{name}-{conf.instance}{suffix}" if conf.instance else name + suffix)
 
 
+def is_writable() -> bool:
+    """Whether this user may write in HOME, or else make it."""
+    nearest = next(folder for folder in (conf.home, *conf.home.parents) if os.path.exists(folder))  # noqa: PTH110
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
 def read(file: Path) -> bytes | None:
     """None if the file is missing, OSError if it is unreadable, ValueError if it is no document."""
     try:

@@ -91,3 +91,11 @@ def test_a_wrong_heartbeat_url_is_explained_and_never_quoted(configure, url, cau
     ((_, text),) = findings()
     assert cause in text
     assert "s3cret" not in text
+
+
+def test_a_host_on_psycopg2_is_told_that_django_has_moved(postgres, tmp_path, monkeypatch):
+    assert findings() == []
+    (tmp_path / "psycopg2.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    ((code, text),) = findings()
+    assert (code, "now uses psycopg 3" in text) == ("envhealth.W008", True)

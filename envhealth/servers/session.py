@@ -7,15 +7,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import Error, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.utils import translation
+from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
 from envhealth.deadline import Budget
 from envhealth.errors import EnvhealthError
-from envhealth.servers import RefusesWritesError
+from envhealth.servers import RefusesWritesError, fitness
 
 T = TypeVar("T")
 
@@ -27,6 +29,7 @@ class Session:
     """
 
     def __init__(self) -> None:
+        self.unfit = ""  # why the database cannot hold the inbox, as far as this tick has seen
         self._alias = conf.database
         self._in_use = threading.Lock()
         self._closed = False
@@ -34,14 +37,24 @@ class Session:
     def probe(self) -> str:
         if connections[self._alias].vendor != "postgresql":
             return "not_configured"
-        with self._using() as connection, connection.cursor() as cursor:
-            cursor.execute("SHOW transaction_read_only")
-            if cursor.fetchone() != ("off",):
-                raise RefusesWritesError("the server is read-only")
+        with self._using() as connection:
+            found = fitness.examine(connection)
+        self.unfit = found.cause
+        if not found.writable:
+            with translation.override(conf.language):
+                raise RefusesWritesError(_("it is read-only"))
         return "connected"
 
     def run(self, work: Callable[[], T], budget: Budget) -> T:
         """Do ORM work in one transaction, within one step of the budget."""
+        try:
+            return self._run(work, budget)
+        except Error as error:
+            if fitness.shows_no_migration(error):  # SQLite is not probed, so it shows only here
+                self.unfit = fitness.Fitness(migrated=False).cause
+            raise
+
+    def _run(self, work: Callable[[], T], budget: Budget) -> T:
         callers = connections[self._alias]
         if callers.vendor == "sqlite" and (callers.in_atomic_block or callers.is_in_memory_db()):  # type: ignore[attr-defined]
             # A second connection would wait for the caller's, or see another database.
@@ -78,7 +91,7 @@ class Session:
         options = dict(connection.settings_dict["OPTIONS"])
         if connection.vendor == "postgresql":
             options.pop("pool", None)
-            options["connect_timeout"] = math.ceil(conf.timeout)
+            options["connect_timeout"] = _connect_timeout(connection.settings_dict)
         elif connection.vendor == "sqlite":
             options["timeout"] = conf.timeout * 0.9
         connection.settings_dict = {
@@ -95,11 +108,11 @@ class Session:
         try:
             with self._in_use:
                 self._ensure_open()
-                connections[self._alias] = self._connection
+                callers, connections[self._alias] = connections[self._alias], self._connection
                 try:
                     yield self._connection
                 finally:
-                    del connections[self._alias]
+                    connections[self._alias] = callers
         finally:
             if self._closed:
                 self._close_if_idle()
@@ -117,3 +130,12 @@ class Session:
         finally:
             self._in_use.release()
         return True
+
+
+def _connect_timeout(database: dict[str, Any]) -> int:
+    """It is for each host in turn, so one that hangs must leave time for the next."""
+    options = database["OPTIONS"]
+    hosts = database["HOST"] or options.get("host") or os.environ.get("PGHOST", "")
+    ours = math.ceil(conf.timeout / len(str(hosts).split(",")))
+    theirs = float(options.get("connect_timeout") or os.environ.get("PGCONNECT_TIMEOUT") or 0)
+    return min(ours, math.ceil(theirs)) if theirs > 0 else ours

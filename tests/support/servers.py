@@ -62,6 +62,13 @@ class Server:
             self.process.wait(60)
             self.process = None
 
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.destroy()
+
     def destroy(self):
         self.stop()
         shutil.rmtree(self.folder)
@@ -178,9 +185,13 @@ class Postgres(Server):
 
 
 class Redis(Server):
+    def __init__(self, *options):
+        super().__init__()
+        self.options = options
+
     def command(self):
         listen = ["--port", str(self.port), "--bind", "127.0.0.1", "--requirepass", PASSWORD]
-        return ["redis-server", *listen, "--save", ""]
+        return ["redis-server", *listen, "--save", "", *self.options]
 
     def url(self):
         return f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
@@ -221,3 +232,26 @@ class Redis(Server):
                 yield
             finally:
                 client.config_set("requirepass", PASSWORD)
+
+
+class Sentinel(Redis):
+    def __init__(self, primary):
+        super().__init__()
+        (self.folder / "sentinel.conf").write_text(
+            f"sentinel monitor primary 127.0.0.1 {primary.port} 1\n"
+            f"sentinel auth-pass primary {PASSWORD}\n"
+        )
+
+    def command(self):
+        listen = ["--port", str(self.port), "--bind", "127.0.0.1"]
+        return ["redis-server", "sentinel.conf", "--sentinel", *listen]
+
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}"
+
+
+@contextmanager
+def silent_port():
+    """A port that takes connections and never answers, as a hung server's does."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]

@@ -32,7 +32,13 @@ class Site:
 
     def execute(self, command, status=0, **env):
         result = subprocess.run(
-            command, cwd=self.cwd, env=self.env | env, capture_output=True, text=True, timeout=180
+            command,
+            cwd=self.cwd,
+            env=self.env | env,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=180,
         )
         assert result.returncode == status, result.stdout + result.stderr
         assert "Traceback" not in result.stderr, result.stderr
