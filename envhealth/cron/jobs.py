@@ -1,6 +1,5 @@
 """django-crontab's jobs, with the tick among them, in lines that survive the shell and cron."""
 
-import hashlib
 import io
 import os
 import re
@@ -14,6 +13,7 @@ from django_crontab.crontab import Crontab
 
 from envhealth.conf import conf
 from envhealth.cron import TICK, table
+from envhealth.cron.lines import TickLine, is_job
 from envhealth.errors import EnvhealthError
 
 
@@ -28,9 +28,8 @@ class Jobs(Crontab):  # type: ignore[misc]
         self._others = [job for job in listed if not _is_tick(job)]
         self.settings.CRONJOBS = self._others
         self._executable = str(self.settings.CRONTAB_EXECUTABLE)
-        # Habitats that share a project and a user must not replace each other's tick.
-        habitat = hashlib.sha256(os.fsencode(f"{conf.home}\0{conf.instance}")).hexdigest()[:8]
-        self._tick_comment = f"{self.settings.CRONTAB_COMMENT} (envhealth {habitat})"
+        self._manage = Path(getattr(self.settings, "DJANGO_MANAGE_PATH", ""))
+        self._ours = TickLine.ours(self._manage.absolute().parent, self.settings.CRONTAB_COMMENT)
 
     def read(self) -> None:
         self.crontab_lines = table.read(self._executable)
@@ -45,17 +44,27 @@ class Jobs(Crontab):  # type: ignore[misc]
             )
 
     def installed(self) -> list[str]:
-        ends = (f" # {self._tick_comment}", f" # {self.settings.CRONTAB_COMMENT}")
+        ticks = {line: tick for line, tick in self._ticks().items() if self._ours.replaces(tick)}
+        scripts = {self._manage, *(tick.folder / self._manage.name for tick in ticks.values())}
         return [
             line
             for line in self.crontab_lines
-            if line.rstrip().endswith(ends) and not line.lstrip().startswith("#")
+            if line in ticks or any(is_job(line, self._ours.project, path) for path in scripts)
         ]
+
+    def refuse_shared_baseline(self) -> None:
+        for tick in filter(self._ours.clashes, self._ticks().values()):
+            place = f"HOME ({conf.home})" if tick.home == self._ours.home else "Redis"
+            raise EnvhealthError(
+                f"The project in {tick.folder} already ticks with this {place}, and the two would "
+                "share one baseline. Give this project an INSTANCE of its own or, if it replaces "
+                "that one, run `crontab remove` there first."
+            )
 
     def add(self) -> list[str]:
         self._drop()
         self.add_jobs()
-        line = f"{self._tick[0]} {self.tick_command()} # {self._tick_comment}\n"
+        line = f"{self._tick[0]} {self.tick_command()} # {self._ours.comment}\n"
         self.crontab_lines.append(line)
         self.write()
         return self.installed()
@@ -74,7 +83,7 @@ class Jobs(Crontab):  # type: ignore[misc]
             raise EnvhealthError(f"No job has the hash {job_hash}; run `crontab add` again.")
 
     def tick_command(self, *flags: str) -> str:
-        manage = Path(getattr(self.settings, "DJANGO_MANAGE_PATH", "")).absolute()
+        manage = self._manage.absolute()
         if not manage.is_file():
             raise EnvhealthError(
                 "Cannot find manage.py; set CRONTAB_DJANGO_MANAGE_PATH to its path."
@@ -99,6 +108,9 @@ class Jobs(Crontab):  # type: ignore[misc]
             re.fullmatch(r"""\s*(\w+)\s*=\s*(["']?)(.*?)\2\s*""", x) for x in self.crontab_lines
         )
         return {match[1]: match[3] for match in found if match}
+
+    def _ticks(self) -> dict[str, TickLine]:
+        return {line: tick for line in self.crontab_lines if (tick := TickLine.parse(line))}
 
     def _drop(self) -> list[str]:
         ours = self.installed()

@@ -30,9 +30,10 @@ def write(executable: str, lines: list[str]) -> None:
         raise EnvhealthError(f"crontab refused the new table ({cause(result)}); it is as it was.")
 
 
-def cause(result: "subprocess.CompletedProcess[bytes]") -> str:
-    lines = result.stderr.decode(errors="replace").strip().splitlines()
-    return shorten(one_line(lines[-1]), 300) if lines else f"exit status {result.returncode}"
+def cause(result: "subprocess.CompletedProcess[bytes]", lines: int = 3) -> str:
+    """The last lines of what it said. Debian's crontab gives its reason before its verdict."""
+    said = result.stderr.decode(errors="replace").strip().splitlines()[-lines:]
+    return shorten(one_line("; ".join(said)), 300) or f"exit status {result.returncode}"
 
 
 def _call(executable: str, argument: str) -> "subprocess.CompletedProcess[bytes]":

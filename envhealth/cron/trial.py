@@ -86,7 +86,7 @@ def _describe_job(command: str, variables: dict[str, str]) -> dict[str, str]:
     else:
         with suppress(ValueError, IndexError, TypeError):
             return dict(json.loads(result.stdout.splitlines()[-1]))
-        cause = describe(EnvhealthError(table.cause(result)))
+        cause = describe(EnvhealthError(table.cause(result, lines=1)))
     raise EnvhealthError(
         f"The tick fails in cron's bare environment ({cause}). Give it what it lacks in your "
         "settings or CRONTAB_COMMAND_PREFIX, and try again."
