@@ -3,44 +3,53 @@
 import argparse
 import os
 import sys
+from contextlib import redirect_stdout
 
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, handle_default_options
 
-from habitat_site import embedded
+from envhealth import __version__
+from habitat_site import embedded, secret_key
 
 # These either need no tables, or are how a person looks after the tables themselves.
 _LEAVE_DATABASE = {
-    "--help",
-    "--version",
-    "-h",
     "check",
     "crontab",
     "dbshell",
+    "envhealth_silence",
     "envhealth_status",
-    "help",
     "makemessages",
     "makemigrations",
     "migrate",
     "showmigrations",
     "sqlmigrate",
-    "version",
 }
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "habitat_site.settings")
     arguments = sys.argv[1:] or ["help"]
+    if arguments[0] == "version" or "--version" in arguments:
+        print(__version__)
+        return
     _choose_settings(arguments)
+    # For the MCP server, stdout is the protocol's alone.
+    with redirect_stdout(sys.stderr if arguments[0] == "envhealth_mcp" else sys.stdout):
+        _set_up(arguments)
+    execute_from_command_line()
+
+
+def _set_up(arguments: list[str]) -> None:
+    only_asks = arguments[0] == "help" or not {"--help", "-h"}.isdisjoint(arguments)
+    secret_key.may_create = not only_asks
     try:
         django.setup()
     except ImproperlyConfigured as error:
         sys.exit(f"habitat: {error}")
-    is_cron_job = arguments[:2] == ["crontab", "run"] and "--describe" not in arguments
-    needs_tables = arguments[0] not in _LEAVE_DATABASE and "--help" not in arguments
-    embedded.prepare(migrate=is_cron_job or needs_tables)
-    execute_from_command_line()
+    if not only_asks:
+        is_cron_job = arguments[:2] == ["crontab", "run"] and "--describe" not in arguments
+        embedded.prepare(migrate=is_cron_job or arguments[0] not in _LEAVE_DATABASE)
 
 
 def _choose_settings(arguments: list[str]) -> None:

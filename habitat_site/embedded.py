@@ -1,7 +1,6 @@
 """The site's own SQLite database, which it migrates by itself. It never migrates another."""
 
 import logging
-import os
 import pkgutil
 import sqlite3
 from contextlib import closing
@@ -23,7 +22,7 @@ def prepare(*, migrate: bool = True) -> None:
     file = getattr(settings, "EMBEDDED_DATABASE", None)
     if file is None or str(file) != str(connection.settings_dict["NAME"]):
         return
-    if not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
+    if not home.is_writable():
         return
     try:
         home.create(file)  # it holds sessions, and SQLite would let anyone read it

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 from envhealth.conf import parse
 
 _ENCODE = "percent-encode any @ : / ? # in the password"
+# libpq takes host:port,host:port, which is no URL to Python.
+_SEVERAL_HOSTS = re.compile(r"(postgres(?:ql)?://(?:[^/?]*@)?)([^/?@]*,[^/?@]*)(?=[/?]|$)")
 
 
 def flag(value: str) -> bool:
@@ -34,11 +36,20 @@ def database(url: str) -> dict[str, Any]:
     wanted = f"must be like postgres://user:password@host:5432/name ({_ENCODE})"
     if not url.startswith(("postgres://", "postgresql://", "sqlite:///")) or "#" in url:
         raise ValueError(wanted)
+    several = _SEVERAL_HOSTS.match(url)
     try:
-        parsed = dict(dj_database_url.parse(url))
+        parsed: dict[str, Any] = dict(
+            dj_database_url.parse(several[1] + url[several.end() :] if several else url)
+        )
+        if several:
+            each = [dj_database_url.parse(f"postgres://{host}") for host in several[2].split(",")]
+            parsed["HOST"] = ",".join(str(one["HOST"]) for one in each)
+            parsed["PORT"] = ",".join(str(one["PORT"] or 5432) for one in each)
     except ValueError:
         raise ValueError(wanted) from None
-    if not parsed["NAME"] or "@" in str(parsed["NAME"]):
+    options = parsed.get("OPTIONS", {})
+    parsed["NAME"] = str(options.pop("dbname", parsed["NAME"]))
+    if not (parsed["NAME"] or options.get("service")) or "@" in parsed["NAME"]:
         raise ValueError(wanted)
     return parsed
 

@@ -4,11 +4,15 @@ from pathlib import Path
 
 from envhealth import home
 
+may_create = True  # `habitat --help` has to load the settings, and must write nothing
+
 
 def load_or_create(folder: Path) -> str:
     """The key kept in HOME. Where none can be kept, one for this process lets the tick run."""
     file = folder / "secret-key"
     fresh = secrets.token_urlsafe(50)
+    if not may_create:
+        return fresh
     with suppress(OSError, ValueError):
         home.create(file, fresh.encode())
         if stored := (home.read(file) or b"").decode().strip():

@@ -13,6 +13,8 @@ from tests.support.docs import examples
 from tests.support.servers import free_port
 from tests.support.site import ROOT, Site, fetch, wait_for_http
 
+pytestmark = pytest.mark.long
+
 PROMPT_PAGE = """
 from django.test import Client
 client = Client(headers={"host": "localhost"})

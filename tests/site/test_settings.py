@@ -1,15 +1,31 @@
 """The site with no configuration, with a settings file, and with wrong values."""
 
 import json
+import runpy
 import stat
 import subprocess
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
+from envhealth import __version__
 from habitat_site.environment import read_file
+from tests.support.servers import PASSWORD, free_port
+from tests.support.site import ROOT
 
 CLEAN = "# The habitat\nENVHEALTH_VERSION=1.2\nENVHEALTH_INSTANCE=东\nOTHER_TOOL=x\n"
+
+
+@pytest.fixture
+def load(home, monkeypatch):
+    """The site's settings under some variables, without a new process."""
+
+    def load(**variables):
+        for name, value in (variables | {"FREEANIMA_HOME": str(home)}).items():
+            monkeypatch.setenv(name, value)
+        return runpy.run_path(str(ROOT / "habitat_site/settings.py"))
+
+    return load
 
 
 def test_the_tick_works_as_the_very_first_command_even_four_at_once(site, home):
@@ -41,15 +57,15 @@ def test_a_damaged_embedded_database_does_not_stop_the_tick(site, home):
     site.tick()
     (home / "habitat.sqlite3").write_text("not a database, but long enough to have a header")
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "held"
-    assert "not a database" in site.fails("envhealth_activity")
+    assert "not a database" in site.run("envhealth_activity", status=1).stderr
 
 
-def test_the_environment_wins_over_the_file(site, home):
+def test_the_environment_wins_over_the_file(load, home):
     home.mkdir()
-    (home / "habitat.env").write_text(CLEAN)
-    assert site.tick()["markers"]["hub_version"] == "1.2"
-    assert site.tick(ENVHEALTH_VERSION="2")["markers"]["hub_version"] == "2"
-    assert (home / "env-health-baseline-东.json").exists()
+    (home / "habitat.env").write_text(CLEAN + "ENVHEALTH_IGNORE='os\n rss_band'")
+    assert load()["ENVHEALTH"]["VERSION"] == "1.2"
+    given = load(ENVHEALTH_VERSION="2")["ENVHEALTH"]
+    assert (given["VERSION"], given["INSTANCE"], given["IGNORE"]) == ("2", "东", ["os", "rss_band"])
 
 
 @pytest.mark.parametrize(
@@ -66,6 +82,11 @@ def test_the_environment_wins_over_the_file(site, home):
 def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, data):
     (tmp_path / "file").write_bytes(data)
     assert read_file(tmp_path / "file") == {"ENVHEALTH_VERSION": "1.2", "ENVHEALTH_INSTANCE": "东"}
+
+
+def test_a_comment_after_an_empty_value_is_no_value(tmp_path):
+    (tmp_path / "file").write_text("ENVHEALTH_API_TOKEN= # none yet\n")
+    assert read_file(tmp_path / "file") == {"ENVHEALTH_API_TOKEN": ""}
 
 
 @pytest.mark.parametrize(
@@ -94,6 +115,9 @@ def test_a_wrong_file_is_named_by_line_and_never_quoted(tmp_path, data, cause):
         ("DATABASE_URL", "postgres://me:s3cret/x@127.0.0.1/db"),
         ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1:port/db"),
         ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1"),
+        ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1:1,127.0.0.1:port/db"),
+        ("DATABASE_URL", "postgres://me:s3cret,1/x@127.0.0.1/db"),
+        ("ENVHEALTH_HEARTBEAT_URL", "127.0.0.1/s3cret"),
         ("REDIS_URL", "127.0.0.1:6379"),
         ("REDIS_URL", "redis://:s3cret@127.0.0.1:99999"),
         ("REDIS_URL", "redis://:s3cret@127.0.0.1/first"),
@@ -105,10 +129,54 @@ def test_a_wrong_file_is_named_by_line_and_never_quoted(tmp_path, data, cause):
         ("ENVHEALTH_ALLOWED_HOSTS", "https://example.com"),
     ],
 )
-def test_a_wrong_value_gets_one_line(site, name, value):
-    line = site.fails("envhealth_tick", **{name: value})
-    assert line.startswith(f"habitat: {name} must be")
-    assert "s3cret" not in line
+def test_a_wrong_value_is_named_and_no_secret_is_quoted(load, name, value):
+    with pytest.raises(ImproperlyConfigured, match=f"^{name} must") as error:
+        load(**{name: value})
+    assert "s3cret" not in str(error.value)
+
+
+def test_a_wrong_value_gets_one_line(site):
+    line = site.fails("envhealth_tick", ENVHEALTH_TIMEOUT="soon")
+    assert line.startswith("habitat: ENVHEALTH_TIMEOUT must be")
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("postgres://me:a,b@one:1,two/db?sslmode=require", ("one,two", "1,5432", "db", "a,b")),
+        ("postgresql://[::1]:1,%2Frun%2Fpg/db", ("::1,/run/pg", "1,5432", "db", "")),
+        ("postgres://me:a,b@one/db", ("one", "", "db", "a,b")),
+        ("postgres://?service=habitat", ("", "", "", "")),
+        ("postgres://one?dbname=db", ("one", "", "db", "")),
+    ],
+)
+def test_the_forms_of_a_database_url(load, url, expected):
+    database = load(DATABASE_URL=url)["DATABASES"]["default"]
+    assert tuple(database[part] for part in ("HOST", "PORT", "NAME", "PASSWORD")) == expected
+
+
+def test_several_hosts_and_a_service_connect(postgres, site, tmp_path):
+    several = postgres.url().replace("@", f"@127.0.0.1:{free_port()},")
+    assert site.tick(DATABASE_URL=several)["markers"]["postgres"] == "connected"
+    (services := tmp_path / "services").write_text(
+        f"[ours]\nhost=127.0.0.1\nport={postgres.port}\n"
+        f"dbname=habitat\nuser=envhealth\npassword={PASSWORD}\n"
+    )
+    tick = site.tick(DATABASE_URL="postgres:///?service=ours", PGSERVICEFILE=str(services))
+    assert tick["markers"]["postgres"] == "connected"
+
+
+@pytest.mark.parametrize("arguments", ["--version", "version", "--help", "", "serve -h"])
+def test_asking_for_the_version_or_for_help_writes_nothing(site, home, arguments):
+    output = site.run(*arguments.split()).stdout
+    assert output == f"{__version__}\n" if "version" in arguments else "serve" in output
+    assert not home.exists()
+
+
+def test_a_print_in_the_settings_stays_out_of_the_mcp_servers_stdout(site, tmp_path):
+    (tmp_path / "noisy.py").write_text("from habitat_site.settings import *\nprint('hello')")
+    result = site.run("envhealth_mcp", "--settings=noisy", f"--pythonpath={tmp_path}")
+    assert (result.stdout, result.stderr) == ("", "hello\n")
 
 
 def test_an_unwritable_home_gets_one_line(site, home):
