@@ -10,11 +10,12 @@ from envhealth.core.bands import Bands
 from envhealth.core.marker import Marker
 from envhealth.inbox.rows import list_notifications, mark_read, notify
 from envhealth.markers.registry import builtin_marker
-from envhealth.probes.habitat import register_habitat, report_mcp
+from envhealth.probes.habitat import report_mcp
 from envhealth.prompts.context import inject_notifications, notification_context
 from envhealth.prompts.system import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.signals import environment_changed
 from envhealth.silences import end_silence, silence
+from envhealth.tick.resident import register_habitat
 from envhealth.tick.run import run_tick
 from envhealth.tools import agent_tools
 

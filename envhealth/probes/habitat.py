@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from envhealth import home, limits
 from envhealth.conf import conf
-from envhealth.errors import EnvhealthError, describe
+from envhealth.errors import describe
 from envhealth.probes import lineage, process, records, roster
 from envhealth.probes.process import Identity
 from envhealth.probes.records import Record, Sighting
@@ -22,22 +22,13 @@ NAMED = "env-health-pidfile"
 MACHINE = "env-health-machine"
 MCP = "env-health-mcp"
 MAX_MCP = 1_000_000
+CLOCK_SLACK = 1  # some file systems keep whole seconds
 
 
 class McpReport(Struct, frozen=True):
     connected: int
     servers: int
     habitat: Identity | None
-
-
-def register_habitat(name: str | None = None) -> None:
-    """Name this process, or the server whose worker it is, as the habitat or a part of it."""
-    name = "" if name is None else roster.check_name(name)
-    try:
-        if identity := process.identify(lineage.root_pid()):
-            roster.register(name, identity)
-    except (OSError, psutil.Error, EnvhealthError) as error:
-        logger.warning("Cannot register the habitat in %s: %s", conf.home, describe(error))
 
 
 def report_mcp(connected: int, servers: int) -> bool:
@@ -154,7 +145,12 @@ class Habitat:
         if known and (known.identity.pid, known.pidfile_written) == (pid, written):
             # The file is as it was, so any other process with this pid is a stranger.
             return known if known.identity == identity else "stopped"
-        return self._note(NAMED, identity, written) if identity else "stopped"
+        if identity is None:
+            return "stopped"
+        is_new = known is None or known.identity != identity
+        if is_new and process.start_time(identity) > written / 1e9 + CLOCK_SLACK:
+            return "stopped"  # it is younger than the file, so the file is not about it
+        return self._note(NAMED, identity, written)
 
     def _note(self, name: str, identity: Identity, pidfile_written: int = 0) -> Record:
         record = records.make(name, identity, pidfile_written)

@@ -1,14 +1,18 @@
 import re
 import signal
+import sys
 
 import pytest
 from django.contrib.auth.models import Permission, User
 
 from envhealth import api
+from envhealth.probes.habitat import Habitat
 from tests.support.readings import tick, titles
-from tests.support.site import fetch
+from tests.support.servers import wait_until
+from tests.support.site import fetch, wait_for_output
 
 
+@pytest.mark.long
 def test_serve_shows_a_password_once_stops_cleanly_and_tells_of_its_restart(sqlite, site):
     logs = []
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -27,6 +31,22 @@ def test_serve_shows_a_password_once_stops_cleanly_and_tells_of_its_restart(sqli
     check = f"print(User.objects.get(username='admin').check_password({password!r}))"
     assert site.run("shell", "-v0", "-c", check).stdout == "True\n"
     assert titles("user") == titles("agent") == ["The habitat has restarted"]
+
+
+def test_serve_registers_again_and_remakes_its_database_when_home_is_wiped(site, home):
+    quick = (
+        "import django; django.setup(); from envhealth.tick import loop; "
+        "loop.INTERVAL, loop.GLANCE = 1, 0.05; from habitat_site.cli import main; main()"
+    )
+    command = [sys.executable, "-c", quick, "serve", "127.0.0.1:0"]
+    with site.started(command, DJANGO_SETTINGS_MODULE="habitat_site.settings") as server:
+        wait_for_output(server, "Serving")
+        started = Habitat().started_at()
+        home.rename(home.with_name("wiped"))
+        wait_until(lambda: Habitat().pid() == server.pid)
+        assert wait_until(lambda: api.environment_status()["markers"])["boot_started_at"] == started
+        assert (home / "habitat.sqlite3").stat().st_size
+    assert site.tick()["markers"]["boot_started_at"] == "stopped"
 
 
 def test_serve_starts_while_the_database_is_down(postgres, site):

@@ -1,7 +1,6 @@
 """The habitat is measured, not the tick."""
 
 import os
-import signal
 import sys
 from datetime import datetime
 
@@ -11,7 +10,7 @@ import pytest
 from envhealth.api import environment_status, register_habitat, report_mcp, run_tick
 from envhealth.probes import process as processes
 from envhealth.probes.habitat import Habitat
-from tests.support.readings import story, titles
+from tests.support.readings import story
 from tests.support.servers import free_port, wait_until
 from tests.support.site import wait_for_http, wait_for_output
 
@@ -33,6 +32,31 @@ if sys.argv[1] == "reports":
 register_habitat()
 hog = "import time; held = b'x' * (600 << 20); print('ready', flush=True); time.sleep(120)"
 subprocess.run([sys.executable, "-c", hog])
+"""
+HIDDEN = """
+import ctypes, os, psutil, subprocess
+from envhealth.probes.process import tree_rss
+os.setgroups([]), os.setgid(65534), os.setuid(65534)
+ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE: setuid hid this process from itself
+child = subprocess.Popen(["sleep", "60"], cwd="/")
+try:
+    psutil.Process().children()
+except psutil.AccessDenied:
+    print("denied")
+print(tree_rss([os.getpid()]) >= tree_rss([child.pid]) + (5 << 20) > 5 << 20)
+"""
+CHILD = """
+import django, multiprocessing, os, sys, uvicorn  # as importing mcp does
+
+def agent():
+    django.setup()
+    from envhealth.api import register_habitat
+    from envhealth.probes.habitat import Habitat
+    register_habitat()
+    print(Habitat().pid() == os.getpid())
+
+if __name__ == "__main__":
+    multiprocessing.get_context(sys.argv[1]).Process(target=agent).start()
 """
 
 
@@ -69,34 +93,8 @@ def test_the_server_is_the_habitat(sqlite, site, server):
         assert registered_pid() == process.pid
         assert seconds(markers["boot_started_at"]) == started_at(process.pid)
         assert markers["rss_band"] == "0-512MiB"
+        assert run_tick().action == "quiet"
     assert run_tick().markers["boot_started_at"] == "stopped"
-
-
-def test_case_1_ticks_in_new_processes_are_quiet_beside_a_server(postgres, redis, site):
-    port = free_port()
-    with site.started([sys.executable, *GUNICORN.format(port=port).split()]) as process:
-        wait_for_http(process, port)
-        assert [site.tick()["action"] for _ in range(3)] == ["baseline_init", "quiet", "quiet"]
-
-
-@pytest.mark.parametrize("server", ["gunicorn", "gunicorn --preload"])
-def test_case_2_recycling_is_quiet_and_a_kill_and_a_restart_are_told(postgres, site, server):
-    port = free_port()
-    command = [sys.executable, *SERVERS[server].format(port=port).split()]
-    with site.started(command) as process:
-        wait_for_http(process, port)
-        site.tick()
-        master = psutil.Process(process.pid)
-        workers = master.children()
-        master.send_signal(signal.SIGHUP)
-        wait_until(lambda: not set(workers) & set(master.children()))
-        wait_for_http(process, port)
-        assert site.tick()["action"] == "quiet"
-    assert [site.tick()["action"] for _ in range(2)] == ["notified", "quiet"]
-    with site.started(command) as process:
-        wait_for_http(process, port)
-        assert [site.tick()["action"] for _ in range(2)] == ["notified", "quiet"]
-    assert titles() == ["The habitat has stopped", "The habitat has restarted"]
 
 
 def test_a_scripts_memory_is_its_whole_tree_and_its_connections_die_with_it(sqlite, site):
@@ -154,6 +152,31 @@ def test_a_stranger_with_the_habitats_old_pid_is_not_the_habitat(
     run_tick()
     monkeypatch.setattr(processes, "_boot_id", lambda: "after a reboot")
     assert run_tick().markers["boot_started_at"] == "stopped"
+
+
+def test_a_process_that_is_younger_than_the_pid_file_is_a_stranger(sqlite, pidfile, sleeper):
+    pidfile.write_text(str(sleeper.pid))
+    written = psutil.Process(sleeper.pid).create_time() - 5
+    os.utime(pidfile, (written, written))
+    assert run_tick().markers["boot_started_at"] == "stopped"
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not psutil.LINUX, reason="Mounting /proc needs root")
+def test_under_hidepid_the_processes_that_can_be_read_are_counted(site):
+    hide = 'mount -t proc -o hidepid=1 proc /proc && "$@"; exit $?'
+    command = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", hide, "-", sys.executable]
+    result = site.execute([*command, "-c", HIDDEN], DJANGO_SETTINGS_MODULE="habitat_site.settings")
+    assert result.stdout == "denied\nTrue\n"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_multiprocessing_child_that_has_imported_a_server_registers_itself(
+    site, tmp_path, method
+):
+    (tmp_path / "agent.py").write_text(CHILD)
+    command = [sys.executable, tmp_path / "agent.py", method]
+    environment = {"DJANGO_SETTINGS_MODULE": "habitat_site.settings", "RUN_MAIN": "true"}
+    assert site.execute(command, PYTHONPATH=str(site.cwd), **environment).stdout == "True\n"
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,8 @@ def test_a_name_past_the_limit_is_logged_and_the_others_stay(caplog):
     assert len(Habitat().names()) == roster.MAX_NAMES
     (line,) = caplog.messages
     assert "w20 would be one more" in line
+
+
+def test_tick_must_be_a_flag():
+    with pytest.raises(ValueError, match=r"^tick must be True or False"):
+        register_habitat(tick="0")

@@ -19,6 +19,7 @@ from envhealth.management.report import marker_table, tick_line
 from envhealth.tick import loop
 from envhealth.tick.result import TickResult
 from envhealth.tick.run import Tick, logged
+from habitat_site import embedded
 
 MAX_REQUEST = 8 << 20
 
@@ -49,7 +50,8 @@ class Command(EnvhealthCommand):
                 # Otherwise the proxy's X-Forwarded-Proto would never reach Django.
                 clear_untrusted_proxy_headers=not settings.SECURE_PROXY_SSL_HEADER,
             )
-            arguments = (threading.Event(), self._report)
+            # A wiped HOME takes the site's own database with it.
+            arguments = (threading.Event(), self._report, embedded.prepare)
             threading.Thread(target=loop.keep_ticking, args=arguments, daemon=True).start()
             host, port = listener.getsockname()[:2]
             host = f"[{host}]" if ":" in host else host

@@ -1,0 +1,219 @@
+"""Real gunicorn, uvicorn and Celery, side by side and ticking from within."""
+
+import itertools
+import signal
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from envhealth.api import run_tick
+from envhealth.probes.habitat import Habitat
+from tests.support.docs import examples
+from tests.support.readings import inbox, titles
+from tests.support.servers import free_port, wait_until
+from tests.support.site import fetch, wait_for_http, wait_for_output
+
+INTERVAL = 1
+RESIDENT = f"""
+import django, os, time
+django.setup()
+from envhealth.tick import loop
+
+def tick_once(report, real=loop.tick_once):
+    began = time.time()
+    real(report)
+    with open(os.environ["TICKS"], "a") as ticks:
+        print(began, os.getpid(), file=ticks)
+
+loop.INTERVAL, loop.tick_once = float(os.environ.get("INTERVAL", {INTERVAL})), tick_once
+from django.core.wsgi import get_wsgi_application
+application = get_wsgi_application()
+"""
+CELERY = """
+from celery import Celery
+import os
+app = Celery("project", broker=os.environ["REDIS_URL"])
+"""
+
+
+def gunicorn(port, *options, application="habitat_site.wsgi"):
+    listen = ["--no-control-socket", "-b", f"127.0.0.1:{port}"]
+    # Started with -m, it cannot execute itself again on USR2.
+    return [Path(sys.executable).with_name("gunicorn"), application, *listen, *options]
+
+
+def recipe(word):
+    (example,) = [text for text in examples("docs/production.md", "python") if word in text]
+    return example
+
+
+def hang_up(server, port):
+    master = psutil.Process(server.pid)
+    workers = master.children()
+    master.send_signal(signal.SIGHUP)
+    wait_until(lambda: not set(workers) & set(master.children()))
+    wait_for_http(server, port)
+
+
+@pytest.fixture
+def project(site, tmp_path):
+    """A folder of the host's modules."""
+    site.env["PYTHONPATH"] = f"{tmp_path}:{site.cwd}"
+    site.env["DJANGO_SETTINGS_MODULE"] = "habitat_site.settings"
+    return tmp_path
+
+
+@pytest.fixture
+def ticks(site, project):
+    """When each tick of the module `resident` began, and in which process."""
+    (project / "resident.py").write_text(RESIDENT + recipe("tick=True"))
+    (file := project / "ticks").touch()
+    site.env["TICKS"] = str(file)
+    return lambda: [tuple(map(float, line.split())) for line in file.read_text().splitlines()]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("options", [[], ["--preload"]], ids=["", "preload"])
+def test_recycling_and_a_config_check_are_quiet_and_a_kill_and_a_restart_are_told(
+    postgres, redis, site, options
+):
+    command = gunicorn(port := free_port(), "-w2", *options)
+    with site.started(command) as server:
+        wait_for_http(server, port)
+        assert site.tick()["action"] == "baseline_init"
+        hang_up(server, port)
+        site.execute([*command, "--check-config"])
+        assert site.tick()["action"] == "quiet"
+    assert [site.tick()["action"] for _ in range(2)] == ["notified", "quiet"]
+    with site.started(command) as server:
+        wait_for_http(server, port)
+        assert [site.tick()["action"] for _ in range(2)] == ["notified", "quiet"]
+    assert titles() == ["The habitat has stopped", "The habitat has restarted"]
+
+
+@pytest.mark.long
+def test_a_rolled_back_upgrade_and_a_second_server_change_nothing(sqlite, site):
+    with site.started(gunicorn(port := free_port(), "--preload")) as server:
+        wait_for_http(server, port)
+        run_tick()
+        server.send_signal(signal.SIGUSR2)
+        new = psutil.Process(
+            int(wait_for_output(server, r"(?s)Listening.*Listening \S+ \S+ \((\d+)")[1])
+        )
+        assert run_tick().action == "quiet"
+        new.terminate()
+        wait_until(lambda: not new.is_running())
+        assert run_tick().action == "quiet"
+
+        second = [
+            "-m",
+            "uvicorn",
+            "habitat_site.asgi:application",
+            f"--port={(port := free_port())}",
+        ]
+        with site.started([sys.executable, *second]) as uvicorn:
+            wait_for_http(uvicorn, port)
+            assert run_tick().action == "quiet"
+        assert (run_tick().action, Habitat().pid()) == ("quiet", server.pid)
+
+
+@pytest.mark.long
+def test_a_celery_worker_is_watched_beside_the_web_server(
+    postgres, redis, site, project, configure
+):
+    configure(IGNORE=["rss_band"])
+    (project / "tasks.py").write_text(CELERY + recipe("worker_ready"))
+    celery = [sys.executable, "-m", "celery", "-A", "tasks", "worker", "-c1", "--without-mingle"]
+
+    def is_registered(worker):
+        assert worker.poll() is None, worker.log.read_text()
+        seen = Habitat().sighting("worker")
+        return not isinstance(seen, str) and seen.identity.pid == worker.pid
+
+    with site.started(gunicorn(port := free_port(), "-w2")) as web:
+        with site.started(celery) as worker:
+            wait_for_http(web, port)
+            wait_until(lambda: is_registered(worker))
+            run_tick()
+            hang_up(web, port)
+            assert run_tick().action == "quiet"
+        assert [run_tick().changed_keys for _ in range(2)] == [["worker.started_at"], []]
+        with site.started(celery) as worker:
+            wait_until(lambda: is_registered(worker))
+            assert [run_tick().changed_keys for _ in range(2)] == [["worker.started_at"], []]
+    stopped, started = inbox()
+    assert (stopped.severity, "worker" in stopped.title) == ("critical", True)
+    assert "worker" in started.title
+
+
+@pytest.mark.long
+def test_celery_beat_runs_the_tick_and_a_pool_process_registers_its_worker(
+    sqlite, redis, site, project
+):
+    in_the_pool = (
+        "from celery.signals import worker_process_init\n"
+        "worker_process_init.connect(register, weak=False)\n"
+        "app.conf.beat_schedule['envhealth']['schedule'] = 0.5\n"
+        "worker_ready.disconnect(register)\n"
+    )
+    (project / "tasks.py").write_text(
+        CELERY + recipe("worker_ready") + recipe("beat_") + in_the_pool
+    )
+    beat = ["-B", "-s", project / "schedule", "-l", "info", "--without-mingle"]
+    with site.started(
+        [sys.executable, "-m", "celery", "-A", "tasks", "worker", "-c2", *beat]
+    ) as worker:
+        wait_for_output(worker, "succeeded in .*'action': 'quiet'")
+        assert Habitat().pid() == worker.pid
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("options", [[], ["--preload"]], ids=["", "preload"])
+def test_three_workers_make_one_tick_an_interval_also_while_they_are_recycled(
+    postgres, site, ticks, options
+):
+    recycled = ["-w3", "--max-requests=2", *options]
+    with site.started(gunicorn(port := free_port(), *recycled, application="resident")) as server:
+        wait_for_http(server, port)
+
+        def has_ticked_in_many_workers():
+            assert fetch(f"http://127.0.0.1:{port}/favicon.ico")[0] == 204
+            time.sleep(0.3)
+            return len(ticks()) >= 6 and len({pid for _, pid in ticks()}) > 3
+
+        wait_until(has_ticked_in_many_workers)
+        server.terminate()
+        assert server.wait(20) == 0
+    gaps = [later[0] - earlier[0] for earlier, later in itertools.pairwise(ticks())]
+    assert min(gaps) > 0.9 * INTERVAL
+    assert sorted(gaps)[len(gaps) // 2] < 2 * INTERVAL
+    assert server.pid not in {pid for _, pid in ticks()}
+    assert "The tick failed" not in server.log.read_text()
+    assert [title for title in titles() if "habitat" in title] == []
+
+
+def test_each_start_begins_with_a_tick_and_a_forked_child_carries_on(sqlite, site, ticks, home):
+    script = "import os, resident, time; os.fork() and os._exit(0); time.sleep(60)"
+    with site.started([sys.executable, "-c", script], INTERVAL="300") as parent:
+        ((_, pid),) = wait_until(ticks)
+        assert pid != parent.pid
+        with site.started([sys.executable, "-c", "import resident, time; time.sleep(60)"]) as later:
+            wait_until(lambda: len(ticks()) > 1)
+            home.rename(home.with_name("wiped"))
+            wait_until(lambda: Habitat().pid() == later.pid)
+
+
+def test_a_hung_tick_delays_neither_start_up_nor_exit(redis, site, ticks, home):
+    script = (
+        "import resident, threading, time\n"
+        "while not any('probe redis' in t.name for t in threading.enumerate()): time.sleep(0.01)"
+    )
+    with (
+        redis.frozen(),
+        site.started([sys.executable, "-c", script], ENVHEALTH_TIMEOUT="60") as app,
+    ):
+        assert app.wait(20) == 0
+    assert ticks() == []
