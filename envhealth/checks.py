@@ -57,8 +57,10 @@ def _imports() -> list[CheckMessage]:
         "E004": (activity_source, "Name an envhealth.api.ActivitySource over a queryset."),
     }
     hint = "List dotted paths of envhealth.api.Marker objects, each with a key of its own."
+    markers = Registry()
     messages: list[CheckMessage] = [
-        Error(str(error), hint=hint, id="envhealth.E002") for error in Registry().problems
+        *(Error(str(error), hint=hint, id="envhealth.E002") for error in markers.problems),
+        *(Warning(str(error), id="envhealth.W009") for error in markers.wrongly_ignored()),
     ]
     for code, (loader, hint) in loaders.items():
         try:

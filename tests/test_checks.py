@@ -99,3 +99,10 @@ def test_a_host_on_psycopg2_is_told_that_django_has_moved(postgres, tmp_path, mo
     monkeypatch.syspath_prepend(tmp_path)
     ((code, text),) = findings()
     assert (code, "now uses psycopg 3" in text) == ("envhealth.W008", True)
+
+
+def test_an_unknown_key_to_ignore_is_named_but_a_process_may_register_later(configure):
+    configure(IGNORE=["rss_band", "worker.started_at", "rss_bnd"])
+    ((code, text),) = findings()
+    assert code == "envhealth.W009"
+    assert text.endswith("'rss_bnd', which is no marker's key; the closest is rss_band.")

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from django.core.management import CommandError, call_command
 
-from envhealth.api import environment_status
+from envhealth.api import environment_status, register_habitat
 from envhealth.cron import trial
 from tests.support.crontab import ScratchCrontab
 
@@ -55,6 +55,16 @@ def test_add_show_and_remove_keep_every_other_line(scratch):
     assert "no line" in crontab("show")
 
 
+def test_add_warns_until_a_habitat_is_registered():
+    def warnings():
+        call_command("crontab", "add", verbosity=0, stderr=(output := io.StringIO()))
+        return output.getvalue()
+
+    assert "No habitat is registered" in warnings()
+    register_habitat()
+    assert warnings() == ""
+
+
 def test_two_habitats_have_a_line_each(scratch, configure, home):
     crontab("add")
     configure(HOME=home.with_name("second"))
@@ -79,7 +89,7 @@ def test_a_hosts_jobs_are_installed_and_replaced_beside_the_tick(scratch, settin
 
 @pytest.mark.parametrize("shared", ["HOME", "Redis"])
 def test_another_projects_lines_are_kept_and_a_shared_baseline_is_refused(
-    scratch, settings, configure, enter, home, shared
+    scratch, settings, configure, enter, home, redis_server, shared
 ):
     def use_redis(url):
         if shared == "Redis":
@@ -88,11 +98,11 @@ def test_another_projects_lines_are_kept_and_a_shared_baseline_is_refused(
             configure(HOME=home / str(len(url)))
 
     settings.CRONJOBS = [JOB]
-    use_redis("redis://:s3cret@127.0.0.1:1/0")
+    use_redis(redis_server.url())
     crontab("add")
     first = scratch.table.read_text()
     enter("blog")
-    use_redis("redis://127.0.0.1:1")
+    use_redis(f"redis://127.0.0.1:{redis_server.port}")
     with pytest.raises(CommandError, match=rf"shop's 50% #1 .* {shared}.* an INSTANCE"):
         crontab("add")
     assert "no line" in crontab("remove")

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from envhealth.baseline import blindness, status
 from envhealth.cron import trial
 from envhealth.cron.jobs import Jobs
 from envhealth.management.base import EnvhealthCommand
@@ -36,7 +37,7 @@ class Command(EnvhealthCommand):
             jobs.refuse_shared_baseline()
             warnings = trial.run(jobs.tick_command(trial.FLAG), jobs.variables())
             lines, heading = jobs.add(), "Installed:"
-            for warning in warnings:
+            for warning in warnings + blindness.warnings(status.read(local_only=True).state):
                 self.stderr.write(warning, self.style.WARNING)
         if options["verbosity"]:
             absent = "This project has no line in the crontab; `crontab add` installs it."
