@@ -84,9 +84,12 @@ def system_prompt(conversation: str | None = None) -> dict[str, Any]:
     return {"text": system.system_prompt(conversation)}
 
 
-def notification_context() -> dict[str, Any]:
-    """What is wrong now and your unread notifications, as text, with the ids to acknowledge."""
-    found = context.notification_context()
+def notification_context(conversation: str | None = None) -> dict[str, Any]:
+    """What is wrong now and your unread notifications, as text, with the ids to acknowledge.
+
+    Given the key of a system prompt, it also says what has changed since that was frozen.
+    """
+    found = context.notification_context(conversation)
     return {"text": found.text, "ids": found.ids}
 
 

@@ -79,10 +79,11 @@ class Cache:
     def get(self) -> Activity | None:
         if self._uses_redis:
             try:
-                found = _todays(cast("bytes | None", redis.client().get(redis.key(KEY))))
+                data = redis.briefly(lambda client: client.get(redis.key(KEY)))
             except Exception:
                 self._uses_redis = False
             else:
+                found = _todays(cast("bytes | None", data))
                 if found or not self._redis_refuses:
                     return found
         with suppress(OSError, ValueError):
@@ -95,7 +96,7 @@ class Cache:
             _, midnight = calendar.span(activity.day, activity.day, conf.time_zone)
             seconds = int((midnight - activity.computed_at).total_seconds())
             with suppress(Exception):
-                redis.client().set(redis.key(KEY), data, ex=seconds)
+                redis.briefly(lambda client: client.set(redis.key(KEY), data, ex=seconds))
                 return activity
         with suppress(OSError):
             home.write(self._file, data)

@@ -1,25 +1,20 @@
 """Recording that the user wrote. No text is stored."""
 
-import logging
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 from uuid import UUID
-
-from django.db import Error
 
 from envhealth import limits
 from envhealth.activity import messages as parsing
 from envhealth.activity import tables
 from envhealth.activity.messages import Entry
 from envhealth.conf import conf
-from envhealth.errors import describe
 from envhealth.models import WaitingMessage
-from envhealth.servers.database import retrying
+from envhealth.servers.database import attempt, retrying
 from envhealth.servers.locks import BusyError, impatiently
-
-logger = logging.getLogger("envhealth")
 
 
 def record_message(
@@ -50,14 +45,13 @@ def catch_up() -> None:
         waiting.filter(id__in=[row.pk for row in rows]).delete()
         return len(rows)
 
-    try:
-        more = retrying(waiting.exists)
-        while more:
-            more = impatiently(move) == limits.BATCH
-    except BusyError:
-        pass
-    except Error as error:
-        logger.warning("Cannot count the messages that wait: %s", describe(error))
+    def move_all() -> None:
+        with suppress(BusyError):
+            while impatiently(move) == limits.BATCH:
+                pass
+
+    if retrying(waiting.exists):
+        attempt("store the messages that wait", move_all, None)
 
 
 def _record(entries: list[Entry]) -> int:

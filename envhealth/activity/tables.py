@@ -17,8 +17,8 @@ from envhealth.conf import conf
 
 OPEN = "INSERT INTO envhealth_conversation (instance, key, kind) VALUES {} ON CONFLICT DO NOTHING"
 FIND = """SELECT key, id, kind FROM envhealth_conversation
-    WHERE instance = %s AND key IN {} ORDER BY key"""
-SEEN = "SELECT digest FROM envhealth_message WHERE instance = %s AND digest IN {}"
+    WHERE key IN {} AND instance = %s ORDER BY key"""
+SEEN = "SELECT digest FROM envhealth_message WHERE digest IN {}"
 ADD = "INSERT INTO envhealth_message (instance, conversation_id, at, digest) VALUES {}"
 WIDEN = """INSERT INTO envhealth_conversation AS was (instance, key, kind, opened_at, last_at)
     VALUES {} ON CONFLICT (instance, key) DO UPDATE SET
@@ -26,7 +26,7 @@ WIDEN = """INSERT INTO envhealth_conversation AS was (instance, key, kind, opene
         THEN was.opened_at ELSE excluded.opened_at END,
     last_at = CASE WHEN was.last_at > excluded.last_at
         THEN was.last_at ELSE excluded.last_at END"""
-TALLIES = "SELECT start, id FROM envhealth_tally WHERE instance = %s AND start IN {}"
+TALLIES = "SELECT start, id FROM envhealth_tally WHERE start IN {} AND instance = %s"
 START_TALLY = "INSERT INTO envhealth_tally (instance, start, messages) VALUES {}"
 RAISE_TALLY = """INSERT INTO envhealth_tally AS was (instance, start, messages, id)
     VALUES {} ON CONFLICT (id) DO UPDATE SET messages = was.messages + excluded.messages"""
@@ -39,7 +39,8 @@ def store(entries: list[Entry]) -> int:
     """Return how many are new. Conversations are locked in one order, which avoids deadlock."""
     kinds = _first_kinds(entries)
     _write(OPEN, sorted(kinds.items()))
-    found = {key: (id_, kind) for key, id_, kind in _read(FIND, kinds, "FOR UPDATE")}
+    rows = _read(FIND, kinds, conf.instance, lock="FOR UPDATE")
+    found = {key: (id_, kind) for key, id_, kind in rows}
     new = _new(entries, found)
     _write(ADD, [(found[e.conversation][0], _time(e.at), _digest(e, found)) for e in new])
     _widen(new)
@@ -50,7 +51,7 @@ def store(entries: list[Entry]) -> int:
 def count_new(entries: list[Entry]) -> int:
     """What `store` would return, as far as can be seen without waiting for other transactions."""
     found: Conversations = {key: (None, kind) for key, kind in _first_kinds(entries).items()}
-    found |= {key: (id_, kind) for key, id_, kind in _read(FIND, found)}
+    found |= {key: (id_, kind) for key, id_, kind in _read(FIND, found, conf.instance)}
     return len(_new(entries, found))
 
 
@@ -89,7 +90,8 @@ def _tally(new: list[Entry]) -> None:
     counts = Counter(
         _time(e.at.replace(minute=e.at.minute // 15 * 15, second=0, microsecond=0)) for e in new
     )
-    free = {_time(start): id_ for start, id_ in _read(TALLIES, counts, "FOR UPDATE SKIP LOCKED")}
+    rows = _read(TALLIES, counts, conf.instance, lock="FOR UPDATE SKIP LOCKED")
+    free = {_time(start): id_ for start, id_ in rows}
     _write(RAISE_TALLY, [(start, counts[start], id_) for start, id_ in free.items()])
     _write(START_TALLY, [(start, n) for start, n in counts.items() if start not in free])
 
@@ -98,14 +100,14 @@ def _time(at: datetime) -> object:
     return connections[conf.database].ops.adapt_datetimefield_value(at)
 
 
-def _read(query: str, among: Collection[Any], lock: str = "") -> list[Any]:
-    """This instance's rows with one of these values. SQLite needs no lock: it has one writer."""
+def _read(query: str, among: Collection[Any], *others: str, lock: str = "") -> list[Any]:
+    """The rows with one of these values. SQLite needs no lock: it has one writer."""
     if not among:
         return []
     connection = connections[conf.database]
     lock = lock if connection.features.has_select_for_update else ""
     with connection.cursor() as cursor:
-        cursor.execute(f"{query.format(_slots(len(among)))} {lock}", [conf.instance, *among])
+        cursor.execute(f"{query.format(_slots(len(among)))} {lock}", [*among, *others])
         return list(cursor.fetchall())
 
 

@@ -11,7 +11,7 @@ def prompt(request: HttpRequest) -> dict[str, Any]:
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
-    found = api.notification_context()
+    found = api.notification_context(request.GET.get("conversation"))
     return {"text": found.text, "ids": found.ids}
 
 

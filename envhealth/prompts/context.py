@@ -1,32 +1,25 @@
-"""The per-turn block: unread notices, and what the inbox cannot say for itself."""
+"""The per-turn block: what is wrong now, what the frozen prompt gets wrong, and unread notices."""
 
-import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db import Error
 from django.utils import translation
 
 from envhealth import clock
 from envhealth.baseline import status
 from envhealth.baseline.status import Status
 from envhealth.conf import conf
-from envhealth.core.changes import untold
-from envhealth.core.text import shorten
-from envhealth.errors import describe
-from envhealth.inbox import payload, wording
-from envhealth.markers.registry import Registry
+from envhealth.inbox import unread
+from envhealth.inbox.unread import Unread
 from envhealth.models import Notification
-from envhealth.prompts import chat
+from envhealth.prompts import chat, folding, present, snapshots
 from envhealth.prompts.render import as_data, render
-from envhealth.servers.database import retrying
+from envhealth.prompts.snapshots import Conversation, Facts
+from envhealth.servers.database import attempt
 
 MAX_NOTICES = 20
 MAX_CHARACTERS = 4000
-MAX_COUNTED = 10_000
-
-logger = logging.getLogger("envhealth")
 
 
 @dataclass(frozen=True)
@@ -39,31 +32,9 @@ class NotificationContext:
         return chat.attach(chat.checked(messages), self.text)
 
 
-def notification_context() -> NotificationContext:
-    """The agent's unread notices, most severe first. Nothing is marked as read."""
-    known = status.read()
-    unread = None if known.is_away("postgres") else _unread()
-    notices, total = unread or ([], 0)
-    held = untold(known.state)
-    if not (notices or unread is None or known.stale or held or known.state.unstable):
-        return NotificationContext()
-
-    with translation.override(conf.language):
-        registry = Registry()
-        context = _conditions(known, registry) | {"inbox_away": unread is None}
-        entries = _fitting(notices)
-        while True:
-            shown = notices[: len(entries)]
-            context |= {
-                "notices": entries,
-                "more": min(total, MAX_COUNTED) - len(entries),
-                "more_is_capped": total > MAX_COUNTED,
-                "present": _listing(_present_values(shown, known), registry),
-            }
-            text = render("context", context)
-            if len(text) <= MAX_CHARACTERS or not entries:
-                return NotificationContext(text, [notice.pk for notice in shown])
-            entries.pop()
+def notification_context(conversation: Conversation = None) -> NotificationContext:
+    """What the agent should know on this turn. Nothing is marked as read."""
+    return build(snapshots.key_of(conversation), status.read(or_history=True))
 
 
 def inject_notifications(messages: Iterable[Any]) -> list[Any]:
@@ -71,64 +42,82 @@ def inject_notifications(messages: Iterable[Any]) -> list[Any]:
     return chat.inject(chat.checked(messages), notification_context().text)
 
 
-def _unread() -> tuple[list[Notification], int] | None:
-    unread = Notification.objects.own().filter(recipient_kind="agent", read_at=None)
-    unread = unread.order_by("-severity_rank", "-id")
+def build(key: str, known: Status) -> NotificationContext:
+    inbox, frozen = _read(key, known)
+    changed = present.differences(known, frozen) if frozen else {}
+    if inbox and not (inbox.notices or changed or present.has_news(known)):
+        return NotificationContext()
 
-    def query() -> tuple[list[Notification], int]:
-        notices = list(unread[:MAX_NOTICES])
-        if len(notices) < MAX_NOTICES:
-            return notices, len(notices)
-        return notices, max(len(notices), unread.values("id")[: MAX_COUNTED + 1].count())
-
-    try:
-        return retrying(query)
-    except Error as error:
-        logger.warning("Cannot read the inbox: %s", describe(error))
-        return None
+    notices = folding.sort(inbox.notices if inbox else [], known)
+    changed = {key: value for key, value in changed.items() if key not in notices.outdated}
+    with translation.override(conf.language):
+        variables = present.variables(known, changed) | {"inbox_away": inbox is None}
+        total = inbox.total if inbox else 0
+        return _fitted(variables, notices, total, known, skip={*changed, *notices.outdated})
 
 
-def _fitting(notices: list[Notification]) -> list[dict[str, Any]]:
-    """Entries for as many notices as might fit; rendering decides."""
-    entries: list[dict[str, Any]] = []
-    room = MAX_CHARACTERS
-    for notice in notices:
-        title, body = as_data(notice.title, 200), as_data(notice.body, 1000)
-        room -= len(title) + len(body) + 40
-        if room < 0:
-            break
-        entries.append(
-            {
-                "id": notice.pk,
-                "severity": as_data(notice.severity, 16),
-                "at": clock.stamp(notice.created_at),
-                "title": title,
-                "body": body,
-            }
-        )
-    return entries
+def _read(key: str, known: Status) -> tuple[Unread | None, Facts | None]:
+    """A frozen prompt that cannot be read has empty facts, so that every marker differs."""
+
+    def fetch() -> Unread:
+        # Most turns of a conversation find nothing unread.
+        return unread.fetch() if not key or unread.exists() else Unread()
+
+    inbox = None if known.is_away("postgres") else attempt("read the inbox", fetch, None)
+    if not key:
+        return inbox, None
+    if inbox is None:
+        return None, Facts()
+    return inbox, attempt("read a frozen prompt", lambda: snapshots.facts(key), Facts())
 
 
-def _conditions(known: Status, registry: Registry) -> dict[str, Any]:
-    state = known.state
-    stale = known.checked_at if known.stale else None
+def _fitted(
+    variables: dict[str, Any], notices: folding.Sorted, total: int, known: Status, skip: set[str]
+) -> NotificationContext:
+    """Render with as many of the standing notices as fit."""
+    shown, folded = notices.standing[:MAX_NOTICES], notices.folded
+    entries = [_entry(notice) for notice in shown]
+    while True:
+        covered = [*shown[: len(entries)], *folded]
+        values = folding.corrections(shown[: len(entries)], folded, known)
+        values = {key: value for key, value in values.items() if key not in skip}
+        variables |= {
+            "notices": entries,
+            "folded": _fold(folded, notices.endings),
+            "more": min(total, unread.MAX_COUNTED) - len(covered),
+            "more_is_capped": total > unread.MAX_COUNTED,
+            "present": present.listing(known, values, 500),
+        }
+        text = render("context", variables)
+        if folded and variables["folded"]["ids"] not in text:
+            # The host's template has no line for them, and unseen notices must not be marked.
+            unfolded = folding.Sorted([*notices.standing, *folded])
+            return _fitted(variables, unfolded, total, known, skip)
+        if len(text) <= MAX_CHARACTERS or not entries:
+            return NotificationContext(text, [notice.pk for notice in covered])
+        excess = len(text) - MAX_CHARACTERS
+        while entries and excess > 0:
+            excess -= sum(len(str(value)) for value in entries.pop().values())
+
+
+def _entry(notice: Notification) -> dict[str, Any]:
+    severity = as_data(notice.severity, 16)
     return {
-        "stale_since": stale and clock.stamp(stale),
-        "stale_for": stale and clock.duration(clock.now() - stale),
-        "held": as_data(wording.body(untold(state), registry), 800),
-        "unstable": _listing({key: state.markers[key] for key in state.unstable}, registry),
+        "id": notice.pk,
+        "severity": severity,
+        "severity_label": present.severity_label(severity),
+        "at": clock.stamp(notice.created_at),
+        "title": as_data(notice.title, 200),
+        "body": "" if folding.gives_a_range(notice) else as_data(notice.body, 1000),
     }
 
 
-def _present_values(notices: list[Notification], known: Status) -> dict[str, object]:
-    """For the markers that the notices speak of: the baseline's word, else the newest notice's."""
-    values: dict[str, object] = {}
-    for notice in sorted(notices, key=lambda notice: notice.pk):
-        for change in payload.changes_in(notice.payload):
-            values[change["key"]] = known.state.markers.get(change["key"], change["after"])
-    return values
-
-
-def _listing(values: Mapping[str, object], registry: Registry) -> str:
-    pairs = (f"{registry.label(key)} = {shorten(str(value), 80)}" for key, value in values.items())
-    return as_data("; ".join(pairs), 600)
+def _fold(folded: list[Notification], endings: list[Notification]) -> dict[str, Any] | None:
+    if not folded:
+        return None
+    ids = ", ".join(f"{notice.pk}" for notice in folded[:MAX_NOTICES])
+    return {
+        "count": len(folded),
+        "ids": f"(ids: {ids}{', …' if len(folded) > MAX_NOTICES else ''})",
+        "endings": "; ".join(present.within(220, (as_data(n.title, 200) for n in endings))),
+    }

@@ -1,15 +1,31 @@
-"""A conversation's frozen sections. The database settles who was first."""
+"""A conversation's frozen sections. The database settles who was first.
+
+The two reads run on every turn, and building a queryset would take longer than the query does.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
+from uuid import UUID
 
+import msgspec
 from django.db import connections
 
+from envhealth import clock, limits
 from envhealth.conf import conf
 from envhealth.models import Snapshot
 from envhealth.servers.database import retrying
 from envhealth.servers.locks import impatiently
+
+Conversation = str | int | UUID | None
+
+
+class Facts(msgspec.Struct, frozen=True):
+    """What a baseline section says of each marker: its value, and the two ends of its range."""
+
+    values: dict[str, str] = {}
+    ranges: dict[str, tuple[str, str]] = {}
 
 
 @dataclass(frozen=True, order=True)
@@ -18,29 +34,35 @@ class Part:
     section: str
     text: str
     final: bool = True  # if not, the section could not be built, and the text is a stand-in
+    facts: Facts | None = field(default=None, compare=False)
 
 
-def load(conversation: str, day: date) -> list[Part]:
-    """This runs on every turn, and building a queryset would take longer than the query does."""
-
-    def read() -> list[Part]:
-        with connections[conf.database].cursor() as cursor:
-            cursor.execute(
-                f'SELECT "order", section, text FROM {Snapshot._meta.db_table}'
-                " WHERE instance = %s AND day = %s AND conversation = %s",
-                [conf.instance, day.isoformat(), conversation],
-            )
-            return [Part(order, name, text or "", text is not None) for order, name, text in cursor]
-
-    return retrying(read)
+def key_of(conversation: Conversation) -> str:
+    """Empty for no conversation."""
+    return "" if conversation in (None, "") else limits.key("conversation", conversation)
 
 
-def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Part]:
+def load(key: str, day: date) -> list[Part]:
+    rows = _select('"order", section, text', key, day)
+    return [Part(order, name, text or "", text is not None) for order, name, text in rows]
+
+
+def facts(key: str) -> Facts | None:
+    """None if no baseline is frozen for this key today, or if an older version froze it."""
+    stored = [found for (found,) in _select("facts", key, clock.prompt_day()) if found]
+    return msgspec.json.decode(stored[0], type=Facts) if stored else None
+
+
+def freeze(key: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Part]:
     """Store the parts that have no text yet, and return what stands: ours, or a rival's."""
-    where = {"instance": conf.instance, "day": day, "conversation": conversation}
+    where = {"instance": conf.instance, "day": day, "conversation": key}
     rows = [
         Snapshot(
-            **where, order=part.order, section=part.section, text=part.text if part.final else None
+            **where,
+            order=part.order,
+            section=part.section,
+            text=part.text if part.final else None,
+            facts=msgspec.to_builtins(part.facts),
         )
         for part in sorted(parts)
     ]
@@ -51,7 +73,20 @@ def freeze(conversation: str, day: date, parts: Iterable[Part], *, new: bool) ->
         for row in rows:
             if row.text is not None:
                 gap = Snapshot.objects.filter(**where, section=row.section, text=None)
-                gap.update(text=row.text)
+                gap.update(text=row.text, facts=row.facts)
 
     impatiently(write)
-    return load(conversation, day)
+    return load(key, day)
+
+
+def _select(columns: str, key: str, day: date) -> list[Any]:
+    def read() -> list[Any]:
+        with connections[conf.database].cursor() as cursor:
+            cursor.execute(
+                f"SELECT {columns} FROM envhealth_snapshot"
+                " WHERE instance = %s AND day = %s AND conversation = %s",
+                [conf.instance, day.isoformat(), key],
+            )
+            return list(cursor.fetchall())
+
+    return retrying(read)

@@ -1,21 +1,13 @@
 """The system prompt: frozen for a conversation, or as it is at present."""
 
-import logging
-from collections.abc import Callable
 from datetime import date
-from uuid import UUID
 
-from django.db import Error
-
-from envhealth import clock, limits
+from envhealth import clock
 from envhealth.baseline import status
-from envhealth.errors import describe
+from envhealth.baseline.status import Status
 from envhealth.prompts import sections, snapshots
-from envhealth.prompts.snapshots import Part
-
-Conversation = str | int | UUID | None
-
-logger = logging.getLogger("envhealth")
+from envhealth.prompts.snapshots import Conversation, Part
+from envhealth.servers.database import attempt
 
 
 def system_prompt(conversation: Conversation = None) -> str:
@@ -32,37 +24,44 @@ def user_activity_stats(conversation: Conversation = None) -> str:
 
 
 def prompt(conversation: Conversation, *, only: str | None = None, freeze: bool = True) -> str:
-    day, key, stored = clock.prompt_day(), "", None
-    if conversation not in (None, ""):
-        key = limits.key("conversation", conversation)
-        if not status.read(local_only=True).is_away("postgres"):
-            stored = _attempt("read a frozen prompt", lambda: snapshots.load(key, day))
+    key, day = snapshots.key_of(conversation), clock.prompt_day()
+    # A prompt that is already frozen needs only to know that the database is there, and no Redis.
+    stored = frozen(key, day, status.read(local_only=True)) if key else None
+    if stored and all(part.final for part in stored):
+        return joined(stored, only)
 
-    if stored is None:
-        parts = [section.build() for section in sections.configured() if only in (None, section.id)]
-    elif stored and all(part.final for part in stored):
-        parts = stored
-    else:
-        parts = _complete(stored, key, day, freeze=freeze)
-    return "\n\n".join(p.text for p in sorted(parts) if p.text and only in (None, p.section))
-
-
-def _complete(stored: list[Part], key: str, day: date, *, freeze: bool) -> list[Part]:
-    """Build all sections of a new snapshot, so that they describe one moment, or fill its gaps."""
-    gaps = {part.section for part in stored if not part.final}
-    fresh = [s.build() for s in sections.configured() if not stored or s.id in gaps]
-    standing = None
-    if freeze and (not stored or any(part.final for part in fresh)):
-        standing = _attempt(
-            "freeze a prompt", lambda: snapshots.freeze(key, day, fresh, new=not stored)
+    known = status.read(or_history=True)
+    fresh = missing(stored, known, only=only if stored is None else None, writes=freeze)
+    if freeze and (stored == [] or (stored and any(part.final for part in fresh))):
+        new = not stored
+        stored = attempt(
+            "freeze a prompt", lambda: snapshots.freeze(key, day, fresh, new=new), stored
         )
-    frozen = [part for part in standing or stored if part.final]
-    return list({part.section: part for part in (*fresh, *frozen)}.values())
+    return joined([*fresh, *(stored or [])], only)
 
 
-def _attempt(what: str, work: Callable[[], list[Part]]) -> list[Part] | None:
-    try:
-        return work()
-    except Error as error:
-        logger.warning("Cannot %s: %s", what, describe(error))
+def frozen(key: str, day: date, known: Status) -> list[Part] | None:
+    """None if they cannot be read."""
+    if known.is_away("postgres"):
         return None
+    return attempt("read a frozen prompt", lambda: snapshots.load(key, day), None)
+
+
+def missing(
+    stored: list[Part] | None, known: Status, *, only: str | None = None, writes: bool
+) -> list[Part]:
+    """Build all sections of a new snapshot, so that they describe one moment, or fill its gaps."""
+    gaps = {part.section for part in stored or [] if not part.final}
+    return [
+        section.build()
+        for section in sections.every(known, writes=writes)
+        if (section.id in gaps if stored else only in (None, section.id))
+    ]
+
+
+def joined(parts: list[Part], only: str | None = None) -> str:
+    """Of two parts for one section the later counts, unless it has no text of its own."""
+    latest = {part.section: part for part in parts if part.text or part.final}
+    return "\n\n".join(
+        part.text for part in sorted(latest.values()) if part.text and only in (None, part.section)
+    )

@@ -1,18 +1,23 @@
 """Queries on the caller's connection, which may be in a transaction or have outlived its server."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError, connections, transaction
+from django.db import Error, InterfaceError, OperationalError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from envhealth.conf import conf
+from envhealth.errors import describe
 
 T = TypeVar("T")
+D = TypeVar("D")
 V = TypeVar("V", bound=Callable[..., Any])
+
+logger = logging.getLogger("envhealth")
 
 # The monotonic time at which our queries give up. Set it only on a thread of our own.
 deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
@@ -49,6 +54,15 @@ def retrying(work: Callable[[], T], *, atomic: bool = False) -> T:
         may_repeat = False
         if pool:
             pool.check()  # its other connections have probably died too
+
+
+def attempt(what: str, work: Callable[[], T], otherwise: D) -> T | D:
+    """For work that a turn can do without. If the database fails, that is logged."""
+    try:
+        return work()
+    except Error as error:
+        logger.warning("Cannot %s: %s", what, describe(error))
+        return otherwise
 
 
 def in_transaction(connection: BaseDatabaseWrapper) -> bool:

@@ -1,6 +1,7 @@
 from django import template
 
 from envhealth import api
+from envhealth.prompts.snapshots import Conversation
 
 register = template.Library()
 
@@ -10,5 +11,5 @@ register.simple_tag(api.user_activity_stats)
 
 
 @register.simple_tag
-def notification_context() -> str:
-    return api.notification_context().text
+def notification_context(conversation: Conversation = None) -> str:
+    return api.notification_context(conversation).text

@@ -1,6 +1,7 @@
 """Each piece of work beside its yardstick. Both are checked to have done their job."""
 
 import asyncio
+import itertools
 import os
 import statistics
 import subprocess
@@ -17,7 +18,7 @@ from envhealth import api, clock
 from envhealth.activity.counts import Counts
 from envhealth.conf import conf
 from envhealth.core import calendar
-from envhealth.models import Baseline
+from envhealth.models import Baseline, Conversation, Message, Tally
 from tests.benchmarks import data
 from tests.support.site import ROOT
 
@@ -91,9 +92,33 @@ def frozen_prompt():
     yield compare("Frozen prompt", ours, lambda: Baseline.objects.get(pk=key), 2000, 1.5)
 
 
+def quiet_turn():
+    api.run_tick()
+    api.mark_read([row.pk for row in api.list_notifications()])
+    text, key = api.system_prompt("turn"), Baseline.objects.latest("id").pk
+
+    def ours():
+        assert (api.system_prompt("turn"), api.notification_context("turn").text) == (text, "")
+
+    name = "Frozen prompt and context, quiet turn"
+    yield compare(name, ours, lambda: Baseline.objects.get(pk=key), 2000, 3)
+
+
+def recording():
+    api.run_tick()
+    numbers, key = itertools.count(), Baseline.objects.latest("id").pk
+
+    def ours():
+        assert api.record_message("bench", "user", message_id=next(numbers))
+
+    yield compare("Recording a message", ours, lambda: Baseline.objects.get(pk=key), 1000, 4)
+    for model in (Message, Conversation, Tally):
+        model.objects.all().delete()  # the activity benchmark fills these tables itself
+
+
 def context():
     def read():
-        assert len(api.notification_context().ids) == 20
+        assert len(api.notification_context().ids) >= 200
 
     api.run_tick()
     many, few = _with_inbox(1_000_000, read), _with_inbox(1_000, read)
@@ -151,4 +176,4 @@ def _with_inbox(size, work):
     return run
 
 
-ALL = [tick_process, tick_warm, frozen_prompt, context, admin_list, activity]
+ALL = [tick_process, tick_warm, frozen_prompt, quiet_turn, recording, context, admin_list, activity]

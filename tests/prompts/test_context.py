@@ -5,8 +5,8 @@ from asgiref.sync import async_to_sync
 
 from envhealth import api
 from envhealth.api import inject_notifications, mark_read, notification_context, notify
+from envhealth.inbox import unread
 from envhealth.models import Notification
-from envhealth.prompts import context as context_module
 from tests.support.readings import tick
 
 
@@ -53,8 +53,8 @@ def test_it_says_when_ticks_have_stopped(sqlite, clock):
 
 
 @pytest.mark.parametrize("body", ["", "长" * 5000])
-def test_a_full_inbox_gives_bounded_text_in_two_queries(
-    database, django_assert_num_queries, settings, body
+def test_a_full_inbox_gives_bounded_text_in_two_queries_at_most(
+    database, django_assert_max_num_queries, settings, body
 ):
     settings.USE_THOUSAND_SEPARATOR = True
     (oldest,) = notify("The oldest", body, severity="critical", to="agent")
@@ -62,7 +62,7 @@ def test_a_full_inbox_gives_bounded_text_in_two_queries(
         Notification(recipient_kind="agent", title=f"Number {n}", body=body[:400], severity="info")
         for n in range(4999)
     )
-    with django_assert_num_queries(2, connection=database):
+    with django_assert_max_num_queries(2, connection=database):
         context = notification_context()
 
     assert len(context.text) <= 4000
@@ -73,17 +73,23 @@ def test_a_full_inbox_gives_bounded_text_in_two_queries(
 
 
 def test_counting_stops_and_says_so(sqlite, monkeypatch):
-    monkeypatch.setattr(context_module, "MAX_COUNTED", 25)
+    monkeypatch.setattr(unread, "MAX_COUNTED", 25)
     Notification.objects.bulk_create(Notification(recipient_kind="agent") for _ in range(30))
     assert "Not shown: over 5 more" in notification_context().text
 
 
-def test_the_present_value_is_unmistakable(sqlite):
-    for value in ("connected", "error", "connected"):
-        tick(redis=value)
-    text = notification_context().text
-    assert text.index("Redis is unreachable") < text.index("Redis is back")
-    assert "Present values, which supersede those above: Redis = connected\n" in text
+def test_the_worst_day_with_the_most_markers_still_fits(sqlite, configure, publish, clock):
+    keys = [f"m{n}" for n in range(50)]
+    markers = [api.Marker(key, "标" * 90, str, level=lambda value: "critical") for key in keys]
+    configure(MARKERS=[publish(marker) for marker in markers])
+    for turn in range(8):
+        values = dict.fromkeys(keys, f"{turn}" * 500)
+        tick(**values, postgres="error" if turn == 7 else "connected")
+        api.system_prompt("c")
+    clock.tick(20 * 60)
+    text = notification_context("c").text
+    assert len(text) <= 4000
+    assert re.search(r"^- and \d+ more$", text, re.MULTILINE)
 
 
 def test_it_gives_the_present_value_of_an_unstable_marker(sqlite):

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,7 +24,7 @@ def test_a_pydantic_ai_agent_lists_a_notice_and_marks_it_read(database):
     agent = Agent(tools=agent_tools())
 
     def call(name):
-        result = agent.run_sync("Anything new?", model=TestModel(call_tools=[name]))
+        result = asyncio.run(agent.run("Anything new?", model=TestModel(call_tools=[name])))
         return json.loads(result.output)[name]
 
     (notice,) = call("notification_list")["notifications"]

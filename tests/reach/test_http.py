@@ -38,10 +38,13 @@ def test_the_manuals_curl_examples_work_against_serve(site, program):
         output = site.execute(["sh", "-ec", script], TOKEN=TOKEN, URL=server.url).stdout
         assert fetch(f"{server.url}/api/notifications/")[0] == 401
         assert site.tick()["markers"]["mcp_connected"] == 2
-    prompt, context, *answers = json.loads("[" + output.replace("}{", "},{") + "]")
+    prompt, context, *answers, status, activity = json.loads(
+        "[" + output.replace("}{", "},{") + "]"
+    )
     assert prompt["text"].startswith("<env_health>")
     assert (context["ids"], "[id:2]" in context["text"]) == ([2], True)
-    assert answers == [{"marked": 1}, {"counted": 1}, {"stored": True}]
+    assert answers == [{"marked": 1}, {"counted": 1}, {"stored": True}, {"created": 2}]
+    assert (status["stale"], list(activity["windows"])[:1]) == (False, ["today"])
 
 
 @pytest.mark.parametrize("path", PATHS + READS)

@@ -5,7 +5,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 
-from envhealth.api import list_notifications, notify
+from envhealth.api import list_notifications, notify, system_prompt
 from tests.support.docs import examples
 from tests.support.readings import tick
 
@@ -15,6 +15,7 @@ def test_the_official_client_lists_a_notice_and_marks_it_read(postgres, site, co
     (strangers,) = notify("Another agent's", to="agent")
     configure(INSTANCE="")
     tick()
+    system_prompt("earlier")
     tick(hub_version="2")
     (users,) = list_notifications("user")
     documented = json.loads(examples("docs/agents.md", "json")[0])["mcpServers"]["envhealth"]
@@ -42,6 +43,11 @@ def test_the_official_client_lists_a_notice_and_marks_it_read(postgres, site, co
             assert (await call("user_activity"))["windows"]["today"]["created"] == 0
             (notice,) = (await call("notification_list"))["notifications"]
             assert notice["title"] == "Version changed to 2"
+
+            assert "Version: 2" in (await call("system_prompt", conversation="c"))["text"]
+            context = await call("notification_context", conversation="earlier")
+            assert "system prompt: Version = 2" in context["text"]
+            assert context["ids"] == [notice["id"]]
 
             postgres.stop()
             postgres.start()

@@ -16,5 +16,6 @@ class Command(EnvhealthCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        parts = system_prompt(options["conversation"]), notification_context().text
+        key = options["conversation"]
+        parts = system_prompt(key), notification_context(key).text
         self.say("\n\n".join(filter(None, parts)))

@@ -1,0 +1,204 @@
+"""A conversation's frozen prompt and its context are true together."""
+
+import random
+import re
+import shutil
+
+import pytest
+
+from envhealth.api import (
+    environment_status,
+    mark_read,
+    notification_context,
+    silence,
+    system_prompt,
+)
+from envhealth.markers.registry import Registry
+from envhealth.models import Snapshot
+from envhealth.prompts.preview import preview
+from tests.support.readings import GIB, MIB, tick
+
+
+def acknowledge():
+    mark_read(notification_context().ids)
+
+
+def lines(conversation=None):
+    return notification_context(conversation).text.splitlines()[1:-1]
+
+
+def test_a_condition_is_given_until_it_ends_whether_read_or_not(database, clock):
+    tick(disk_free_band=1536 * MIB)
+    assert lines() == [
+        "Wrong at present:",
+        "- warning, Free disk: 1-2GiB (1.5 GiB left; since 2027-01-04 12:00 +08:00)",
+    ]
+    assert "Free disk: 1-2GiB (1.5 GiB left)\n" in system_prompt()
+    tick()
+    acknowledge()
+    assert lines() == []
+
+
+def test_a_conversation_hears_of_what_another_acknowledged(database):
+    tick()
+    for key in "ab":
+        system_prompt(key)
+    tick(hub_version="2")
+    mark_read(notification_context("a").ids)
+    system_prompt("new")
+    differs = ["Present values, which supersede the system prompt: Version = 2"]
+    assert [lines(key) for key in ("a", "b", "new", "unused", None)] == [differs] * 2 + [[]] * 3
+    tick()
+    acknowledge()
+    assert lines("a") == []
+
+
+def test_a_prompt_that_an_older_version_froze_gets_the_conditions_alone(database):
+    tick()
+    system_prompt("c")
+    Snapshot.objects.update(facts=None)
+    tick(hub_version="2", disk_free_band=0)
+    acknowledge()
+    assert lines("c") == lines() != []
+
+
+def test_a_baseline_that_was_frozen_late_is_compared_too(database):
+    system_prompt("c")
+    tick()
+    system_prompt("c")
+    tick(hub_version="2")
+    assert "system prompt: Version = 2" in lines("c")[0]
+
+
+def test_without_the_frozen_prompt_every_value_is_given(postgres):
+    tick()
+    system_prompt("c")
+    with postgres.stopped():
+        text = notification_context("c").text
+    assert text.count(" = ") == len(environment_status()["markers"])
+
+
+def test_the_context_is_translated(sqlite, configure):
+    configure(LANGUAGE="zh-hans")
+    tick()
+    for version in "123456":
+        tick(hub_version=version, disk_free_band=0)
+    text = notification_context().text + system_prompt()
+    assert not re.search("critical|warning|info|unstable", text)
+
+
+def test_the_preview_writes_nothing_and_says_what_is_frozen(database, home):
+    tick()
+    files = set(home.iterdir())
+    unfrozen = preview("c")
+    assert (unfrozen.frozen, Snapshot.objects.count(), set(home.iterdir())) == (False, 0, files)
+    assert "Today: 0 / 0 / 0" in unfrozen.prompt
+
+    prompt = system_prompt("c")
+    tick(hub_version="2")
+    frozen = preview("c")
+    assert (frozen.frozen, frozen.prompt) == (True, prompt)
+    assert frozen.context == notification_context("c").text
+
+
+def believed(prompt, context):
+    """By label, the value that a reader of both would take, and the range if that is all it has."""
+    values, ranges = {}, {}
+    baseline = prompt.partition("</env_health>")[0]
+    for label, value in re.findall(r"^- (.+?): (.*)", baseline, re.MULTILINE):
+        values[label] = value
+        if ends := re.search(r"\(usually (\S+) to (\S+?)\)", value):
+            ranges[label] = ends.groups()
+    for listed in re.findall("supersede the system prompt: (.*)", context):
+        for label, value in (pair.split(" = ") for pair in listed.split("; ")):
+            values[label] = value
+            ranges.pop(label, None)
+    return values, ranges
+
+
+BANDS = [f"{n * 512}-{n * 512 + 512}MiB" for n in range(4)]
+BANDS += ["<1GiB", "1-2GiB", "2-4GiB", "4-8GiB", "≥8GiB"]
+READINGS = {
+    "hub_version": ["1", "2", "3"],
+    "boot_started_at": ["2027-01-04T07:00:00+08:00", "2027-01-04T09:00:00+08:00", "stopped"],
+    "rss_band": [300 * MIB, 700 * MIB, 300 * MIB, 1200 * MIB, 1800 * MIB, None],
+    "disk_free_band": [GIB // 2, 3 * GIB, 6 * GIB, 9 * GIB, 6 * GIB, 9 * GIB, None],
+    "mcp_connected": [0, 3],
+    "redis": ["connected", "error"],
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_tick_every_conversation_knows_every_value(sqlite, clock, seed):
+    rng, readings, held_by_a_range = random.Random(seed), {}, 0
+    for _ in range(80):
+        clock.tick(rng.choice([300, 300, 300, 3600, 4 * 3600]))
+        for key in rng.sample(list(READINGS), rng.randrange(3)):
+            readings[key] = rng.choice(READINGS[key])
+        markers = tick(**readings, postgres=rng.choice(["connected"] * 6 + ["error"])).markers
+
+        for conversation in rng.sample("abcd", 2):
+            prompt, context = system_prompt(conversation), notification_context(conversation)
+            values, ranges = believed(prompt, context.text)
+            for key, value in markers.items():
+                label = Registry().label(key)
+                if not f"{values[label]} (".startswith(f"{value} ("):
+                    low, high = sorted(map(BANDS.index, ranges[label]))
+                    assert low <= BANDS.index(value) <= high
+                    held_by_a_range += 1
+            if rng.random() < 0.5:
+                mark_read(context.ids)
+    assert held_by_a_range
+
+
+def learn_a_range(clock):
+    for size in (300, 700, 300, 700):
+        clock.tick(300)
+        tick(rss_band=size * MIB)
+    acknowledge()
+
+
+def test_a_move_within_the_prompts_range_is_no_news(sqlite, clock):
+    learn_a_range(clock)
+    assert "512-1024MiB (usually 0-512MiB to 512-1024MiB)\n" in system_prompt("c")
+    tick(rss_band=300 * MIB)
+    assert lines("c") == []
+    tick(rss_band=1200 * MIB)
+    assert "system prompt: Memory (RSS) = 1024-1536MiB" in lines("c")[0]
+
+
+def test_a_range_that_a_hosts_template_leaves_out_does_not_count(sqlite, clock, settings, tmp_path):
+    (tmp_path / "envhealth/prompts").mkdir(parents=True)
+    source = "{% for marker in markers %}{{ marker.value }} {% endfor %}"
+    (tmp_path / "envhealth/prompts/baseline.txt").write_text(source)
+    settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [tmp_path]}]
+    learn_a_range(clock)
+    system_prompt("c")
+    tick(rss_band=300 * MIB)
+    assert "system prompt: Memory (RSS) = 0-512MiB" in lines("c")[0]
+
+
+def test_a_silence_is_said_and_hides_no_condition(sqlite, clock):
+    tick()
+    with silence(30, reason="Deploy"):
+        assert lines() == ["Changes are silenced until 2027-01-04 12:30 +08:00 (Deploy)"]
+        tick(disk_free_band=0)
+        text = notification_context().text
+    assert "- critical, Free disk: <1GiB" in text
+    assert "Changes held: Free disk: 4-8GiB → <1GiB" in text
+
+
+def test_with_a_fresh_home_the_latest_revision_stands_in(database, home, django_assert_num_queries):
+    tick()
+    tick(disk_free_band=0)
+    shutil.rmtree(home)
+    with django_assert_num_queries(2, connection=database):
+        assert "- critical, Free disk: <1GiB" in notification_context().text
+    assert "Free disk: <1GiB" in system_prompt("c")
+
+
+def test_the_prompt_gives_a_filling_disks_outlook(sqlite, clock):
+    for step in range(24):
+        clock.tick(300)
+        tick(disk_free_band=9 * GIB - step * 200 * MIB)
+    assert re.search(r"outlook: filling \(.*full in", system_prompt())
