@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from msgspec import Struct
 
 from envhealth import home, limits
 from envhealth.conf import conf
 from envhealth.errors import describe
-from envhealth.probes import lineage, process, records, roster
+from envhealth.probes import lineage, mcp_counts, process, records, roster
 from envhealth.probes.process import Identity
 from envhealth.probes.records import Record, Sighting
 from envhealth.probes.roster import Roster
@@ -20,26 +19,24 @@ logger = logging.getLogger("envhealth")
 
 NAMED = "env-health-pidfile"
 MACHINE = "env-health-machine"
-MCP = "env-health-mcp"
-MAX_MCP = 1_000_000
 CLOCK_SLACK = 1  # some file systems keep whole seconds
 
 
-class McpReport(Struct, frozen=True):
-    connected: int
-    servers: int
-    habitat: Identity | None
+def renew() -> None:
+    """Put back what a wiped HOME knew of the habitat."""
+    roster.renew()
+    mcp_counts.renew()
 
 
 def report_mcp(connected: int, servers: int) -> bool:
     """Tell later ticks how many MCP servers are connected. Return whether that was stored."""
-    limits.whole_number("connected", connected, MAX_MCP)
-    limits.whole_number("servers", servers, MAX_MCP)
+    limits.whole_number("connected", connected, mcp_counts.MAX)
+    limits.whole_number("servers", servers, mcp_counts.MAX)
     try:
         seen = Habitat().sighting()
         # A habitat may report before it registers.
         owner = seen.identity if isinstance(seen, Record) else process.identify(lineage.root_pid())
-        home.remember(MCP, McpReport(connected, servers, owner))
+        mcp_counts.write(mcp_counts.Report(connected, servers, owner))
     except (OSError, psutil.Error) as error:
         logger.warning("Cannot store the MCP counts in %s: %s", conf.home, describe(error))
         return False
@@ -96,7 +93,7 @@ class Habitat:
         return 0 if self.sighting() == "stopped" or self.names() else None
 
     def mcp_connected(self) -> int:
-        seen, report = self.sighting(), home.recall(MCP, McpReport)
+        seen, report = self.sighting(), mcp_counts.read()
         if report is None or seen == "stopped":
             return 0
         # Connections do not outlive the process that held them.
@@ -104,7 +101,7 @@ class Habitat:
         return 0 if outdated else report.connected
 
     def mcp_servers(self) -> int:
-        report = home.recall(MCP, McpReport)
+        report = mcp_counts.read()
         return report.servers if report else 0
 
     def sighting(self, name: str = "") -> Sighting:

@@ -56,7 +56,9 @@ def oldest(records: list[Record]) -> Sighting:
 
 def register(name: str, identity: Identity) -> None:
     record = Record(identity, clock.iso(process.start_time(identity)))
-    _seen.setdefault(home.path(FILE), {}).setdefault(name, []).append(record)
+    seen = _seen.setdefault(home.path(FILE), {}).setdefault(name, [])
+    if all(known.identity != identity for known in seen):
+        seen.append(record)
     _add(name, record)
 
 

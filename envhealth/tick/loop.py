@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from django.db import close_old_connections
 
 from envhealth.errors import describe
-from envhealth.probes import roster
+from envhealth.probes import habitat
 from envhealth.tick.result import TickResult
 from envhealth.tick.run import Tick, logged
 
@@ -46,11 +46,11 @@ def tick_once(report: Callable[[TickResult], object]) -> None:
 def _watch(stop: threading.Event, seconds: float) -> bool:
     """Wait, and keep the habitat registered meanwhile. Return whether to stop."""
     glances = max(1, math.ceil(seconds / GLANCE))
-    roster.renew()
+    habitat.renew()
     for _ in range(glances):
         if stop.wait(max(0.0, seconds / glances)):
             return True
-        roster.renew()
+        habitat.renew()
     return False
 
 

@@ -10,7 +10,7 @@ from django.db import connections
 
 from envhealth.conf import conf
 from envhealth.errors import EnvhealthError, InvalidInputError, describe
-from envhealth.probes import lineage, process, roster
+from envhealth.probes import habitat, lineage, process, roster
 from envhealth.probes.process import Identity
 from envhealth.tick import loop
 from envhealth.tick.rota import Rota
@@ -65,7 +65,7 @@ class _Resident:
     def _run(self) -> None:
         time.sleep(HEAD_START)
         while True:
-            roster.renew()
+            habitat.renew()
             self._rota.take_turn(self._tick, loop.INTERVAL)
             time.sleep(min(loop.GLANCE, loop.INTERVAL / 20))
 

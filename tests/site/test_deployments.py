@@ -4,12 +4,13 @@ import itertools
 import signal
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 
-from envhealth.api import run_tick
+from envhealth.api import environment_status, run_tick
 from envhealth.probes.habitat import Habitat
 from tests.support.docs import examples
 from tests.support.readings import inbox, titles
@@ -31,6 +32,11 @@ def tick_once(report, real=loop.tick_once):
 loop.INTERVAL, loop.tick_once = float(os.environ.get("INTERVAL", {INTERVAL})), tick_once
 from django.core.wsgi import get_wsgi_application
 application = get_wsgi_application()
+"""
+WAIT_FOR_THE_PROBE = """
+import os, resident, threading, time
+while not any("redis" in thread.name for thread in threading.enumerate()):
+    time.sleep(0.01)
 """
 CELERY = """
 from celery import Celery
@@ -206,14 +212,18 @@ def test_each_start_begins_with_a_tick_and_a_forked_child_carries_on(sqlite, sit
             wait_until(lambda: Habitat().pid() == later.pid)
 
 
-def test_a_hung_tick_delays_neither_start_up_nor_exit(redis, site, ticks, home):
-    script = (
-        "import resident, threading, time\n"
-        "while not any('probe redis' in t.name for t in threading.enumerate()): time.sleep(0.01)"
-    )
-    with (
-        redis.frozen(),
-        site.started([sys.executable, "-c", script], ENVHEALTH_TIMEOUT="60") as app,
-    ):
+def test_a_child_forked_during_a_hung_tick_keeps_none_of_its_locks(redis, site, ticks):
+    script = WAIT_FOR_THE_PROBE + "os.fork() and os._exit(0); time.sleep(60)"
+    command = [sys.executable, "-c", script]
+    with ExitStack() as stack:
+        with redis.frozen():
+            parent = stack.enter_context(site.started(command, ENVHEALTH_TIMEOUT="60"))
+            assert parent.wait(20) == 0
+        wait_until(lambda: environment_status()["last_tick"], 20)
+
+
+def test_a_hung_tick_delays_neither_start_up_nor_exit(redis, site, ticks):
+    command = [sys.executable, "-c", WAIT_FOR_THE_PROBE]
+    with redis.frozen(), site.started(command, ENVHEALTH_TIMEOUT="60") as app:
         assert app.wait(20) == 0
     assert ticks() == []

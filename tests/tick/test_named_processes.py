@@ -8,9 +8,9 @@ import subprocess
 import psutil
 import pytest
 
-from envhealth.api import register_habitat
+from envhealth.api import register_habitat, report_mcp
 from envhealth.probes import lineage, process, roster
-from envhealth.probes.habitat import Habitat
+from envhealth.probes.habitat import Habitat, renew
 
 
 @pytest.fixture
@@ -83,12 +83,14 @@ def test_the_record_of_the_first_release_is_read(home, start):
 def test_renewing_puts_back_what_runs_even_after_another_has_registered(home, start):
     web, _, gone = start(), start("worker"), start("gone")
     end(gone)
+    report_mcp(2, 3)
     shutil.rmtree(home)
-    roster.renew()
+    renew()
     assert (Habitat().pid(), Habitat().names()) == (web.pid, ["worker"])
+    assert Habitat().mcp_connected() == 2
     shutil.rmtree(home)
     start("beat")
-    roster.renew()
+    renew()
     assert (Habitat().pid(), Habitat().names()) == (web.pid, ["beat", "worker"])
 
 
