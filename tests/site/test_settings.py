@@ -57,7 +57,7 @@ def test_a_damaged_embedded_database_does_not_stop_the_tick(site, home):
     site.tick()
     (home / "habitat.sqlite3").write_text("not a database, but long enough to have a header")
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "held"
-    assert "not a database" in site.run("envhealth_activity", status=1).stderr
+    assert "not a database" in site.fails("envhealth_activity")
 
 
 def test_the_environment_wins_over_the_file(load, home):
