@@ -4,6 +4,7 @@ A call runs on a thread that can be left behind. If it overruns, it is made agai
 counted as unavailable, which a prompt or a context can do without.
 """
 
+import math
 import os
 import threading
 import time
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 # Shares of TIMEOUT: the usual wait, the wait just after an overrun, and the one without a database.
 USUAL, RETRY, LAST = 1.3, 0.5, 0.5
+FOR_QUERIES = 0.9  # of a wait, so that a COMMIT has time to be answered
 MAX_THREADS = 64
 
 
@@ -42,33 +44,41 @@ def answer(name: str, work: Callable[[], T]) -> T:
 class _Calls:
     """One kind of call. Its methods return None if the work did not end in time."""
 
+    overran_at = -math.inf  # of any kind: what held up one may hold up all
+
     def __init__(self) -> None:
-        self._wary_until = 0.0
+        self._answered_at = -math.inf
         self._retrying = threading.Lock()
         self._threads = threading.Semaphore(MAX_THREADS)
         self._last_threads = threading.Semaphore(MAX_THREADS)
 
     def with_database(self, work: Callable[[], T]) -> Future[T] | None:
-        began, seconds = time.monotonic(), USUAL * conf.timeout
-        if began < self._wary_until:
-            return self._retry(work)
-        future = _run(work, self._threads, seconds, 0.9 * seconds)
-        if time.monotonic() - began >= 0.9 * seconds:
-            self._wary_until = time.monotonic() + conf.timeout
-        return future
+        if _Calls.overran_at <= max(self._answered_at, time.monotonic() - conf.timeout):
+            future, overran = self._try(work, USUAL)
+            if overran:
+                _Calls.overran_at = time.monotonic()
+            return future
+        # Requests have queued for a server's threads meanwhile. So until this kind of call has
+        # worked again, only one at a time waits for the database, and briefly.
+        if not self._retrying.acquire(blocking=False):
+            return None
+        try:
+            return self._try(work, RETRY)[0]
+        finally:
+            self._retrying.release()
 
     def without_database(self, work: Callable[[], T]) -> Future[T] | None:
         return _run(work, self._last_threads, LAST * conf.timeout, 0)
 
-    def _retry(self, work: Callable[[], T]) -> Future[T] | None:
-        """One call at a time, and briefly: others have queued for a server's threads meanwhile."""
-        if not self._retrying.acquire(blocking=False):
-            return None
-        try:
-            seconds = RETRY * conf.timeout
-            return _run(work, self._threads, seconds, 0.9 * seconds)
-        finally:
-            self._retrying.release()
+    def _try(self, work: Callable[[], T], share: float) -> tuple[Future[T] | None, bool]:
+        """Also says whether the database's time ran out, which the work may have got over."""
+        began, seconds = time.monotonic(), share * conf.timeout
+        future = _run(work, self._threads, seconds, FOR_QUERIES * seconds)
+        # The site's connections give up by themselves after one TIMEOUT.
+        overran = time.monotonic() - began >= FOR_QUERIES * min(seconds, conf.timeout)
+        if future and not overran:
+            self._answered_at = time.monotonic()
+        return future, overran
 
 
 @cache

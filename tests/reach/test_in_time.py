@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import sqlite3
 import threading
 import time
@@ -12,6 +13,7 @@ import pytest
 from django.db import connections
 from django.test import Client
 
+from envhealth import timely
 from envhealth.api import list_notifications, notify
 from tests.support.readings import tick
 from tests.support.servers import wait_until
@@ -21,7 +23,9 @@ TOKEN = "a-token-for-the-tests"
 
 
 @pytest.fixture(autouse=True)
-def _settings(configure):
+def _settings(configure, monkeypatch):
+    monkeypatch.setattr(timely._Calls, "overran_at", -math.inf)
+    timely._calls.cache_clear()
     configure(TIMEOUT=TIMEOUT, API_TOKEN=TOKEN)
 
 
@@ -72,10 +76,14 @@ def test_reads_answer_and_a_refused_write_is_never_made(postgres, fault):
     assert call("notifications/")[1]["ids"] == [row.pk]
 
 
-def test_requests_that_queue_for_a_servers_threads_answer_in_time_too(postgres, configure):
+@pytest.mark.parametrize("fault", ["inbox_locked", "frozen"])
+def test_requests_that_queue_for_a_servers_threads_answer_in_time_too(postgres, configure, fault):
     configure(TIMEOUT=0.8 * TIMEOUT)
-    with postgres.inbox_locked():
-        answers = all_at_once(*[["notifications/"]] * 12, threads=3)
+    tick()
+    with getattr(postgres, fault)():
+        calls = [["notifications/"]] * 6 + [["prompt/?conversation=c"]] * 6
+        answers = all_at_once(*calls, threads=3)
+    wait_until(lambda: not left_behind())
     assert {code for code, _ in answers} == {200}
 
 
