@@ -1,5 +1,4 @@
 import os
-import sys
 from contextlib import suppress
 from typing import Any
 
@@ -17,15 +16,10 @@ class Command(EnvhealthCommand):
 
         from envhealth.mcp_server import build
 
-        # stdout is the protocol's alone. The SDK diverts it while it serves, which leaves what the
-        # settings printed, still in Python's buffer, and whatever is printed on the way out.
-        protocol = os.dup(STDOUT)
-        os.dup2(STDERR, STDOUT)
-        sys.stdout.flush()
-        os.dup2(protocol, STDOUT)
-        os.close(protocol)
         try:
             with suppress(KeyboardInterrupt):
                 build().run("stdio")
         finally:
+            # The SDK diverts stdout only while it serves. What the settings printed is still in
+            # Python's buffer, and would reach the client on the way out.
             os.dup2(STDERR, STDOUT)
