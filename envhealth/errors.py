@@ -43,7 +43,7 @@ def _secrets() -> set[str]:
     found = [database.get("PASSWORD") for database in settings.DATABASES.values()]
     caches: dict[str, Any] = settings.CACHES
     for cache in caches.values():
-        found.append(cache.get("OPTIONS", {}).get("PASSWORD"))
+        found += map(cache.get("OPTIONS", {}).get, ("PASSWORD", "password"))
         found += re.findall(r"://[^:/@]*:([^/]+)@", str(cache.get("LOCATION")))
     with suppress(ImproperlyConfigured):
         found += [settings.SECRET_KEY, conf.api_token, conf.heartbeat_url, *conf.notify_urls]

@@ -2,10 +2,8 @@ from datetime import date, timedelta
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.translation import gettext
 
@@ -13,7 +11,7 @@ from envhealth import clock
 from envhealth.activity import labels, panel
 from envhealth.activity.counts import Counts
 from envhealth.activity.source import ActivitySource
-from envhealth.admin import base
+from envhealth.admin import base, display
 from envhealth.baseline import status
 from envhealth.conf import conf
 from envhealth.core.calendar import span
@@ -29,9 +27,7 @@ class DailyActivityAdmin(base.ReadOnlyAdmin):
         view = self.admin_site.admin_view(self.changelist_view)
         return [path("", view, name="envhealth_dailyactivity_changelist")]
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
+    def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
         source, live = panel.source(), panel.compute()
         cached = panel.Cache(status.read(local_only=True)).get()
         first = source.first_message()
@@ -39,7 +35,8 @@ class DailyActivityAdmin(base.ReadOnlyAdmin):
         page = Paginator(range(max(1, known_days)), DAYS_A_PAGE).get_page(request.GET.get("p"))
         days = [live.day - timedelta(days=back) for back in page]
         counts = source.days(span(days[-1], days[0], conf.time_zone), conf.time_zone)
-        context = self.page_context(request, gettext("User activity")) | {
+        context = context | {
+            "instance": display.instance(conf.instance),
             "is_empty": first is None,
             "windows": labels.labelled(live),
             "time_zone": live.time_zone,
@@ -49,18 +46,19 @@ class DailyActivityAdmin(base.ReadOnlyAdmin):
             "page": page,
             "days": [(day, counts.get(day, Counts())) for day in days],
         }
-        return TemplateResponse(request, "admin/envhealth/activity.html", context)
+        return self.page(request, "activity", gettext("User activity"), context)
 
 
 def _chart(source: ActivitySource, today: date) -> dict[str, Any]:
     days = [today - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
     messages = source.messages_by_day(span(days[0], today, conf.time_zone), conf.time_zone)
     peak = max(messages.values(), default=0)
-    bars = []
+    bars: list[dict[str, Any]] = []
     for position, day in enumerate(days):
         count = messages.get(day, 0)
         height = max(1, round(100 * count / peak)) if count else 0
         bars.append(
             {"day": day, "count": count, "x": position * 10, "y": 100 - height, "height": height}
         )
-    return {"bars": bars, "peak": peak, "ticks": [days[0], days[CHART_DAYS // 2], today]}
+    busiest = max(reversed(bars), key=lambda bar: bar["count"]) if peak else None
+    return {"bars": bars, "busiest": busiest, "ticks": [days[0], days[CHART_DAYS // 2], today]}

@@ -1,34 +1,19 @@
-"""What the three lists share."""
+"""What envhealth's admin pages share."""
 
-from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from django.contrib import admin
-from django.core.paginator import Paginator
-from django.db import connections, models
-from django.http import HttpRequest
-from django.utils.functional import cached_property
-from django.utils.html import format_html
-from django.utils.timesince import timesince
-from django.utils.translation import gettext, gettext_lazy
+from django.core.exceptions import PermissionDenied
+from django.db import Error
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils.text import capfirst
+from django.utils.translation import gettext
 
-from envhealth import clock
-from envhealth.conf import conf
-
-M = TypeVar("M", bound=models.Model)
-
-COUNT_AHEAD = 10_000
-UNNAMED = "(default)"  # no instance can have this name
-
-
-class CappedPaginator(Paginator):  # type: ignore[type-arg]
-    """Counts only so far past the present page, so that a huge table opens as fast as any."""
-
-    cap = COUNT_AHEAD
-
-    @cached_property
-    def count(self) -> int:
-        return int(self.object_list.order_by().values("pk")[: self.cap + 1].count())  # type: ignore[attr-defined]
+from envhealth.admin.lists import CappedPaginator, List
+from envhealth.errors import describe
+from envhealth.servers.database import contained
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
@@ -52,6 +37,26 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         """The model's change permission allows its actions. Content is never editable."""
         return super().has_change_permission(request)
 
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """With logins in another database, the admin outlives ours and says what is wrong."""
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        try:
+            with contained():
+                return self.list_view(request, extra_context or {})
+        except Error as error:
+            context = {"cause": describe(error)}
+            response = self.page(request, "unavailable", gettext("The database is away"), context)
+            response.status_code = 503
+            return response
+
+    def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
+        title = {"title": capfirst(self.opts.verbose_name_plural)}
+        return super().changelist_view(request, title | context)
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[List]:
+        return List
+
     def get_paginator(
         self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any
     ) -> CappedPaginator:
@@ -61,59 +66,18 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             paginator.cap += max(0, int(page) - 1) * per_page
         return paginator
 
-    def page_context(self, request: HttpRequest, title: object) -> dict[str, Any]:
+    def page(
+        self, request: HttpRequest, template: str, title: object, context: dict[str, Any]
+    ) -> TemplateResponse:
+        request.current_app = self.admin_site.name
         shared = self.admin_site.each_context(request)
-        return shared | {"title": title, "opts": self.opts, "media": self.media}
+        shared |= {"title": title, "opts": self.opts, "media": self.media}
+        return TemplateResponse(request, f"admin/envhealth/{template}.html", shared | context)
+
+    def url(self, name: str, *args: object, **query: str) -> str:
+        return reverse(f"{self.admin_site.name}:envhealth_{name}", args=args, query=query)
 
 
-class InstanceFilter(admin.SimpleListFilter):
-    title = gettext_lazy("instance")
-    parameter_name = "instance"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        names = {conf.instance, *instances_in(model_admin.model)}
-        return [(name or UNNAMED, instance_label(name)) for name in sorted(names)]
-
-    def queryset(self, request: HttpRequest, queryset: models.QuerySet[M]) -> models.QuerySet[M]:
-        name = self.value()
-        return queryset if name is None else queryset.filter(instance=name.removeprefix(UNNAMED))
-
-
-def instances_in(model: type[models.Model]) -> list[str]:
-    """Hop along the index from one name to the next; DISTINCT would read every row."""
-    connection = connections[conf.database]
-    table = connection.ops.quote_name(model._meta.db_table)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""
-            WITH RECURSIVE names(name) AS (
-                SELECT MIN(instance) FROM {table}
-                UNION ALL
-                SELECT (SELECT MIN(instance) FROM {table} WHERE instance > name)
-                FROM names WHERE name IS NOT NULL
-            )
-            SELECT name FROM names WHERE name IS NOT NULL
-            """
-        )
-        return [name for (name,) in cursor.fetchall()]
-
-
-def instance_label(name: str) -> str:
-    return name or gettext("(default)")
-
-
-def age(moment: datetime | float) -> str:
-    if clock.now() - clock.local(moment).timestamp() < 60:
-        return gettext("just now")
-    return gettext("%(time)s ago") % {"time": timesince(clock.local(moment), depth=1)}
-
-
-def when(moment: datetime | float | None) -> str:
-    if moment is None:
-        return "-"
-    return format_html(
-        '<time datetime="{}">{}</time> <span class="eh-quiet">({})</span>',
-        clock.iso(moment),
-        clock.stamp(moment),
-        age(moment),
-    )
+def may_view(request: HttpRequest, model_name: str) -> bool:
+    """As the admin decides it: the permission to change includes that to view."""
+    return any(request.user.has_perm(f"envhealth.{to}_{model_name}") for to in ("view", "change"))

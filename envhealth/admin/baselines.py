@@ -1,116 +1,138 @@
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
-from django.urls import URLPattern, path, reverse
+from django.urls import URLPattern, path
 from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
-from django.views.decorators.http import require_POST
 
-from envhealth import clock
-from envhealth.admin import base, present, tables
-from envhealth.baseline import status
+from envhealth.admin import base, controls, display, instances, lists, tables
+from envhealth.admin.overview import Overview
+from envhealth.baseline import history, status
 from envhealth.conf import conf
 from envhealth.errors import EnvhealthError
-from envhealth.inbox import wording
 from envhealth.markers.registry import Registry
-from envhealth.models import Baseline
+from envhealth.models import Baseline, Notification
 from envhealth.servers.database import never_atomic
-from envhealth.tick.run import run_tick
-
-OUTCOMES = {
-    "baseline_init": _("Checked. The present is now the baseline."),
-    "quiet": _("Checked. There is nothing to tell."),
-    "notified": _("Checked, and told: %(title)s"),
-    "deduped": _("Checked. This had been told already: %(title)s"),
-    "held": _("Checked. Held until the inbox can be written: %(title)s"),
-    "busy": _("Another tick is running. Reload in a moment."),
-}
 
 
 @admin.register(Baseline)
 class BaselineAdmin(base.ReadOnlyAdmin):
-    list_display = ["__str__", "instance_name", "summary", "notices", "created"]
-    list_filter = [base.InstanceFilter, "created_at"]
+    list_filter = [lists.InstanceFilter, "created_at"]
     ordering = ["-id"]
     sortable_by = ()
     actions = None
-    fields = readonly_fields = (
-        "instance_name",
-        "created",
-        "change_table",
-        "notices",
-        "marker_table",
-    )
 
     def get_urls(self) -> list[URLPattern]:
-        # A request's transaction would hold the very database that the tick writes to.
-        check = never_atomic(self.admin_site.admin_view(require_POST(self.check_view)))
-        return [path("check/", check, name="envhealth_baseline_check"), *super().get_urls()]
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
-        own, registry = status.read(), Registry()
-        others = present.other_instances(own)
-        context = {
-            "title": gettext("Baselines"),
-            "own": present.describe(conf.instance, own, registry),
-            "others": [present.describe(name, known, registry) for name, known in others.items()],
-            "can_check": self.has_act_permission(request),
+        views: dict[str, Callable[[HttpRequest], HttpResponse]] = {
+            "check": partial(self.control_view, controls.check),
+            "silence": partial(self.control_view, controls.silence),
+            "end_silence": partial(self.control_view, controls.end_silence),
+            "retire": self.retire_view,
         }
-        return super().changelist_view(request, context | (extra_context or {}))
+        # A request's transaction would hold the very database that the tick writes to.
+        return [
+            path(
+                f"{name}/",
+                never_atomic(self.admin_site.admin_view(view)),
+                name=f"envhealth_baseline_{name}",
+            )
+            for name, view in views.items()
+        ] + super().get_urls()
 
-    def check_view(self, request: HttpRequest) -> HttpResponse:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Baseline]:
+        told = Notification.objects.exclude(source_ref="").filter(
+            source_ref=OuterRef("source_ref"), instance=OuterRef("instance"), recipient_kind="user"
+        )
+        rows: QuerySet[Baseline] = super().get_queryset(request)
+        return rows.annotate(notice_id=Subquery(told.values("pk")[:1]))
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        notice = ["notice"] if base.may_view(request, "notification") else []
+        return ["__str__", "instance_name", "summary", *notice, "created"]
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        notice = ["notice"] if base.may_view(request, "notification") else []
+        return ["instance_name", "created", "change_table", *notice, "marker_table"]
+
+    get_readonly_fields = get_fields
+
+    def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
+        known = status.read(or_history=True)
+        present = {
+            "own": Overview(conf.instance, known),
+            "others": instances.others(known),
+            "can_act": self.has_act_permission(request),
+            "silence_form": controls.SilenceForm(known),
+        }
+        return super().list_view(request, present | context)
+
+    def control_view(
+        self, control: Callable[[QueryDict], controls.Outcome], request: HttpRequest
+    ) -> HttpResponse:
+        """A GET, which follows the login after an expired session, only leads to the list."""
         if not self.has_act_permission(request):
             raise PermissionDenied
-        try:
-            result = run_tick()
-        except (EnvhealthError, ImproperlyConfigured) as error:
-            self.message_user(request, str(error), "error")
+        if request.method != "POST":
+            level, text = "info", gettext("Nothing was done yet. Press the button again.")
         else:
-            text = OUTCOMES[result.action] % {"title": wording.title(result.changes, Registry())}
-            calm = result.action in ("baseline_init", "quiet")
-            self.message_user(request, text, "success" if calm else "warning")
-            if result.unsaved:
-                self.message_user(request, result.unsaved, "error")
-        return redirect(f"{self.admin_site.name}:envhealth_baseline_changelist")
+            try:
+                level, text = control(request.POST)
+            except (EnvhealthError, ImproperlyConfigured) as error:
+                level, text = "error", gettext("That did not work: %s") % error
+        self.message_user(request, text, level)
+        return redirect(f"{self.url('baseline_changelist')}?{request.GET.urlencode()}".rstrip("?"))
+
+    def retire_view(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_act_permission(request):
+            raise PermissionDenied
+        latest = Baseline.objects.filter(id__in=history.latest_ids())
+        names = {name or lists.UNNAMED: name for name in latest.values_list("instance", flat=True)}
+        name = names.get(request.GET.get("instance", ""), conf.instance)
+        if name == conf.instance:
+            raise Http404
+        facts = {"name": display.instance(name)}
+        if request.method != "POST":
+            return self.page(request, "baseline/retire", gettext("Retire %(name)s?") % facts, {})
+        instances.retire(name)
+        self.message_user(request, gettext("%(name)s is retired.") % facts, "success")
+        return redirect(self.url("baseline_changelist"))
 
     @admin.display(description=_("instance"))
     def instance_name(self, row: Baseline) -> str:
-        return base.instance_label(row.instance)
+        return display.instance(row.instance)
 
     @admin.display(description=_("changes"))
     def summary(self, row: Baseline) -> str:
-        if not row.changes:
-            return gettext("No marker moved") if row.revision > 1 else gettext("First baseline")
-        registry = Registry()
-        lines = [
-            (
-                registry.label(change["key"]),
-                tables.shown(change["before"]),
-                tables.shown(change["after"]),
-            )
-            for change in row.changes
-        ]
-        return format_html_join("", "<div>{}: {} → {}</div>", lines)
-
-    @admin.display(description=_("notifications"))
-    def notices(self, row: Baseline) -> str:
-        if not row.source_ref:
-            return "-"
-        url = reverse(
-            f"{self.admin_site.name}:envhealth_notification_changelist",
-            query={"instance": row.instance or base.UNNAMED, "source_ref": row.source_ref},
+        if row.changes:
+            label = Registry().label
+            lines = [
+                (label(change["key"]), *map(display.value, (change["before"], change["after"])))
+                for change in row.changes
+            ]
+            return format_html_join("", "<div><b>{}</b> {} → {}</div>", lines)
+        if row.source_ref:
+            return gettext("A marker has settled, or stayed as it was for long enough to be told")
+        return (
+            gettext("The values as they stood") if row.revision > 1 else gettext("First baseline")
         )
-        return format_html('<a href="{}">{}</a>', url, gettext("Show notices"))
+
+    @admin.display(description=_("notification"))
+    def notice(self, row: Any) -> str:
+        if not row.notice_id:
+            return gettext("No longer kept") if row.source_ref else "-"
+        url = self.url("notification_change", row.notice_id)
+        return format_html('<a href="{}">{}</a>', url, gettext("Show the notice"))
 
     @admin.display(description=_("created"))
     def created(self, row: Baseline) -> str:
-        return clock.stamp(row.created_at)
+        return display.when(row.created_at)
 
     @admin.display(description=_("changes"))
     def change_table(self, row: Baseline) -> str:
@@ -118,4 +140,5 @@ class BaselineAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:
-        return tables.markers(row.markers, Registry())
+        state = history.as_state(row)
+        return tables.markers(status.Status(state)) if state else "-"

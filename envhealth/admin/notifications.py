@@ -1,25 +1,20 @@
+"""How a list of notices, and one notice, are shown. inboxes.py has the two lists."""
+
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
+from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.html import format_html
+from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth import clock
-from envhealth.admin import base, tables
-from envhealth.baseline import status
-from envhealth.errors import InvalidInputError
+from envhealth.admin import base, display, lists, tables
 from envhealth.inbox import payload
 from envhealth.markers.registry import Registry
-from envhealth.models import Notification
-from envhealth.prompts import system
-from envhealth.prompts.context import notification_context
+from envhealth.models import Baseline, Notification
 
 
 class ReadFilter(admin.SimpleListFilter):
@@ -35,65 +30,48 @@ class ReadFilter(admin.SimpleListFilter):
         return queryset.filter(read_at__isnull=self.value() == "unread")
 
 
-@admin.register(Notification)
-class NotificationAdmin(base.ReadOnlyAdmin):
-    list_display = ["severity_badge", "headline", "state", "recipient", "age"]
+class InboxAdmin(base.ReadOnlyAdmin):
+    """One recipient's notices. The permissions of Notification govern both inboxes."""
+
+    recipient_kind: str
+
+    change_list_template = "admin/envhealth/notification/change_list.html"
+    change_form_template = "admin/envhealth/notification/change_form.html"
+    list_display = ["severity_badge", "headline", "state", "created"]
     list_display_links = ["headline"]
-    list_filter = [
-        "recipient_kind",
-        ReadFilter,
-        "severity",
-        "source_kind",
-        base.InstanceFilter,
-        "created_at",
-    ]
+    list_filter = [ReadFilter, "severity", "source_kind", lists.InstanceFilter, "created_at"]
     search_fields = ["title", "body", "source_ref"]
     ordering = ["-created_at", "-id"]
     actions = ["mark_read", "mark_unread"]
 
-    def get_urls(self) -> list[URLPattern]:
-        preview = self.admin_site.admin_view(self.preview_view)
-        return [path("preview/", preview, name="envhealth_preview"), *super().get_urls()]
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return base.may_view(request, "notification")
+
+    def has_act_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("envhealth.change_notification")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Notification]:
+        return super().get_queryset(request).filter(recipient_kind=self.recipient_kind)
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         content = "changes" if obj and payload.changes_in(obj.payload) else "text"
-        return [
-            "severity_badge",
-            content,
-            "recipient",
-            "created",
-            "read",
-            "source_kind",
-            "source_ref",
-        ]
+        revision = (
+            ["revision"] if content == "changes" and base.may_view(request, "baseline") else []
+        )
+        rest = ["instance_name", "created", "read", "source_kind", "source_ref"]
+        return ["severity_badge", content, *revision, *rest]
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return self.get_fields(request, obj)
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        context = {"title": gettext("Notifications"), "stale": status.read(local_only=True).stale}
-        return super().changelist_view(request, context | (extra_context or {}))
+    get_readonly_fields = get_fields
 
     def render_change_form(
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        context |= {"title": gettext("Notification"), "can_mark": self.has_act_permission(request)}
+        title = capfirst(self.opts.verbose_name)
+        context |= {"title": title, "can_mark": self.has_act_permission(request)}
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def preview_view(self, request: HttpRequest) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
-        conversation = request.GET.get("conversation", "")
-        context = self.page_context(request, gettext("What the agent is given"))
-        context |= {"conversation": conversation, "notices": notification_context().text}
-        try:
-            context["prompt"] = system.prompt(conversation, freeze=False)
-        except InvalidInputError as error:
-            context["error"] = str(error)
-        return TemplateResponse(request, "admin/envhealth/preview.html", context)
-
     @admin.action(description=_("Mark as read"), permissions=["act"])
-    def mark_read(self, request: HttpRequest, queryset: QuerySet[Notification]) -> None:
+    def mark_read(self, request: HttpRequest, queryset: QuerySet[Notification]) -> Any:
         count = queryset.filter(read_at=None).update(read_at=timezone.now())
         text = ngettext(
             "%d notification marked as read.", "%d notifications marked as read.", count
@@ -110,34 +88,26 @@ class NotificationAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("severity"), ordering="-severity_rank")
     def severity_badge(self, row: Notification) -> str:
-        badge = '<span class="eh-badge eh-{}">{}</span>'
-        return format_html(badge, row.severity, row.get_severity_display())
+        return display.badge(row.severity)
 
     @admin.display(description=_("title"))
     def headline(self, row: Notification) -> str:
         return format_html(
-            '<span class="eh-{}">{}</span>', "read" if row.read_at else "unread", row
+            '<span class="eh-{}">{}</span> <span class="eh-quiet">{}</span>',
+            "read" if row.read_at else "unread",
+            display.prose(row.title),
+            row.instance,
         )
 
     @admin.display(description=_("read state"))
     def state(self, row: Notification) -> str:
         if row.read_at:
-            return format_html('<span class="eh-quiet">{}</span>', gettext("Read"))
-        return format_html('<span class="eh-dot">{}</span>', gettext("Unread"))
+            return format_html('<span class="eh-quiet eh-value">{}</span>', gettext("Read"))
+        return format_html('<span class="eh-dot eh-value">{}</span>', gettext("Unread"))
 
-    @admin.display(description=_("recipient"))
-    def recipient(self, row: Notification) -> str:
-        kind = row.get_recipient_kind_display()
-        return f"{kind} · {row.instance}" if row.instance else kind
-
-    @admin.display(description=_("age"), ordering="-created_at")
-    def age(self, row: Notification) -> str:
-        return format_html(
-            '<span title="{at}">{age}</span><time class="eh-quiet" datetime="{iso}">{at}</time>',
-            age=base.age(row.created_at),
-            iso=clock.iso(row.created_at),
-            at=clock.stamp(row.created_at),
-        )
+    @admin.display(description=_("instance"))
+    def instance_name(self, row: Notification) -> str:
+        return display.instance(row.instance)
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
@@ -147,10 +117,17 @@ class NotificationAdmin(base.ReadOnlyAdmin):
     def text(self, row: Notification) -> str:
         return format_html('<span class="eh-text">{}</span>', row.body or "-")
 
-    @admin.display(description=_("created"))
+    @admin.display(description=_("revision"))
+    def revision(self, row: Notification) -> str:
+        told = Baseline.objects.filter(instance=row.instance, source_ref=row.source_ref)
+        if not (found := told.exclude(source_ref="").order_by("id").last()):
+            return gettext("No longer kept")
+        return format_html('<a href="{}">{}</a>', self.url("baseline_change", found.pk), found)
+
+    @admin.display(description=_("created"), ordering="-created_at")
     def created(self, row: Notification) -> str:
-        return base.when(row.created_at)
+        return display.when(row.created_at)
 
     @admin.display(description=_("read at"))
     def read(self, row: Notification) -> str:
-        return base.when(row.read_at) if row.read_at else self.state(row)
+        return display.when(row.read_at) if row.read_at else self.state(row)

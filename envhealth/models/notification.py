@@ -74,3 +74,13 @@ class Notification(InstanceRow):
 
     def __str__(self) -> str:
         return self.title
+
+
+class AgentNotification(Notification):
+    """Gives the agent's inbox an address of its own in the admin."""
+
+    class Meta:
+        proxy = True
+        verbose_name = _("agent's notification")
+        verbose_name_plural = _("agent's inbox")
+        default_permissions = []

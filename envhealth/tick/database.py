@@ -19,10 +19,16 @@ class Database:
         self._session = session
         self._budget = budget
         self._down = down
-        self.problems: dict[str, str] = {}
+        self._problems: dict[str, str] = {}
+
+    @property
+    def problems(self) -> dict[str, str]:
+        if self._session.unfit:  # that explains any other failure
+            return {"inbox": _("Cannot use the inbox: %(cause)s") % {"cause": self._session.unfit}}
+        return self._problems
 
     def inbox(self, work: Callable[[], T]) -> T | None:
-        if "inbox" in self.problems:  # a locked table would cost another wait
+        if "inbox" in self._problems:  # a locked table would cost another wait
             return None
         return self._attempt(work, "inbox", _("Cannot use the inbox: %(cause)s"))
 
@@ -40,7 +46,7 @@ class Database:
         except Exception as error:
             # A database that fails the inbox usually fails the rest: one cause, one line.
             if subject == "inbox":
-                self.problems.clear()
-            if "inbox" not in self.problems:
-                self.problems[subject] = message % {"cause": describe(error)}
+                self._problems.clear()
+            if "inbox" not in self._problems:
+                self._problems[subject] = message % {"cause": describe(error)}
             return None

@@ -41,3 +41,13 @@ def stage():
         for day in range(100)
         for _ in range(rng.randrange(5, 60 - day // 2))
     )
+
+
+def stage_long_names(configure):
+    """Text that does not break by itself, here and on another instance."""
+    path = "/srv/" + "a_very_long_folder_name/" * 6
+    for instance in ("an_instance_with_a_name_that_is_as_long_as_allowed", ""):
+        configure(INSTANCE=instance)
+        tick(postgres="connected", redis="connected")
+        tick(postgres="connected", redis="error", hub_version=path, disk_free_band=int(1.5 * GIB))
+    api.notify(f"The backup of {path} failed", path * 2, source_ref=path, severity="warning")

@@ -1,76 +1,153 @@
 """A person's tour of the admin, in Chromium, against `serve`."""
 
 import re
+from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from envhealth import api
-from tests.admin.scene import stage
+from envhealth.models import Baseline, Snapshot
+from tests.admin.paths import ACTIVITY, AGENTS, BASELINES, INDEX, NOTIFICATIONS, PREVIEW
+from tests.admin.scene import stage, stage_long_names
+from tests.support.readings import MIB, inbox, tick
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# What reaches past the window's edge, or past the edge of a box that cuts it off.
+TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll(".results, .form-row")]
+    .filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.className || "page")"""
 
 
-def test_the_tour(sqlite, site, program):
-    chromium = program("chromium", "chromium")
-    stage()
+@pytest.fixture
+def server(sqlite, site):
     with site.serving("--create-admin") as server:
-        api.notify("<img src=x onerror=alert(1)>", to="user")
-        password = re.search(r"password (\S+)", server.log.read_text())[1]
+        yield server
+
+
+@pytest.fixture
+def browse(server, program):
+    chromium = program("chromium", "chromium")
+
+    @contextmanager
+    def logged_in():
         with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page()
+            browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+            page = browser.new_page(base_url=server.url)
             errors, requests = [], []
-            page.on(
-                "console", lambda message: message.type == "error" and errors.append(message.text)
-            )
+            page.on("console", lambda line: line.type == "error" and errors.append(line.text))
             page.on("pageerror", errors.append)
             page.on("request", lambda request: requests.append(request.url))
-            page.goto(server.url)
+            page.goto("/")
             page.get_by_label("Username").fill("admin")
-            page.get_by_label("Password").fill(password)
+            page.get_by_label("Password").fill(
+                re.search(r"password (\S+)", server.log.read_text())[1]
+            )
             page.get_by_role("button", name="Log in").click()
-            visit_notifications(page)
-            visit_baselines(page)
-            visit_activity(page)
+            yield page
+        assert errors == []
+        assert [url for url in requests if not url.startswith(server.url)] == []
 
-    assert errors == []
-    assert [url for url in requests if not url.startswith(server.url)] == []
+    return logged_in
 
 
-def visit_notifications(page):
-    rows = page.locator("#result_list tbody tr")
-    page.get_by_role("link", name="Notifications").first.click()
-    expect(rows.first).to_contain_text("<img src=x onerror=alert(1)>")
-    page.locator("#changelist-filter").get_by_role("link", name="Agent").click()
-    page.locator("#searchbar").fill('"back after 35 min"')
-    page.get_by_role("button", name="Search").click()
-    expect(rows).to_have_count(1)
+def test_the_tour(browse, home):
+    stage()
+    tick(postgres="connected", redis="error", disk_free_band=712 * MIB)
+    api.notify("<img src=x onerror=alert(1)>", to="user")
+    agents_unread = len(api.list_notifications("agent"))
+    with browse() as page:
+        see_what_is_wrong(page)
+        read_ones_own_notices(page)
+        take_a_notice_from_the_agent(page)
+        silence_and_check(page)
+        preview(page)
+        page_through_the_activity(page)
+
+    assert api.list_notifications("user") == []
+    assert len(api.list_notifications("agent")) == agents_unread - 1 + 1  # one taken, one new
+    assert (Snapshot.objects.count(), list(home.glob("user-activity*"))) == (0, [])
+
+
+def see_what_is_wrong(page):
+    overview = page.locator("#content > *").first
+    expect(overview).to_contain_text("2 things are wrong")
+    expect(overview).to_contain_text(re.compile(r"Free disk\s+<1GiB\s+· 712 MiB left\s+Began just"))
+    overview.get_by_role("link", name="unread notices").click()
+
+
+def read_ones_own_notices(page):
+    titles = page.locator(".field-headline").all_text_contents()
+    assert (titles[0], len(titles)) == ("<img src=x onerror=alert(1)>", len(set(titles)))
+    page.get_by_role("link", name="back after 35 min").click()
+    expect(page.locator(".eh-changes tr").first).to_contain_text(re.compile(r"4-8GiB → <1GiB"))
+    page.get_by_role("button", name="Mark as read").click()
+    expect(page.locator(".field-headline")).to_have_count(len(titles) - 1)
+
+
+def act_on_all(page):
     page.locator("#action-toggle").check()
     page.locator("select[name=action]").select_option("mark_read")
     page.locator("button[name=index]").click()
+
+
+def take_a_notice_from_the_agent(page):
+    page.locator("#nav-sidebar").get_by_role("link", name="Agent's inbox").click()
+    page.locator("#searchbar").fill('"back after 35 min"')
+    page.get_by_role("button", name="Search").click()
+    act_on_all(page)
+    expect(page.locator("h1")).to_have_text("Take these notices from the agent?")
+    page.get_by_role("button", name="Mark as read for the agent").click()
     expect(page.locator(".messagelist")).to_contain_text("1 notification marked as read")
-
-    rows.get_by_role("link").click()
-    expect(page.locator(".eh-table tbody tr").first).to_contain_text(re.compile(r"4-8GiB\s+<1GiB"))
-    page.get_by_role("button", name="Mark as unread").click()
-    expect(rows).to_have_count(1)
-    expect(rows).to_contain_text("Unread")
+    expect(page.locator("#searchbar")).to_have_value('"back after 35 min"')
 
 
-def visit_baselines(page):
+def silence_and_check(page):
     page.locator("#nav-sidebar").get_by_role("link", name="Baselines").click()
+    expect(page.locator("#eh-present .eh-critical")).to_have_text(["error", "<1GiB"])
+    page.get_by_label("Silence for").fill("1h30m")
+    page.get_by_label("Reason").fill("new disk")
+    page.get_by_role("button", name="Start a silence").click()
+    expect(page.locator("#eh-silence")).to_contain_text("(new disk)")
+    page.get_by_role("button", name="End the silence").click()
+    expect(page.locator("#eh-silence")).to_have_count(0)
     page.get_by_role("button", name="Check now").click()
-    expect(page.locator(".messagelist")).to_contain_text("Checked.")
-    page.get_by_role("link", name="Revision 3", exact=True).click()
-    expect(page.locator(".field-change_table")).to_contain_text(re.compile(r"connected\s+error"))
-    page.get_by_role("link", name="Show notices").click()
-    expect(page.locator(".field-headline")).to_have_text(["Redis is unreachable"] * 2)
+    expect(page.locator(".messagelist")).to_contain_text("Checked, and told")
+    page.goto(f"{NOTIFICATIONS}?state=unread")
+    act_on_all(page)
+    expect(page.locator(".field-headline")).to_have_count(0)
+
+
+def preview(page):
     page.get_by_role("link", name="What the agent is given").click()
-    expect(page.locator("#eh-prompt")).to_contain_text("<env_health>")
+    page.get_by_label("Conversation").fill("c1")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#eh-frozen")).to_contain_text("has no frozen text")
+    expect(page.locator("#eh-prompt")).to_contain_text("<user_activity>")
 
 
-def visit_activity(page):
+def page_through_the_activity(page):
     page.locator("#nav-sidebar").get_by_role("link", name="User activity").click()
     expect(page.locator(".eh-chart rect")).to_have_count(90)
     assert page.locator(".eh-chart rect").first.bounding_box()["height"] > 0
     page.get_by_role("link", name="Earlier days").click()
     expect(page.get_by_role("link", name="Later days")).to_be_visible()
+
+
+def test_no_page_scrolls_sideways_and_the_filters_are_near(browse, configure):
+    stage()
+    stage_long_names(configure)
+    paths = ["/admin/", INDEX, NOTIFICATIONS, AGENTS, BASELINES, ACTIVITY, PREVIEW]
+    paths += [f"{NOTIFICATIONS}{row.pk}/change/" for row in inbox("user")[-2:]]
+    paths += [f"{BASELINES}{Baseline.objects.latest('id').pk}/change/"]
+    found = {}
+    with browse() as page:
+        for path in paths:
+            page.goto(path)
+            for summary in page.locator("#eh-others summary").all():
+                summary.click()
+            for width, height in [(360, 740), (768, 1024), (844, 390), (1280, 800)]:
+                page.set_viewport_size({"width": width, "height": height})
+                found[path, width] = page.evaluate(TOO_WIDE)
+                if path == NOTIFICATIONS:
+                    assert page.locator("#changelist-filter").bounding_box()["y"] < 500
+    assert {where: boxes for where, boxes in found.items() if boxes} == {}

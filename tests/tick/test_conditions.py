@@ -195,3 +195,16 @@ def test_a_tick_never_writes_what_it_cannot_read(sqlite, add, home, clock, monke
     assert 0 < len(stored["unrecorded"]) < 20
     assert tick(postgres="connected").changed_keys == [*keys, "postgres"]
     assert inbox()[0].payload["changes"][0]["before"] == 0
+
+
+@pytest.mark.swallows("does not exist", "no such table")
+@pytest.mark.parametrize(("encoding", "cause"), [("UTF8", "migrate"), ("LATIN1", "LATIN1")])
+def test_the_check_names_a_database_that_cannot_hold_the_inbox(
+    postgres, monkeypatch, settings, encoding, cause
+):
+    postgres.sql(f"CREATE DATABASE unfit_{encoding} ENCODING {encoding} TEMPLATE template0")
+    with monkeypatch.context() as patch:
+        patch.setitem(settings.DATABASES["postgres"], "NAME", f"unfit_{encoding.lower()}")
+        tick()
+    with pytest.raises(CommandError, match=f"Notices cannot be delivered.*{cause}"):
+        check()

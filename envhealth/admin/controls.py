@@ -1,0 +1,88 @@
+"""The buttons of the baselines page. Each gives its outcome as a level and a message."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils import timezone
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from envhealth import durations, silences
+from envhealth.baseline import status
+from envhealth.conf import conf
+from envhealth.inbox import wording
+from envhealth.markers.registry import Registry
+from envhealth.models import Notification
+from envhealth.tick.result import TickResult
+from envhealth.tick.run import run_tick
+
+Outcome = tuple[str, str]
+
+JUST_NOW = timedelta(minutes=1)
+TOLD = {
+    "notified": _("Checked, and told: %(title)s"),
+    "deduped": _("Checked. This had been told already: %(title)s"),
+    "held": _("Checked. Held for now: %(title)s"),
+}
+
+
+class SilenceForm(forms.Form):
+    duration = forms.CharField(label=_("Silence for"), initial="30m", max_length=40)
+    key = forms.ChoiceField(label=_("Marker"), required=False)
+    reason = forms.CharField(label=_("Reason"), required=False, max_length=silences.MAX_REASON)
+
+    def __init__(self, known: status.Status, data: Any = None) -> None:
+        super().__init__(data, label_suffix="")
+        markers = [(key, known.registry.label(key)) for key in known.state.markers]
+        self.fields["key"].choices = [("", gettext("All markers")), *markers]  # type: ignore[attr-defined]
+
+
+def check(data: QueryDict) -> Outcome:
+    result = _tick_in_turn()
+    if result.unsaved:
+        return "error", result.unsaved
+    if result.action == "busy":
+        return "warning", gettext("Another tick is running. Reload in a moment.")
+    if result.action in TOLD:
+        return "warning", TOLD[result.action] % {"title": wording.title(result.changes, Registry())}
+    # After a double click, the browser shows the answer to the second.
+    latest = Notification.objects.own().filter(source_kind="system").order_by("-id").first()
+    if latest and timezone.now() - latest.created_at < JUST_NOW:
+        return "warning", gettext("Checked. Told a moment ago: %(title)s") % {"title": latest.title}
+    known = status.read()
+    if labels := gettext(", ").join(map(known.registry.label, known.conditions)):
+        return "warning", gettext("Checked. Nothing is new, and these are still wrong: %s") % labels
+    if result.action == "baseline_init":
+        return "success", gettext("Checked. The present is now the baseline.")
+    return "success", gettext("Checked. There is nothing to tell.")
+
+
+def silence(data: QueryDict) -> Outcome:
+    known = status.read(or_history=True)
+    form = SilenceForm(known, data)
+    if not form.is_valid():
+        wrong = next(field for field in form if field.errors)
+        return "error", gettext("%(label)s: %(value)s") % {
+            "label": wrong.label,
+            "value": wrong.errors[0],
+        }
+    duration, key, reason = (form.cleaned_data[name] for name in ("duration", "key", "reason"))
+    started = silences.silence(durations.minutes(duration), key or None, reason)
+    return "success", wording.silence(started.silence, known.registry)
+
+
+def end_silence(data: QueryDict) -> Outcome:
+    silences.end_silence()
+    return "success", gettext("The silence has ended. The next tick tells what it has held.")
+
+
+def _tick_in_turn() -> TickResult:
+    """Wait for a running tick, such as that of a first click, for about as long as it may take."""
+    for _attempt in range(int(3 * conf.timeout / 0.1)):
+        if (result := run_tick()).action != "busy":
+            return result
+        time.sleep(0.1)
+    return run_tick()

@@ -1,0 +1,60 @@
+"""The other instances that share this database: how they are, and retiring one."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+from django.db import transaction
+
+from envhealth.admin.overview import Overview
+from envhealth.baseline import codec, copies, history
+from envhealth.baseline.status import Status
+from envhealth.conf import conf
+from envhealth.core.state import State
+from envhealth.errors import EnvhealthError, describe
+from envhealth.markers.builtin import REDIS
+from envhealth.models import Baseline, Snapshot
+from envhealth.servers import redis
+
+logger = logging.getLogger("envhealth")
+
+
+def others(own: Status) -> list[Overview]:
+    """Their files are out of reach, so each is read from Redis, or else from its last row."""
+    latest = Baseline.objects.filter(id__in=history.latest_ids()).exclude(instance=conf.instance)
+    rows = list(latest.order_by("instance"))
+    keys = [redis.key(copies.KEY, row.instance) for row in rows]
+    documents = _documents(keys) if keys and own.may_try_redis else {}
+    return [_overview(row, key, documents.get(key)) for row, key in zip(rows, keys, strict=True)]
+
+
+def retire(name: str) -> None:
+    """Delete its history and its baseline in Redis. Its notices and activity are kept."""
+    with transaction.atomic(conf.database):
+        for model in (Baseline, Snapshot):
+            model.objects.filter(instance=name).delete()
+    if conf.cache is not None:
+        try:
+            redis.briefly(lambda client: client.delete(redis.key(copies.KEY, name)))
+        except Exception as error:
+            logger.warning("The baseline of %s stays in Redis: %s", name, describe(error))
+
+
+def _documents(keys: list[str]) -> dict[str, Any]:
+    try:
+        documents = redis.briefly(lambda client: client.mget(keys))
+        return dict(zip(keys, documents, strict=True))
+    except Exception as error:
+        logger.warning("Cannot read the other instances from Redis: %s", describe(error))
+        return {}
+
+
+def _overview(row: Baseline, key: str, document: bytes | None) -> Overview:
+    with suppress(ValueError, EnvhealthError):
+        state = codec.decode(document or b"", key)
+        if state.revision >= row.revision:
+            return Overview(row.instance, Status(state, key, "redis"))
+    state = history.as_state(row) or State(markers={})
+    # An instance that saves to Redis leaves no word of its quiet ticks in the database.
+    in_redis = state.markers.get(REDIS.key) == "connected"
+    return Overview(row.instance, Status(state, kind="history"), ticks_unknown=in_redis)

@@ -1,0 +1,27 @@
+import html
+import re
+
+from django.contrib.auth.models import Permission
+from django.utils.html import strip_tags
+
+INDEX = "/admin/envhealth/"
+NOTIFICATIONS = f"{INDEX}notification/"
+AGENTS = f"{INDEX}agentnotification/"
+BASELINES = f"{INDEX}baseline/"
+ACTIVITY = f"{INDEX}dailyactivity/"
+PREVIEW = f"{NOTIFICATIONS}preview/"
+CHECK = f"{BASELINES}check/"
+SILENCE = f"{BASELINES}silence/"
+
+
+def grant(user, *codenames):
+    user.user_permissions.set(Permission.objects.filter(codename__in=codenames))
+
+
+def words(markup):
+    return " ".join(html.unescape(strip_tags(markup)).split())
+
+
+def part(markup, element_id):
+    """The words of the element with that id."""
+    return words(re.search(rf'<(\w+)[^>]* id="{element_id}".*?</\1>', markup, re.DOTALL)[0])
