@@ -1,6 +1,8 @@
 """The package as users get it: built, and installed away from the checkout."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +17,12 @@ from tests.support.site import ROOT, Site, fetch, wait_for_http
 
 pytestmark = pytest.mark.long
 
+FIRST_PAGE = """
+from django.test import Client
+client = Client(headers={"host": "localhost"})
+client.force_login(User.objects.get_or_create(is_staff=True, is_superuser=True)[0])
+print(client.get("/admin/").text)
+"""
 PROMPT_PAGE = """
 from django.test import Client
 client = Client(headers={"host": "localhost"})
@@ -74,14 +82,26 @@ def test_the_installed_site_ticks_and_serves_with_templates_styles_and_chinese(
     assert all(text in pages for text in ("长期运行的助手", "栖息地已重启", "当前基线"))
 
 
-def test_the_installed_site_schedules_itself_and_names_missing_extras(from_wheel, home, tmp_path):
+def test_the_stale_warnings_remedy_works_when_installed_and_extras_are_named(
+    from_wheel, home, tmp_path
+):
     crontab = ScratchCrontab(tmp_path / "cron")
     site = Site(home, [from_wheel / "habitat"], cwd=tmp_path)
     (packages,) = from_wheel.parent.glob("lib/*/site-packages")
     (packages / "scratch.py").write_text("from habitat_site.settings import *\n" + crontab.setting)
-    site.run("crontab", "add", "--settings=scratch")
+    site.env |= {"DJANGO_SETTINGS_MODULE": "scratch", "PATH": f"{from_wheel}:{site.env['PATH']}"}
+    site.tick()
+    stored = home / "env-health-baseline.json"
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"last_tick": {"at": 0}}))
+
+    def first_page():
+        return site.run("shell", "-v0", "-c", FIRST_PAGE).stdout
+
+    remedy = re.search(r"Ticks have stopped.*?<code>(.*?)</code>", first_page(), re.DOTALL)[1]
+    site.execute(remedy.split())
     crontab.run_job(site)
 
+    assert "All is well" in first_page()
     assert site.tick()["action"] == "quiet"
     assert "pip install 'envhealth[mcp]'" in site.fails("envhealth_mcp")
     push = site.fails("envhealth_test_push", ENVHEALTH_NOTIFY_URLS="json://127.0.0.1")
