@@ -13,8 +13,9 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n $(JOBS) -m 'not long' $(ARGS)
 
+# Some of these check a bound in time, so they get a core each.
 test-long: $(VENV)/.installed-dev
-	$(BIN)/pytest -n $(JOBS) -m long $(ARGS)
+	$(BIN)/pytest -n 2 -m long $(ARGS)
 
 test-all: test test-long
 

@@ -1,10 +1,7 @@
-from django.core.signals import request_started
 from django.urls import path
 
-from envhealth.http import charset, views
+from envhealth.http import views
 from envhealth.http.endpoint import endpoint
-
-request_started.connect(charset.drop_if_unusable)
 
 app_name = "envhealth"
 urlpatterns = [

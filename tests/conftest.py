@@ -4,9 +4,12 @@ import sys
 from datetime import UTC, datetime
 from types import ModuleType
 
+import freezegun
 import pytest
+from django.apps import apps
 from django.conf import settings as django_settings
-from django.db import connections
+from django.db import connections, transaction
+from django.test import TransactionTestCase
 from freezegun import freeze_time
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -16,6 +19,9 @@ from tests.support.servers import Postgres, Redis, postgres_bin
 from tests.support.site import Site
 from tests.support.webhook import Webhook
 
+# Freezing looks through every attribute of every module, and these libraries have thousands.
+LARGE = "anthropic apprise celery kombu langchain langsmith mcp mistral numpy openai"
+freezegun.configure(extend_ignore_list=[*LARGE.split(), "playwright", "pydantic"])
 hypothesis_settings.register_profile(
     "seeded",
     derandomize=True,
@@ -49,6 +55,23 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"No test may skip in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_cleanup():
+    """Django's flush also makes every permission anew, which takes longer than most tests do."""
+
+    def empty_tables(case):
+        kept = ("auth_permission", "django_content_type")
+        models = apps.get_models(include_auto_created=True)
+        for alias in case._databases_names(include_mirrors=False):
+            with transaction.atomic(alias), connections[alias].cursor() as cursor:
+                for table in {model._meta.db_table for model in models}.difference(kept):
+                    cursor.execute(f"DELETE FROM {table}")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TransactionTestCase, "_fixture_teardown", empty_tables)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -109,6 +132,7 @@ def postgres(transactional_db, postgres_server, configure, site):
         pytest.skip("Install PostgreSQL: apt-get install postgresql")
     configure(DATABASE="postgres")
     site.env["DATABASE_URL"] = postgres_server.url()
+    connections["postgres"].close()  # the first test inherits one, which a stop would break
     yield postgres_server
     postgres_server.start()
     connections["postgres"].close()

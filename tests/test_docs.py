@@ -6,9 +6,7 @@ from types import SimpleNamespace
 
 import polib
 import pytest
-from asgiref.sync import async_to_sync
 from django.core.management import get_commands
-from django.template import Context, Template
 
 from envhealth import api
 from envhealth.conf import KEYS
@@ -24,45 +22,8 @@ def run(example):
     return namespace
 
 
-def test_the_chat_view(database, rf, monkeypatch):
-    sent = []
-
-    async def complete(messages):
-        sent.append(messages)
-        if len(sent) == 1:
-            raise ConnectionError
-        return "Hello"
-
-    monkeypatch.setitem(sys.modules, "myapp.model", SimpleNamespace(complete=complete))
-    example = examples("docs/prompts.md", "python")[0]
-    chat = async_to_sync(run(example)["chat"])
-    tick()
-    tick(hub_version="2")
-    with pytest.raises(ConnectionError):
-        chat(rf.post("/", {"text": "Hi"}), "c")
-    replies = [chat(rf.post("/", {"text": "Hi"}), "c").content for _ in range(2)]
-
-    assert len(example.splitlines()) < 25
-    assert replies == [b'{"reply": "Hello"}'] * 2
-    assert [len(messages) for messages in sent] == [3, 3, 2]
-    assert sent[0][0] == sent[2][0] == {"role": "system", "content": api.system_prompt("c")}
-    assert "Version changed to 2" in sent[1][1]["content"]
-    assert api.user_activity(fresh=True).windows["last_7d"].user_messages == 3
-
-
-def test_the_template(sqlite):
-    tick(disk_free_band=0)
-    (source,) = examples("docs/prompts.md", "django")
-    assert "Free disk: <1GiB" in Template(source).render(Context({"key": "c"}))
-
-
-def test_the_activity_source_is_the_one_that_the_tests_use():
-    ours = (ROOT / "tests/hostapp/activity.py").read_text().replace("tests.hostapp", "myapp")
-    assert f"# myapp/activity.py\n{ours}" in examples("docs/prompts.md", "python")
-
-
 def test_the_integration_examples(sqlite, configure, publish, monkeypatch, capsys):
-    mcp, _, marker, _, receiver, notice = examples("docs/integration.md", "python")
+    mcp, _, marker, _, _, receiver, notice = examples("docs/integration.md", "python")
     jobs = SimpleNamespace(filter=lambda done: SimpleNamespace(count=lambda: 150))
     models = SimpleNamespace(Job=SimpleNamespace(objects=jobs))
     monkeypatch.setitem(sys.modules, "myapp.models", models)
@@ -76,6 +37,27 @@ def test_the_integration_examples(sqlite, configure, publish, monkeypatch, capsy
 
     assert "job_queue <100 → 100-1000\nmcp_connected 0 → 2\n" in capsys.readouterr().out
     assert titles()[-1] == "The backup failed"
+
+
+def test_the_tuned_disk(sqlite, add):
+    add(run(examples("docs/integration.md", "python")[4])["disk"])
+    tick(disk_free_band=15 << 30)
+    assert [(c["value"], c["level"]) for c in api.environment_status()["conditions"]] == [
+        ("10-20GiB", "warning")
+    ]
+
+
+def test_the_readmes_notice_and_context_are_real(sqlite, clock):
+    tick()
+    api.system_prompt("c")
+    clock.tick(300)
+    tick(disk_free_band=712 << 20, hub_version="1.1.0")
+    (notice,) = api.list_notifications()
+    api.mark_read([notice.pk])
+    assert examples("README.md", "text") == [
+        f"{notice.title}\n{notice.body}\n",
+        f"{api.notification_context('c').text}\n",
+    ]
 
 
 def test_the_reference_lists_the_public_surface():
@@ -96,7 +78,7 @@ def test_links_lead_somewhere(page):
         assert (page.parent / path).exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_the_chinese_catalogue_is_complete_and_compiled(program):

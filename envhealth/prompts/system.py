@@ -23,7 +23,7 @@ def user_activity_stats(conversation: Conversation = None) -> str:
     return prompt(conversation, only=sections.ACTIVITY)
 
 
-def prompt(conversation: Conversation, *, only: str | None = None, freeze: bool = True) -> str:
+def prompt(conversation: Conversation, *, only: str | None = None) -> str:
     key, day = snapshots.key_of(conversation), clock.prompt_day()
     # A prompt that is already frozen needs only to know that the database is there, and no Redis.
     stored = frozen(key, day, status.read(local_only=True)) if key else None
@@ -31,8 +31,8 @@ def prompt(conversation: Conversation, *, only: str | None = None, freeze: bool 
         return joined(stored, only)
 
     known = status.read(or_history=True)
-    fresh = missing(stored, known, only=only if stored is None else None, writes=freeze)
-    if freeze and (stored == [] or (stored and any(part.final for part in fresh))):
+    fresh = missing(stored, known, only=only if stored is None else None, writes=True)
+    if stored == [] or (stored and any(part.final for part in fresh)):
         new = not stored
         stored = attempt(
             "freeze a prompt", lambda: snapshots.freeze(key, day, fresh, new=new), stored

@@ -76,7 +76,7 @@ def see_what_is_wrong(page):
 
 
 def read_ones_own_notices(page):
-    titles = page.locator(".field-headline").all_text_contents()
+    titles = [text.strip() for text in page.locator(".field-headline").all_text_contents()]
     assert (titles[0], len(titles)) == ("<img src=x onerror=alert(1)>", len(set(titles)))
     page.get_by_role("link", name="back after 35 min").click()
     expect(page.locator(".eh-changes tr").first).to_contain_text(re.compile(r"4-8GiB → <1GiB"))

@@ -75,3 +75,13 @@ def _load(alias, statements, parameters=None):
         cursor.execute(statements, parameters)
         cursor.execute("VACUUM ANALYZE")
         cursor.execute("CHECKPOINT")
+
+
+def expired_snapshots(count):
+    with connections["default"].cursor() as cursor:
+        cursor.execute(
+            """INSERT INTO envhealth_snapshot (instance, day, conversation, section, "order", text)
+            SELECT '', '2020-01-01', n::text, 'env-health-baseline', 15, repeat('x', 600)
+            FROM generate_series(1, %s) n""",
+            [count],
+        )

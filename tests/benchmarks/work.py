@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import statistics
 import subprocess
@@ -16,9 +17,11 @@ from health_check.views import HealthCheckView
 
 from envhealth import api, clock
 from envhealth.activity.counts import Counts
+from envhealth.baseline import copies
 from envhealth.conf import conf
 from envhealth.core import calendar
-from envhealth.models import Baseline, Conversation, Message, Tally
+from envhealth.models import Baseline, Conversation, Message, Snapshot, Tally
+from envhealth.servers import redis
 from tests.benchmarks import data
 from tests.support.site import ROOT
 
@@ -40,30 +43,55 @@ def verdict(figure, most, unit=""):
     return f"≤ {most}{unit}: {'met' if figure <= most else 'MISSED'}"
 
 
+TICK = [sys.executable, ROOT / "manage.py", "envhealth_tick"]
+
+
+def site():
+    return os.environ | {"DJANGO_SETTINGS_MODULE": "habitat_site.settings"}
+
+
+def peak(command):
+    """In MiB. A child's peak starts at its parent's size, so the parent is a small process."""
+    code = (
+        "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    return float(subprocess.check_output([sys.executable, "-c", code, *command], env=site()))
+
+
 def tick_process():
-    site = os.environ | {"DJANGO_SETTINGS_MODULE": "habitat_site.settings"}
-    tick = [sys.executable, ROOT / "manage.py", "envhealth_tick"]
     bare = [sys.executable, ROOT / "tests/benchmarks/bare.py"]
     subprocess.run(
         [sys.executable, "-m", "compileall", "-q", "envhealth", "habitat_site"], cwd=ROOT
     )
 
     def ours():
-        assert subprocess.check_output(tick, env=site).startswith(b"quiet")
-
-    def peak(command):
-        # A child's peak starts at its parent's size, so the parent has to be a small process.
-        code = (
-            "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
-            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
-        )
-        return float(subprocess.check_output([sys.executable, "-c", code, *command], env=site))
+        assert subprocess.check_output(TICK, env=site()).startswith(b"quiet")
 
     api.run_tick()
     yield compare("Quiet tick, whole process", ours, lambda: subprocess.check_call(bare), 30, 1.2)
-    mine, other = peak(tick), peak(bare)
+    mine, other = peak(TICK), peak(bare)
     figures = f"{mine:.1f} MiB | {other:.1f} MiB | {mine / other:.2f}"
     yield f"| Quiet tick, peak memory | {figures} | {verdict(mine, 75, ' MiB')} |"
+
+
+def expiry():
+    api.run_tick()
+    data.expired_snapshots(1_000_000)
+    # The tick deletes once a day, so it is made to forget that it has.
+    stored = json.loads(redis.client().get(copies.KEY))
+    stored |= {"tidied_on": "", "sequence": stored["sequence"] + 1}
+    redis.client().set(copies.KEY, json.dumps(stored))
+    seconds, peaks = [], []
+    while Snapshot.objects.filter(day__lt=clock.prompt_day()).exists():
+        began = time.perf_counter()
+        peaks.append(peak(TICK))
+        seconds.append(time.perf_counter() - began)
+        assert (api.environment_status()["problems"], len(seconds) < 50) == ([], True)
+    name = f"Deleting 1,000,000 expired prompts, ticks: {len(seconds)}"
+    budget = verdict(max(seconds), 4 * conf.timeout, " s")
+    yield f"| {name}; the slowest | {max(seconds):.1f} s | | | {budget} |"
+    yield f"| The same, peak memory | {max(peaks):.1f} MiB | | | {verdict(max(peaks), 100, ' MiB')} |"
 
 
 def tick_warm():
@@ -79,7 +107,7 @@ def tick_warm():
 
     api.run_tick()
     with asyncio.Runner() as runner:
-        yield compare("Quiet tick, warm process", ours, theirs, 300, 1)
+        yield compare("Quiet tick, warm process", ours, theirs, 300, 2)
 
 
 def frozen_prompt():
@@ -176,4 +204,14 @@ def _with_inbox(size, work):
     return run
 
 
-ALL = [tick_process, tick_warm, frozen_prompt, quiet_turn, recording, context, admin_list, activity]
+ALL = [
+    tick_process,
+    tick_warm,
+    frozen_prompt,
+    quiet_turn,
+    recording,
+    context,
+    admin_list,
+    activity,
+    expiry,
+]

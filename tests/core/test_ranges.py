@@ -136,7 +136,7 @@ def test_a_daily_climb_and_a_nightly_backup_are_quiet_after_the_second_day():
     assert [told[day] for day in range(2, 7)] == [["hub_version"]] * 5
 
 
-@pytest.mark.parametrize("days", [10, pytest.param(365, marks=pytest.mark.long)])
+@pytest.mark.parametrize("days", [2, pytest.param(365, marks=pytest.mark.long)])
 def test_what_is_remembered_is_bounded(days):
     rng, life, largest = random.Random(1), Life(disk_outlook=None), 0
     life.options["pushes"] = False

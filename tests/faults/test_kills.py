@@ -12,6 +12,7 @@ from envhealth.models import Notification
 from tests.support.readings import story, titles
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("with_redis", [True, False])
 def test_nothing_stored_is_lost_and_nothing_is_repeated(
     postgres, site, configure, request, with_redis

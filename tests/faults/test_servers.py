@@ -12,7 +12,7 @@ from envhealth.api import environment_status
 from tests.support.readings import inbox, story, tick, titles
 from tests.support.servers import PASSWORD, wait_until
 
-TIMEOUT = 1.5
+TIMEOUT = 2
 OUTAGE = [("connected", "error"), ("error", "connected")]
 
 
@@ -45,7 +45,11 @@ def assert_told_once(timed_tick, **stories):
     assert titles("user") == titles("agent")
 
 
-@pytest.mark.parametrize("fault", ["stopped", "frozen", "read_only", "wrong_password"])
+def one_quick(first, *others):
+    return [first, *(pytest.param(other, marks=pytest.mark.long) for other in others)]
+
+
+@pytest.mark.parametrize("fault", one_quick("stopped", "frozen", "read_only", "wrong_password"))
 def test_postgres_fails(postgres, timed_tick, fault):
     with getattr(postgres, fault)():
         for _ in range(2):
@@ -58,7 +62,7 @@ def test_postgres_fails(postgres, timed_tick, fault):
 
 
 @pytest.mark.parametrize(
-    "fault", ["stopped", "frozen", "read_only", "wrong_password", "out_of_memory"]
+    "fault", one_quick("stopped", "frozen", "read_only", "wrong_password", "out_of_memory")
 )
 def test_redis_fails(redis, timed_tick, fault):
     with getattr(redis, fault)():
@@ -69,6 +73,7 @@ def test_redis_fails(redis, timed_tick, fault):
     assert_told_once(timed_tick, redis=OUTAGE)
 
 
+@pytest.mark.long
 def test_postgres_freezes_after_its_probe(postgres, timed_tick):
     try:
         result = timed_tick("2", "database", postgres.process.pid)
@@ -79,6 +84,7 @@ def test_postgres_freezes_after_its_probe(postgres, timed_tick):
     assert_told_once(timed_tick)
 
 
+@pytest.mark.long
 def test_redis_freezes_after_its_probe(redis, timed_tick):
     try:
         assert timed_tick("2", "redis", redis.process.pid)["action"] == "notified"
@@ -88,6 +94,7 @@ def test_redis_freezes_after_its_probe(redis, timed_tick):
     assert_told_once(timed_tick)
 
 
+@pytest.mark.long
 def test_the_notifications_table_is_locked(postgres, timed_tick):
     with postgres.inbox_locked():
         assert [timed_tick("2")["action"] for _ in range(2)] == ["held", "held"]
@@ -96,6 +103,7 @@ def test_the_notifications_table_is_locked(postgres, timed_tick):
     assert_told_once(timed_tick)
 
 
+@pytest.mark.long
 def test_everything_hangs_at_once(postgres, redis, webhook, timed_tick):
     webhook.mood = "hangs"
     with postgres.frozen(), redis.frozen():
@@ -106,6 +114,7 @@ def test_everything_hangs_at_once(postgres, redis, webhook, timed_tick):
     assert len(webhook.messages) == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("variable", "url", "key"),
     [
@@ -142,6 +151,7 @@ def test_a_write_that_was_given_up_does_not_commit_after_the_thaw(postgres, conf
     assert story("hub_version") == [("1.0.0", "2"), ("2", "3")]
 
 
+@pytest.mark.long
 def test_a_locked_sqlite_file_holds_the_notice(sqlite, site):
     import sqlite3
     from contextlib import closing

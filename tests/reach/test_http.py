@@ -76,7 +76,6 @@ def test_a_notice_can_be_sent_once(sqlite, call):
 
 @pytest.mark.parametrize("charset", ["rot13", "hex", "idna", "undefined", "utf-16", "latin-1"])
 def test_the_charset_that_a_get_names_is_ignored(sqlite, call, client, charset):
-    call("status/")
     headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": f"a/b; charset={charset}"}
     assert client.get("/api/prompt/?conversation=%C3%A9", headers=headers).status_code == 200
     assert {row.conversation for row in Snapshot.objects.all()} == {"é"}

@@ -1,3 +1,5 @@
+import pytest
+
 from envhealth.api import list_notifications, notification_context
 from envhealth.models import Notification
 from tests.support.readings import tick
@@ -5,6 +7,7 @@ from tests.support.readings import tick
 NAMES = [f"habitat-{number}" for number in range(50)]
 
 
+@pytest.mark.long
 def test_of_fifty_instances_only_the_changed_one_is_told(postgres, redis, configure):
     def each(work):
         results = {}

@@ -49,7 +49,7 @@ def test_migrate_by_hand_also_makes_a_private_database(site, home):
 def test_no_other_database_is_migrated(postgres, site):
     postgres.sql("CREATE DATABASE untouched")
     result = site.run("envhealth_tick", DATABASE_URL=postgres.url("untouched"))
-    assert "run the migrate command" in result.stderr
+    assert "not migrated; run `migrate`" in result.stderr
     assert postgres.sql("SELECT * FROM pg_tables WHERE schemaname = 'public'", "untouched") == []
 
 
