@@ -31,12 +31,14 @@ class OverrunError(EnvhealthError):
         super().__init__(_("no answer within %s s") % f"{seconds:.2g}")
 
 
-def run(work: Callable[[], T], future: Future[T]) -> None:
-    """Do `work` on this thread, and put its outcome in the future."""
+def run(work: Callable[[], T], future: Future[T] | None = None) -> Future[T]:
+    """Do `work` on this thread, and put its outcome in a future."""
+    future = future or Future()
     try:
         future.set_result(work())
     except Exception as error:
         future.set_exception(error)
+    return future
 
 
 def start(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:

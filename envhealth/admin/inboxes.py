@@ -14,7 +14,6 @@ from django.utils.translation import gettext_lazy as _
 from envhealth import limits
 from envhealth.admin.notifications import InboxAdmin
 from envhealth.models import AgentNotification, Notification
-from envhealth.prompts.preview import preview
 
 
 class PreviewForm(forms.Form):
@@ -34,6 +33,8 @@ class NotificationAdmin(InboxAdmin):
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_view_permission(request):
             raise PermissionDenied
+        from envhealth.prompts.preview import preview  # every tick's process loads the admin
+
         form = PreviewForm(request.GET, label_suffix="")
         context: dict[str, Any] = {"form": form}
         if form.is_valid():

@@ -1,13 +1,11 @@
 """The built-in markers. Each declaration holds all that is known of its marker."""
 
-import socket
 from functools import partial
 from typing import Any
 
 from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.conf import conf
 from envhealth.core import bands
 from envhealth.core.marker import Marker, Phrases
 from envhealth.core.severity import Severity
@@ -26,7 +24,7 @@ def _fewer(before: Any, after: Any) -> Severity:
 
 
 # The tick needs these three by name: to sign a push, and to leave a server alone that is down.
-HOST = Marker("hostname", _("Host"), socket.gethostname, fallback="unknown")
+HOST = Marker("hostname", _("Host"), machine.hostname, fallback="unknown")
 POSTGRES = Marker(
     "postgres",
     "PostgreSQL",
@@ -42,7 +40,7 @@ MARKERS = (
     HOST,
     Marker("os", _("OS"), machine.system, fallback="unknown"),
     Marker("timezone", _("Time zone"), machine.time_zone, fallback="unknown"),
-    Marker("hub_version", _("Version"), lambda: conf.version, fallback="unknown"),
+    Marker("hub_version", _("Version"), machine.version, fallback="unknown"),
     Marker(
         "boot_started_at",
         _("Habitat started"),
@@ -84,7 +82,7 @@ MARKERS = (
     Marker(
         "disk_outlook",
         _("Disk outlook"),
-        lambda: None,
+        machine.nothing,
         fallback="unknown",
         level=lambda value: "warning" if value == "filling" else "ok",
         phrases=Phrases(phrases.outlook),

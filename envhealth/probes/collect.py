@@ -1,6 +1,7 @@
 """Run the probes side by side, under one deadline."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,8 +11,12 @@ from envhealth.core.marker import Marker
 from envhealth.core.reading import MAX_CAUSE, Reading
 from envhealth.core.text import one_line, shorten, storable
 from envhealth.errors import InvalidInputError, describe
+from envhealth.markers.builtin import POSTGRES, REDIS
+from envhealth.probes import machine
 from envhealth.probes.scope import Scope
 from envhealth.servers import RefusesWritesError
+
+_SERVERS = (POSTGRES.key, REDIS.key)
 
 
 def checked(given: object, markers: Mapping[str, Marker]) -> dict[str, Reading]:
@@ -32,11 +37,14 @@ def collect(
     markers: Mapping[str, Marker], given: Mapping[str, Reading], scope: Scope, seconds: float
 ) -> dict[str, Reading]:
     """A reading for each marker, in their order. Those that `given` lacks are probed."""
-    futures = {
-        key: deadline.start(f"probe {key}", partial(_read, marker, scope.run), seconds)
-        for key, marker in markers.items()
-        if key not in given
-    }
+    futures: dict[str, Future[Reading]] = {}
+    # The servers go first, so that the other probes run while those two wait for an answer.
+    for key in sorted(markers.keys() - given.keys(), key=lambda key: key not in _SERVERS):
+        read = partial(_read, markers[key], scope.run)
+        if markers[key].probe in machine.INSTANT:
+            futures[key] = deadline.run(read)
+        else:
+            futures[key] = deadline.start(f"probe {key}", read, seconds)
     found = {key: _fault(error) for key, error in deadline.failures(futures, seconds).items()}
     found |= given
     return {key: found[key] if key in found else futures[key].result() for key in markers}

@@ -33,7 +33,15 @@ _V1 = _Files(
 
 def fullest(pid: int | None) -> Use:
     """With no process to look at, this one's cgroup stands in, as it does in a container."""
-    uses = [_machine(), *_cgroups(pid or "self")]
+    machine = _machine()
+    uses = [machine]
+    for folder, files, group in _cgroups(pid or "self"):
+        with suppress(OSError, ValueError):  # it has no memory controller, or its limit is `max`
+            if (limit := int((folder / files.limit).read_bytes())) < machine.limit:
+                stat = _numbers(folder / "memory.stat")
+                cache = sum(stat.get(name, 0) for name in files.cache)
+                used = int((folder / files.usage).read_bytes()) - cache
+                uses.append(Use(max(0, used), max(1, limit), group))
     return max(uses, key=lambda use: use.used / use.limit)
 
 
@@ -45,41 +53,28 @@ def _machine() -> Use:
     return Use(max(0, memory.total - memory.available - cache), memory.total, None)
 
 
-def _cgroups(pid: int | str) -> Iterator[Use]:
+def _cgroups(pid: int | str) -> Iterator[tuple[Path, _Files, str]]:
+    """The process's groups and their ancestors, as far as they are mounted here."""
+    groups = {}
     for line in _lines(ROOT / f"proc/{pid}/cgroup"):
         _, controllers, path = line.split(":", 2)
-        if not controllers:
-            yield from _ancestry(PurePosixPath(path), "cgroup2", _V2)
-        elif "memory" in controllers.split(","):
-            yield from _ancestry(PurePosixPath(path), "cgroup", _V1)
+        if not controllers or "memory" in controllers.split(","):
+            groups[_V1 if controllers else _V2] = PurePosixPath(path)
+    for files, top, folder in _mounts():
+        # A path with .. in it lies outside our cgroup namespace.
+        if (group := groups.get(files)) and ".." not in group.parts:
+            for member in (group, *group.parents):
+                if member.is_relative_to(top):
+                    yield folder / member.relative_to(top), files, str(member)
 
 
-def _ancestry(group: PurePosixPath, kind: str, files: _Files) -> Iterator[Use]:
-    """The group and its ancestors, as far as they are mounted here and have a limit."""
-    if ".." in group.parts:  # it lies outside our cgroup namespace
-        return
-    for top, folder in _mounts(kind):
-        for member in (group, *group.parents):
-            with suppress(OSError, ValueError):  # not under this mount, no controller, or `max`
-                yield _use(folder / member.relative_to(top), files, str(member))
-
-
-def _use(folder: Path, files: _Files, group: str) -> Use:
-    limit, usage = (int((folder / name).read_text()) for name in (files.limit, files.usage))
-    stat = _numbers(folder / "memory.stat")
-    cache = sum(stat.get(name, 0) for name in files.cache)
-    return Use(max(0, usage - cache), max(1, limit), group)
-
-
-def _mounts(kind: str) -> Iterator[tuple[str, Path]]:
-    """Each mount's top group, and where it is mounted."""
+def _mounts() -> Iterator[tuple[_Files, str, Path]]:
+    """Each mount that may have the memory controller: its version, top group and folder."""
     for line in _lines(ROOT / "proc/self/mountinfo"):
         mount, _, source = line.partition(" - ")
-        if source.startswith(f"{kind} ") and (
-            kind == "cgroup2" or re.search(r"\bmemory\b", source)
-        ):
+        if re.match(r"cgroup2 |cgroup .*\bmemory\b", source):
             top, place = map(_unescaped, mount.split()[3:5])
-            yield top, ROOT / place.lstrip("/")
+            yield _V2 if source.startswith("cgroup2") else _V1, top, ROOT / place.lstrip("/")
 
 
 def _unescaped(field: str) -> str:

@@ -91,7 +91,8 @@ def expiry():
     name = f"Deleting 1,000,000 expired prompts, ticks: {len(seconds)}"
     budget = verdict(max(seconds), 4 * conf.timeout, " s")
     yield f"| {name}; the slowest | {max(seconds):.1f} s | | | {budget} |"
-    yield f"| The same, peak memory | {max(peaks):.1f} MiB | | | {verdict(max(peaks), 100, ' MiB')} |"
+    most = max(peaks)
+    yield f"| The same, peak memory | {most:.1f} MiB | | | {verdict(most, 100, ' MiB')} |"
 
 
 def tick_warm():
