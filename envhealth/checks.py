@@ -12,7 +12,7 @@ from django.core.exceptions import FieldError, ImproperlyConfigured
 
 from envhealth import home
 from envhealth.conf import SettingError, conf
-from envhealth.errors import EnvhealthError, describe
+from envhealth.errors import describe
 
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
@@ -73,14 +73,11 @@ def _imports() -> list[CheckMessage]:
 def _push() -> list[CheckMessage]:
     from envhealth import push
 
-    messages: list[CheckMessage] = []
-    for target in push.targets():
-        try:
-            target.client()
-        except EnvhealthError as error:
-            text = f'ENVHEALTH["NOTIFY_URLS"]: {target.failure(error)}.'
-            messages.append(Warning(text, hint="Try envhealth_test_push.", id="envhealth.W001"))
-    return messages
+    hint = "Try envhealth_test_push."
+    return [
+        Warning(f'ENVHEALTH["NOTIFY_URLS"]: {problem}.', hint=hint, id="envhealth.W001")
+        for problem in push.unusable()
+    ]
 
 
 def _surroundings() -> list[CheckMessage]:

@@ -78,6 +78,17 @@ def targets() -> list[Target]:
     return [Target(n, url) for n, url in enumerate(dict.fromkeys(conf.notify_urls), start=1)]
 
 
+def unusable() -> list[str]:
+    """What is wrong with the targets, as far as shows without sending. It imports Apprise."""
+    problems = []
+    for target in targets():
+        try:
+            target.client()
+        except EnvhealthError as error:
+            problems.append(target.failure(error))
+    return problems
+
+
 def sender(hostname: object) -> str:
     """What a message starts with: a phone does not know which habitat is speaking."""
     return f"[{conf.instance or hostname}]"

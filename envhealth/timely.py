@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from django.db import connections
 
+from envhealth import deadline
 from envhealth.conf import conf
 from envhealth.deadline import OverrunError
 from envhealth.servers import database
@@ -100,11 +101,7 @@ def _run(
     def run() -> None:
         database.deadline.set(ends)
         try:
-            with database.tidily():
-                result = work()
-            future.set_result(result)
-        except Exception as error:
-            future.set_exception(error)
+            deadline.run(database.tidily()(work), future)
         finally:
             threads.release()
 

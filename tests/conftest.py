@@ -4,7 +4,6 @@ import sys
 from datetime import UTC, datetime
 from types import ModuleType
 
-import freezegun
 import pytest
 from django.apps import apps
 from django.conf import settings as django_settings
@@ -19,9 +18,6 @@ from tests.support.servers import Postgres, Redis, postgres_bin
 from tests.support.site import Site
 from tests.support.webhook import Webhook
 
-# Freezing looks through every attribute of every module, and these libraries have thousands.
-LARGE = "anthropic apprise celery kombu langchain langsmith mcp mistral numpy openai"
-freezegun.configure(extend_ignore_list=[*LARGE.split(), "playwright", "pydantic"])
 hypothesis_settings.register_profile(
     "seeded",
     derandomize=True,

@@ -70,7 +70,8 @@ def when(moment: datetime | float | None) -> str:
     if moment is None:
         return "-"
     return format_html(
-        '<span class="eh-value">{}</span> <time class="eh-quiet eh-value" datetime="{}">{}</time>',
+        '<span class="eh-value">{}</span> '
+        '<time class="eh-quiet eh-value" datetime="{}">({})</time>',
         age(moment),
         clock.iso(moment),
         clock.stamp(moment),

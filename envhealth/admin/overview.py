@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from django.db import Error
+from django.utils.translation import gettext
 
 from envhealth.admin import display, tables
 from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
-from envhealth.baseline import blindness
+from envhealth.baseline import blindness, report
 from envhealth.baseline.status import Status
+from envhealth.conf import conf
 from envhealth.core.severity import worst
 from envhealth.errors import describe
 from envhealth.inbox import wording
@@ -48,7 +50,7 @@ class Overview:
             return "unknown" if self.ticks_unknown else "stale"
         if known.conditions:
             return "trouble"
-        return "doubt" if known.problems or known.state.unstable else "well"
+        return "doubt" if self.problems or known.state.unstable else "well"
 
     @property
     def tone(self) -> str:
@@ -63,18 +65,22 @@ class Overview:
                 "level": display.badge(found.level),
                 "label": registry.label(key),
                 "value": display.value(found.value),
-                "reading": wording.reading(registry[key], state.track(key).reading),
+                "reading": gettext("last known value")
+                if found.last_known
+                else wording.reading(registry[key], state.track(key).reading),
                 "cause": found.cause,
                 "since": found.since is not None and display.when(found.since),
             }
             for key, found in self.known.conditions.items()
         ]
 
-    @property
+    @cached_property
     def problems(self) -> list[str]:
         """Less those that only repeat the cause of a condition."""
+        is_own = self.instance == conf.instance
+        problems = report.problems(self.known) if is_own else self.known.problems
         causes = [found.cause for found in self.known.conditions.values() if found.cause]
-        return [text for text in self.known.problems if not text.endswith(tuple(causes))]
+        return [text for text in problems if not text.endswith(tuple(causes))]
 
     @property
     def last_tick(self) -> str:

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from envhealth import clock
 from envhealth.baseline import blindness, status
 from envhealth.baseline.status import Status
 from envhealth.conf import conf
 from envhealth.core.silence import Silence
 from envhealth.inbox import payload
+from envhealth.probes import disk
 
 
 def environment_status() -> dict[str, Any]:
@@ -41,9 +44,19 @@ def as_dict(known: Status) -> dict[str, Any]:
         "ranges": {key: list(ends) for key, ends in known.ranges.items()},
         "silence": known.silence and _silence(known.silence),
         "held": known.held,
-        "problems": known.problems,
+        "problems": problems(known),
         "blindness": blindness.warnings(state),
     }
+
+
+def problems(known: Status) -> list[str]:
+    return [*known.problems, *filter(None, [unsavable(known)])]
+
+
+def unsavable(known: Status) -> str:
+    """A tick that cannot save cannot store that fact either, so HOME is tried here."""
+    cause = "" if known.kind == "redis" else disk.why_unwritable()
+    return cause and _("The baseline cannot be saved: %s") % cause
 
 
 def _silence(silence: Silence) -> dict[str, Any]:

@@ -19,6 +19,7 @@ def judge(case: Case) -> Case:
     track = replace(
         case.track,
         reading=_number(case),
+        ignored=False,
         known=case.known if case.blind else None,
         failing_since=failing_since if case.reading.fault else None,
         overdue=bool(case.reading.fault) and case.now - failing_since >= FAILING_FOR,
@@ -48,7 +49,9 @@ def standing(state: State, marker: Marker, origin: Value) -> Severity:
 
 def _number(case: Case) -> float | None:
     raw = case.reading.raw
-    return raw if case.marker.bands and isinstance(raw, int | float) else None
+    if not case.marker.bands or not isinstance(raw, int | float):
+        return None
+    return int(raw) if isinstance(raw, bool) else raw
 
 
 def _condition(case: Case, track: Track) -> Condition | None:
@@ -67,4 +70,4 @@ def _condition(case: Case, track: Track) -> Condition | None:
         since = case.since
     else:
         since = case.now
-    return Condition(value, level, since, case.reading.cause)
+    return Condition(value, level, since, case.reading.cause, last_known=value != case.value)

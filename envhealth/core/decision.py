@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core import hosts, outbox, restore, revisions, silence, stages
+from envhealth.core import outbox, restore, revisions, silence, stages
 from envhealth.core.changes import join
 from envhealth.core.present import Present
 from envhealth.core.restore import Account
-from envhealth.core.state import Change, Notice, Push, State, Value
+from envhealth.core.state import Change, Notice, Push, State, Step, Value
 
 Action = Literal["baseline_init", "quiet", "held", "deduped", "notified", "busy"]
 Changes = tuple[Change, ...]
@@ -32,15 +32,24 @@ class Decision(Struct, frozen=True):
 
 def begin(old: State | None, present: Present) -> Decision:
     """Adopt the present without telling anyone. A reset keeps the history and what was pushed."""
-    state, _, _ = _follow(State(markers={}), present)
+    past = old or State(markers={})
+    # A forecast cannot be made anew at once, so it is carried over.
+    forecasts = {key: v for key, v in past.markers.items() if present.markers[key].forecast}
+    seed = State(markers=forecasts, tracks={key: past.track(key) for key in forecasts})
+    state, _, _ = stages.follow(seed, present)
     values = state.markers
-    state = replace(state, markers={}, flaps={}, last_told=None if old else "")
-    if old:
-        unrecorded = revisions.link(old, old.revision).unrecorded
-        state = replace(state, markers=old.markers, revision=old.revision, unrecorded=unrecorded)
-        state = replace(state, alarms=old.alarms, outbox=old.outbox)
+    state = replace(
+        state,
+        markers=past.markers,
+        flaps={},
+        revision=past.revision,
+        unrecorded=revisions.link(past, past.revision).unrecorded,
+        last_told=None if old else "",
+        alarms=past.alarms,
+        outbox=past.outbox,
+    )
     state = revisions.add(state, values, present.now, present.identity, awaits_notice=False)
-    state, push = outbox.enqueue(old or state, state, (), present)
+    state, push = outbox.enqueue(past, state, (), present)
     return Decision("baseline_init", state, push=push)
 
 
@@ -80,7 +89,7 @@ def resolve(state: State, *, delivered: bool) -> State:
 
 def _decide(stored: State, old: State, present: Present) -> Decision:
     """`old` is what to compare with. It differs from `stored` only after a restore."""
-    state, found, is_history = _follow(old, present)
+    state, found, is_history = stages.follow(old, present)
     if is_history or not old.revision_identity:
         values, state = state.markers, replace(state, markers=old.markers)
         state = revisions.add(
@@ -89,7 +98,8 @@ def _decide(stored: State, old: State, present: Present) -> Decision:
     # A change that only the inbox had forgotten has been pushed and signalled already.
     retold = {k for k, v in stored.markers.items() if old.markers[k] != v == state.markers.get(k)}
     news = tuple(change for change in found if change.key not in retold)
-    due, waiting, stories = _route(join(old.held, found), state, present)
+    changes = join(old.held, _catch_up(old, state, found, present.now), found)
+    due, waiting, stories = _route(changes, state, present)
     to_push = {c.key: c for c in news if not c.silenced} | {c.key: c for c in stories}
     state, push = outbox.enqueue(old, state, to_push.values(), present)
 
@@ -103,24 +113,14 @@ def _decide(stored: State, old: State, present: Present) -> Decision:
     return Decision("notified", state, news, notice, push)
 
 
-def _follow(old: State, present: Present) -> tuple[State, Changes, bool]:
-    """Take every marker through the stages. The flag says whether the history has to know."""
-    cases = {key: stages.run(present.case(old, key)) for key in present.readings}
-    values = {key: case.value for key, case in cases.items()}
-    since = {key: c.since if c.value == c.before else c.now for key, c in cases.items()}
-    host = present.host_key
-    state = replace(
-        old,
-        markers=values,
-        since={key: at for key, at in since.items() if at is not None},
-        tracks={key: case.track for key, case in cases.items()},
-        flaps={key: case.flap for key, case in cases.items() if case.flap},
-        hosts=hosts.note(old.hosts, old.markers.get(host), values.get(host), present.now),
+def _catch_up(old: State, state: State, found: Changes, now: int) -> Changes:
+    """A held change must end in the present, even if damping has swallowed the way there."""
+    last = {c.key: c.steps[-1] for c in old.held if c.key in state.unstable}
+    return tuple(
+        Change(key, (Step(now, last[key].after, state.markers[key], "info", "unstable"),))
+        for key in last.keys() - {change.key for change in found}
+        if last[key].after != state.markers[key]
     )
-    steps = {key: case.step for key, case in cases.items() if case.step}
-    found = tuple(Change(key, (steps[key],), 0, steps[key].silenced) for key in sorted(steps))
-    moved = any(case.value != case.before and not case.within_range for case in cases.values())
-    return state, found, bool(found) or moved or values.keys() != old.markers.keys()
 
 
 def _route(changes: Changes, state: State, present: Present) -> tuple[Changes, Changes, Changes]:

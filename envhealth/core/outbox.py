@@ -28,13 +28,14 @@ def enqueue(
     changes = {change.key: change for change in news}
     due = {key: change for key, change in changes.items() if change.steps[-1].severity != "info"}
     alarms = {key: change.steps[0].origin for key, change in due.items()} | state.alarms
-    for key in state.alarms.keys() & state.markers.keys() - due.keys() - set(state.unstable):
-        if present.is_silenced(key):
+    for key in state.alarms.keys() - due.keys():
+        if not _can_recover(state, key, present):
             continue
-        if conditions.standing(state, present.markers[key], alarms[key]) == "info":
+        marker = present.markers[key]
+        if key not in state.markers or conditions.standing(state, marker, alarms[key]) == "info":
             del alarms[key]
             due[key] = changes.get(key) or _unannounced_recovery(old, state, key, present.now)
-        elif key in changes and _improves(present.markers[key], changes[key].steps[-1]):
+        elif key in changes and _improves(marker, changes[key].steps[-1]):
             due[key] = changes[key]
 
     push = Push(present.now, tuple(due[key] for key in sorted(due))) if due else None
@@ -65,17 +66,25 @@ def acknowledge(state: State, receipts: Receipts, now: int) -> State:
         tries = push.tries | {
             t: (push.tries.get(t, (0, 0))[0] + 1, now) for t in outcomes.keys() - done
         }
-        if not _last_word_on(state, push):  # a repeat would arrive after what has replaced it
+        # A repeat must not follow what has replaced it, or go on once the trouble is over.
+        keys = _last_word_on(state, push)
+        if not keys or (now - push.at > RETRY_FOR and not keys & state.alarms.keys()):
             done |= tries.keys()
         if not done.issuperset(receipts):
             outbox.append(replace(push, sent_to=tuple(sorted(done)), tries=tries))
     return replace(state, outbox=tuple(outbox))
 
 
+def _can_recover(state: State, key: str, present: Present) -> bool:
+    """There is no good news of a marker that cannot be read, keeps changing, or is muted."""
+    is_muted = present.is_silenced(key) or key in present.ignored
+    return not (is_muted or key in state.unstable or state.track(key).known is not None)
+
+
 def _expire(state: State, now: int) -> State:
-    """Keep the latest pushes for some hours, and an alarm for as long as it holds."""
+    """Keep the latest pushes for some hours, and the last word on each marker until it is sent."""
     recent = [push for push in state.outbox[-MAX_PUSHES:] if now - push.at <= RETRY_FOR]
-    kept = (p for p in state.outbox if p in recent or _last_word_on(state, p) & state.alarms.keys())
+    kept = (push for push in state.outbox if push in recent or _last_word_on(state, push))
     return replace(state, outbox=tuple(kept))
 
 
@@ -86,11 +95,11 @@ def _last_word_on(state: State, push: Push) -> set[str]:
 
 
 def _improves(marker: Marker, step: Step) -> bool:
-    moved = step.after not in (step.origin, UNKNOWN, marker.failed)
-    return moved and marker.trend(step.origin, step.after) <= 0
+    return step.after != step.origin and marker.trend(step.origin, step.after) <= 0
 
 
 def _unannounced_recovery(old: State, state: State, key: str, now: int) -> Change:
-    """For an alarm that has ended without a change to tell, as at a reset."""
-    step = Step(now, old.markers.get(key, UNKNOWN), state.markers[key], "info")
-    return Change(key, (replace(step, reading=state.track(key).reading),))
+    """For an alarm that has ended without a change to tell: at a reset, or as its marker goes."""
+    step = Step(now, old.markers.get(key, UNKNOWN), state.known(key), "info")
+    step = replace(step, reading=state.track(key).reading)
+    return Change(key, (step if key in state.markers else replace(step, kind="left"),))

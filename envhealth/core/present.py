@@ -1,6 +1,6 @@
 """All that a decision takes from outside."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,6 +23,8 @@ class Present(Struct, frozen=True, kw_only=True):
     dev: bool = False
     ignored: Collection[str] = ()
     silence: Silence | None = None
+    # Whether a marker without a reading may come back, rather than having been removed.
+    is_awaited: Callable[[str], bool] = lambda key: False
 
     def is_silenced(self, key: str) -> bool:
         return self.silence is not None and self.silence.covers(key)

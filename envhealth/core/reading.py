@@ -1,5 +1,7 @@
 """What a probe has found, before it becomes a marker's value."""
 
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Literal
 
 from msgspec import Struct
@@ -17,3 +19,10 @@ class Reading(Struct, frozen=True):
     raw: object = None
     cause: str = ""
     fault: Literal["", "failed", "refused"] = ""
+
+
+def plain(raw: object) -> object:
+    """Python's own number for one of NumPy's or a Decimal, which could not be stored."""
+    if isinstance(raw, bool) or not isinstance(raw, Real | Decimal):
+        return raw
+    return int(raw) if isinstance(raw, Integral) else float(raw)

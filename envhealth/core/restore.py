@@ -30,7 +30,8 @@ def adopt(state: State, account: Account, markers: Mapping[str, Marker], now: in
         if (change.key, change.steps[-1].at, change.steps[-1].after) not in account.told
     )
     waiting = {change.key for change in held}
-    words = {key: w for key, w in account.words.items() if key in markers and key not in waiting}
+    known = markers.keys() | state.markers.keys()
+    words = {key: w for key, w in account.words.items() if key in known and key not in waiting}
     flaps = {key: f for key, f in state.flaps.items() if not (key in words and f.unstable)}
     # The same change may have been told from this state before; its reference must be new.
     identity = hashlib.sha256(f"{state.identity}{account.source_ref}".encode()).hexdigest()[:32]
@@ -40,9 +41,9 @@ def adopt(state: State, account: Account, markers: Mapping[str, Marker], now: in
         held=held,
         markers=state.markers | {key: word.after for key, word in words.items()},
         since=state.since | {k: w.at for k, w in words.items() if _is_other(state, k, w)},
-        tracks=state.tracks | {k: _track(state.track(k), w, now) for k, w in words.items()},
+        tracks=state.tracks | {k: _track(state, markers[k], w, now) for k, w in words.items()},
         flaps=flaps | {k: _flap(w) for k, w in words.items() if w.note == "unstable"},
-        alarms={k: w.origin for k, w in words.items() if w.severity != "info"} | state.alarms,
+        alarms={k: w.origin for k, w in words.items() if _is_alarm(markers[k], w)} | state.alarms,
     )
 
 
@@ -54,16 +55,30 @@ def _flap(word: Step) -> Flap:
     return Flap(((word.at, word.severity),), unstable=True)
 
 
-def _track(track: Track, word: Step, now: int) -> Track:
+def _is_alarm(marker: Marker, word: Step) -> bool:
+    """Whether the word was pushed, and tells of trouble that had not ended."""
+    if word.severity == "info":
+        return False
+    if word.note == "unstable" or word.kind in ("failing", "stayed"):
+        return True
+    worsened = not word.range and marker.severity_of(word.origin, word.after) != "info"
+    return worsened or marker.level_of(word.after) != "ok"
+
+
+def _track(state: State, marker: Marker, word: Step, now: int) -> Track:
+    track = state.track(marker.key)
     habit = replace(track.habit or Habit(), climb={}, ranged=word.range is not None)
     if word.range:
         habit = replace(habit, seen=dict.fromkeys(word.range, now))
+    if word.kind == "stayed" and word.range and not habit.strayed:
+        best = min(word.range, key=lambda end: marker.trend(word.after, end))
+        habit = replace(habit, stayed={str(word.after): word.at}, strayed=best)
     if word.kind == "returned":
         habit = replace(habit, strayed=None)
     failing = word.kind == "failing"
     return replace(
         track,
-        known=word.origin if word.after in (UNKNOWN, "error") else None,
+        known=word.origin if word.after in (UNKNOWN, marker.failed) else None,
         failing_since=max(0, word.at - FAILING_FOR) if failing else track.failing_since,
         overdue=failing,
         habit=habit,

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from envhealth.core import conditions, flapping, ranges
+from envhealth.core import conditions, flapping, hosts, ranges
 from envhealth.core.case import Case
+from envhealth.core.present import Present
 from envhealth.core.severity import rank, worst
-from envhealth.core.state import Step
+from envhealth.core.state import UNKNOWN, Change, State, Step
 
 
 def compare(case: Case) -> Case:
@@ -16,7 +17,7 @@ def compare(case: Case) -> Case:
     level = worst([condition.level] if condition else [])
     flap = flapping.age(case.flap, case.now)
     step = None
-    if case.before is None:
+    if case.before is None or (case.was.ignored and case.value == case.before):
         step = replace(case.to_step(level), kind="joined") if condition else None
     elif case.value != case.before:
         step = _move(case)
@@ -34,7 +35,10 @@ def mute(case: Case) -> Case:
     if case.muting == "silenced":
         step = case.step and replace(case.step, silenced=True)
         return replace(case, step=step, flap=None if step else case.flap)
-    track = replace(case.track, condition=None) if case.muting == "ignored" else case.track
+    ignored = case.muting == "ignored"
+    track = replace(
+        case.track, condition=None if ignored else case.track.condition, ignored=ignored
+    )
     return replace(case, track=track, flap=None, step=None)
 
 
@@ -44,7 +48,9 @@ def damp(case: Case) -> Case:
         return case
     if case.step.note == "settled":
         return replace(case, flap=None)
-    if ranges.is_routine(case.marker, case.step) and not (case.flap and case.flap.unstable):
+    # Only the way into `unknown` counts, so that one gap in the readings is one change.
+    is_harmless = ranges.is_routine(case.marker, case.step) or case.step.before == UNKNOWN
+    if is_harmless and not (case.flap and case.flap.unstable):
         return case
     flap, step = flapping.damp(case.flap, case.step)
     return replace(case, flap=flap, step=step)
@@ -53,10 +59,32 @@ def damp(case: Case) -> Case:
 STAGES: tuple[Callable[[Case], Case], ...] = (conditions.judge, compare, ranges.learn, mute, damp)
 
 
-def run(case: Case) -> Case:
+def follow(old: State, present: Present) -> tuple[State, tuple[Change, ...], bool]:
+    """Take every marker through the stages. The flag says whether the history has to know."""
+    cases = {key: present.case(old, key) for key in present.readings}
     for stage in STAGES:
-        case = stage(case)
-    return case
+        cases = {key: stage(case) for key, case in cases.items()}
+
+    # Trouble does not end because its marker has gone missing.
+    missing = [k for k in old.markers if k not in cases and present.is_awaited(k)]
+    missing = [key for key in missing if old.track(key).condition]
+    values = {k: case.value for k, case in cases.items()} | {k: old.markers[k] for k in missing}
+    since = {
+        k: old.since.get(k) if v == old.markers.get(k) else present.now for k, v in values.items()
+    }
+    host = present.host_key
+    state = replace(
+        old,
+        markers=values,
+        since={key: at for key, at in since.items() if at is not None},
+        tracks={key: cases[key].track if key in cases else old.track(key) for key in values},
+        flaps={key: case.flap for key, case in cases.items() if case.flap},
+        hosts=hosts.note(old.hosts, old.markers.get(host), values.get(host), present.now),
+    )
+    steps = {key: case.step for key, case in cases.items() if case.step}
+    found = tuple(Change(key, (steps[key],), 0, steps[key].silenced) for key in sorted(steps))
+    moved = any(case.value != case.before and not case.within_range for case in cases.values())
+    return state, found, bool(found) or moved or values.keys() != old.markers.keys()
 
 
 def _move(case: Case) -> Step:

@@ -30,7 +30,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     severity: Severity
     note: Literal["", "unstable", "settled"] = ""
     lasted: Count | None = None
-    kind: Literal["", "joined", "failing", "range", "stayed", "returned"] = ""
+    kind: Literal["", "joined", "failing", "range", "stayed", "returned", "left"] = ""
     known: Value | None = None  # the last known value, where that is not `before`
     reading: Number | None = None
     cause: Text = ""
@@ -75,6 +75,7 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     level: Level
     since: Time | None
     cause: Text = ""
+    last_known: bool = False  # the marker cannot be read now
 
 
 class Habit(Struct, frozen=True, omit_defaults=True):
@@ -103,6 +104,7 @@ class Track(Struct, frozen=True, omit_defaults=True):
     failing_since: Time | None = None
     overdue: bool = False  # its probe has failed for long enough to be a warning
     condition: Condition | None = None
+    ignored: bool = False
     habit: Habit | None = None
     trail: Trail | None = None
 

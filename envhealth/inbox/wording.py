@@ -68,7 +68,9 @@ def remarks(step: Step, marker: Marker) -> list[str]:
 def condition(marker: Marker, found: Condition, number: float | None) -> str:
     """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
     since = "" if found.since is None else _("since %(time)s") % {"time": clock.stamp(found.since)}
-    return annotated(labelled(marker, found.value), [reading(marker, number), found.cause, since])
+    stale = _("last known value") if found.last_known else ""
+    notes = [reading(marker, number), stale, found.cause, since]
+    return annotated(labelled(marker, found.value), notes)
 
 
 def span(ends: Range) -> str:
@@ -103,6 +105,8 @@ def annotated(text: str, notes: Sequence[str]) -> str:
 
 def _headline(change: Change, marker: Marker) -> str:
     step = change.steps[-1]
+    if step.kind == "left":
+        return _("%(label)s is no longer watched") % {"label": marker.label}
     if step.kind == "range" and step.range and not step.note:
         facts = {"label": marker.label, "low": step.range[0], "high": step.range[1]}
         varies = marker.phrases.range and marker.phrases.range(step.range)

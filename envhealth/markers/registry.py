@@ -37,9 +37,10 @@ class Registry(dict[str, Marker]):
                 self.problems.append(error)
 
     def __missing__(self, key: str) -> Marker:
-        if key.endswith(builtin.PROCESS):
-            with suppress(ValueError):
+        with suppress(ValueError):  # a host's payload may hold text that is no key at all
+            if key.endswith(builtin.PROCESS):
                 return builtin.named_process(key.removesuffix(builtin.PROCESS))
+            return replace(_UNCONFIGURED, key=key, label=key)
         return replace(_UNCONFIGURED, label=key)
 
     def label(self, key: str) -> str:
@@ -62,6 +63,8 @@ class Registry(dict[str, Marker]):
         ]
 
     def suggest(self, key: str) -> str:
+        if longer := [name for name in self if key and key in name]:
+            return f"; the closest is {longer[0]}"
         return suggestion(key, [name.upper() for name in self]).lower()
 
     def _add(self, path: str) -> None:

@@ -24,8 +24,9 @@ def disk_outlook(
     if speed := outlook.rate(trail, filling=filling):
         facts = {"rate": size(speed * 3600), "left": clock.duration(free / speed)}
         return trail, Reading("filling", _("%(rate)s an hour, full in about %(left)s") % facts)
-    # A disk that has stopped falling because it is full has not recovered.
-    return trail, Reading("filling" if filling and free < GIB else "steady")
+    # It has not recovered if it has only stopped because it is full, or the samples are too few.
+    stands = free < GIB or now - trail.samples[0][0] < outlook.SHORTEST_FALL
+    return trail, Reading("filling" if filling and stands else "steady")
 
 
 def memory_limit() -> Reading:

@@ -12,7 +12,7 @@ class Migration(migrations.Migration):
             fields=[],
             options={
                 "verbose_name": "agent's notification",
-                "verbose_name_plural": "agent's inbox",
+                "verbose_name_plural": "agent's notifications",
                 "proxy": True,
                 "default_permissions": [],
                 "indexes": [],

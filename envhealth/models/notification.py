@@ -77,10 +77,10 @@ class Notification(InstanceRow):
 
 
 class AgentNotification(Notification):
-    """Gives the agent's inbox an address of its own in the admin."""
+    """Gives the agent's notifications an address of its own in the admin."""
 
     class Meta:
         proxy = True
         verbose_name = _("agent's notification")
-        verbose_name_plural = _("agent's inbox")
+        verbose_name_plural = _("agent's notifications")
         default_permissions = []

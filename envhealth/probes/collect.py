@@ -4,12 +4,10 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
 
-from msgspec.structs import replace
-
 from envhealth import deadline
 from envhealth.core.marker import Marker
-from envhealth.core.reading import MAX_CAUSE, Reading
-from envhealth.core.text import one_line, shorten, storable
+from envhealth.core.reading import MAX_CAUSE, Reading, plain
+from envhealth.core.text import one_line, shorten
 from envhealth.errors import InvalidInputError, describe
 from envhealth.markers.builtin import POSTGRES, REDIS
 from envhealth.probes import machine
@@ -27,10 +25,10 @@ def checked(given: object, markers: Mapping[str, Marker]) -> dict[str, Reading]:
         if key not in markers:
             raise InvalidInputError("readings", f"has {key!r}, which is not a marker's key.")
         try:
-            markers[key].value(reading)
+            markers[key].value(plain(reading))
         except ValueError as error:
             raise InvalidInputError(f"readings[{key!r}]", f"is refused: {error}.") from None
-    return {key: Reading(raw) for key, raw in given.items()}
+    return {key: Reading(plain(raw)) for key, raw in given.items()}
 
 
 def collect(
@@ -53,8 +51,9 @@ def collect(
 def _read(marker: Marker, run: Callable[[Callable[[], object]], object]) -> Reading:
     result = run(marker.probe)
     reading = result if isinstance(result, Reading) else Reading(result)
-    marker.value(reading.raw)  # raises for what cannot be stored
-    return replace(reading, cause=shorten(one_line(storable(reading.cause)), MAX_CAUSE))
+    raw = plain(reading.raw)
+    marker.value(raw)  # raises for what cannot be stored
+    return Reading(raw, shorten(one_line(reading.cause), MAX_CAUSE))
 
 
 def _fault(error: BaseException) -> Reading:

@@ -37,13 +37,16 @@ def storage() -> Reading:
 
 
 def why_unwritable() -> str:
-    return storage().cause or ("" if free() else _("the disk is full"))
+    try:
+        return storage().cause or ("" if free() else _("the disk is full"))
+    except OSError as error:
+        return f"{conf.home}: {error.strerror}"
 
 
 def _nearest() -> Path:
     """HOME, or until it exists, the folder in which it would be made."""
     for folder in (conf.home, *conf.home.parents):
-        with suppress(FileNotFoundError, NotADirectoryError):
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             folder.stat()
             break
     return folder

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from envhealth import clock
 from envhealth.baseline.status import Status
 from envhealth.core.changes import untold
+from envhealth.core.state import Change
 from envhealth.inbox import wording
 from envhealth.models import Notification
 from envhealth.prompts.render import as_data
@@ -41,7 +43,7 @@ def variables(known: Status, changed: Mapping[str, object]) -> dict[str, Any]:
         "conditions": within(900, (_condition(known, key) for key in known.conditions)),
         "changed": listing(known, changed, 1000),
         "silence": known.silence and as_data(wording.silence(known.silence, known.registry), 300),
-        "held": as_data(wording.body(untold(state), known.registry), 600),
+        "held": as_data(wording.body(_held(known), known.registry), 600),
         "unstable": listing(known, {key: state.markers[key] for key in state.unstable}, 300),
     }
 
@@ -68,6 +70,16 @@ def within(limit: int, items: Iterable[str]) -> list[str]:
 
 def severity_label(severity: str) -> str:
     return str(dict(Notification.Severity.choices).get(severity, severity)).lower()
+
+
+def _held(known: Status) -> list[Change]:
+    """Without the causes that the conditions give already."""
+    return [
+        replace(change, steps=tuple(replace(step, cause="") for step in change.steps))
+        if change.key in known.conditions
+        else change
+        for change in untold(known.state)
+    ]
 
 
 def _condition(known: Status, key: str) -> str:

@@ -7,6 +7,7 @@ from envhealth.core.decision import Decision
 from envhealth.core.severity import worst
 from envhealth.core.state import State
 from envhealth.inbox import payload
+from envhealth.servers.database import contained
 from envhealth.signals import environment_changed
 
 logger = logging.getLogger("envhealth")
@@ -20,7 +21,9 @@ def log(problems: dict[str, str], earlier: State | None) -> None:
 
 
 def signal(plan: Decision) -> None:
-    if plan.news:
+    if not plan.news:
+        return
+    with contained():  # a receiver's failed query must not abort the caller's transaction
         environment_changed.send_robust(
             sender=None,
             instance=conf.instance,

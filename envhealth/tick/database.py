@@ -24,7 +24,7 @@ class Database:
     @property
     def problems(self) -> dict[str, str]:
         if self._session.unfit:  # that explains any other failure
-            return {"inbox": _("Cannot use the inbox: %(cause)s") % {"cause": self._session.unfit}}
+            return {"inbox": self._session.unfit}
         return self._problems
 
     def inbox(self, work: Callable[[], T]) -> T | None:

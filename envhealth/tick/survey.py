@@ -53,6 +53,7 @@ class Survey:
             readings=self._readings,
             host_key=HOST.key,
             silence=silence,
+            is_awaited=lambda key: bool(self.registry.problems) or self.registry.knows(key),
             inbox_down=self.inbox_down,
             dev=conf.dev,
             ignored=conf.ignore,

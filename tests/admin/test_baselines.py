@@ -115,7 +115,7 @@ def test_other_instances_show_their_baseline_and_last_tick(
         request.getfixturevalue("redis")
     east()
     others = part(page(BASELINES), "eh-others")
-    assert "east All is well just now 2027-01-04 14:00 +08:00 Host far-away" in others
+    assert "east All is well just now (2027-01-04 14:00 +08:00) Host far-away" in others
     clock.tick(20 * 60)
     assert "east Ticks have stopped" in part(page(BASELINES), "eh-others")
 

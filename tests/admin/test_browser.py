@@ -91,7 +91,7 @@ def act_on_all(page):
 
 
 def take_a_notice_from_the_agent(page):
-    page.locator("#nav-sidebar").get_by_role("link", name="Agent's inbox").click()
+    page.locator("#nav-sidebar").get_by_role("link", name="Agent's notifications").click()
     page.locator("#searchbar").fill('"back after 35 min"')
     page.get_by_role("button", name="Search").click()
     act_on_all(page)

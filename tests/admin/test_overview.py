@@ -34,7 +34,7 @@ def test_an_outage_of_redis_on_a_full_disk(postgres, redis, overview, page, cloc
         assert part(page(BASELINES), "eh-overview") == part(page(INDEX), "eh-overview") == text
 
     assert text.startswith("2 things are wrong Critical Redis error ConnectionError")
-    assert "Free disk <1GiB · 712 MiB left Began 10 minutes ago 2027-01-04 12:00 +08:00" in text
+    assert "Free disk <1GiB · 712 MiB left Began 10 minutes ago (2027-01-04 12:00 +08:00)" in text
     assert "Changes of Version are silenced until 2027-01-04 13:00 +08:00 (deploy)" in text
     assert "Held, and not yet in the inbox Version 1.0.0 → 2" in text
     assert "Blind spot No habitat is registered" in text

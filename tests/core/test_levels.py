@@ -139,3 +139,75 @@ def test_a_pushed_alarm_gets_its_recovery_through_a_reset(recovered):
     life.decide(redis="connected")
     life.decide()
     assert life.pushes == ["error critical", "connected info"]
+
+
+def test_a_recovery_is_info_whatever_the_markers_severity():
+    life = Life(
+        marker(severity="warning", level=lambda v: "warning" if v == "bad" else "ok"), m="bad"
+    )
+    assert life.told(m="good") == ["good info"]
+
+
+def test_a_condition_that_gets_worse_begins_anew():
+    life = Life(disk_free_band=int(1.5 * GIB))
+    life.decide(disk_free_band=0)
+    assert life.state.track("disk_free_band").condition.since == life.now
+
+
+def test_a_clock_set_back_does_not_put_off_the_warning_of_a_failing_probe():
+    life = Life(disk_free_band=FAILS)
+    assert [life.told(minutes) for minutes in (-600, 15)] == [[], ["unknown warning failing"]]
+
+
+def test_going_blind_does_not_end_the_trouble():
+    life = Life(disk_free_band=0)
+    (change,) = life.decide(disk_free_band=FAILS).news
+    assert change.steps[0].lasted is None
+    assert life.state.track("disk_free_band").condition.last_known
+
+
+@pytest.mark.parametrize("gap", [FAILS, None], ids=["fails", "gives None"])
+def test_no_success_is_pushed_of_a_marker_that_cannot_be_read(gap):
+    life = Life(marker(severity="critical", fallback="down"), m="up")
+    for reading in (gap, gap, "up"):
+        life.decide(m=reading)
+    assert [push.split()[1] for push in life.pushes] == ["critical", "info"]
+    assert life.pushes[-1] == "up info"
+
+
+def test_one_gap_in_the_readings_is_one_change_and_many_are_flapping():
+    life = Life(mcp_connected=None)
+    told = [life.told(mcp_connected=n) for n in (3, 4, None, 4, None, 4, None)]
+    assert ["unstable" in step for (step,) in told] == [False] * 6 + [True]
+
+
+def test_dev_hides_a_stop_but_not_its_condition():
+    life = Life()
+    life.options["dev"] = True
+    assert life.told(boot_started_at="stopped") == []
+    assert life.conditions == {"boot_started_at": "stopped critical"}
+
+
+def test_ignoring_a_marker_is_no_recovery_and_ceasing_to_ignore_it_tells_its_trouble():
+    life = Life()
+    for free in (3, 6, 3, 0):
+        life.decide(disk_free_band=free * GIB)
+    life.options["ignored"] = ["disk_free_band"]
+    assert [life.told(), life.told(), life.pushes] == [[], [], ["<1GiB critical"]]
+    life.options["ignored"] = []
+    assert [life.told(), life.told()] == [["<1GiB critical joined"], []]
+
+
+def test_a_held_change_of_an_unstable_marker_ends_in_the_present():
+    life = Life(postgres="not_configured")
+    for value in ("connected", "error", "connected", "error"):
+        life.decide(postgres=value)
+    assert life.told(postgres="connected") == ["error critical unstable", "connected info unstable"]
+
+
+def test_a_worse_step_that_is_only_info_is_not_pushed_as_a_success():
+    bands = Bands([1, 2, 3], ["a", "b", "c", "d"])
+    life = Life(marker(bands, level=lambda band: "ok" if band == "a" else "warning"), m=0)
+    for reading in (1, 3, 2):
+        life.decide(m=reading)
+    assert life.pushes == ["b warning", "c info"]

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from envhealth.core.decision import begin, decide
 from tests.support.life import FAILS, Life
 from tests.support.readings import GIB
 
@@ -113,3 +114,30 @@ def test_the_outlook_stands_while_the_disk_cannot_be_read():
     disk.outlooks(fall(100, 50, 20))
     disk.decide(disk_free_band=FAILS)
     assert disk.state.markers["disk_outlook"] == "filling"
+
+
+def test_a_short_fall_is_not_trusted_far_ahead():
+    ((_, left),) = Disk(100).outlooks([100] * HOUR + fall(100, 70, 10))[:1]
+    assert 88 <= left <= 90  # after about 65 minutes, an eighth of the nine hours that are left
+
+
+def test_a_small_rise_is_no_recovery():
+    disk = Disk(2.4)
+    disk.outlooks([2.1, 2.95, 2.1, 2.95])
+    assert disk.state.track("disk_outlook").trail.lows == ()
+
+
+def test_freeing_some_space_does_not_end_a_fall_that_goes_on():
+    disk = Disk(100)
+    disk.outlooks(fall(100, 20, 40))
+    disk.decide(60, disk_free_band=60 * GIB)
+    assert disk.outlooks(fall(60, 20, 40)[1:]) == []
+
+
+@pytest.mark.parametrize("how", [decide, begin], ids=["a gap", "a reset"])
+def test_losing_the_samples_is_no_recovery(how):
+    disk, trace = Disk(100), fall(100, 10, 20)
+    disk.outlooks(trace[:20])
+    disk.decide(40, how, disk_free_band=int(trace[28] * GIB))
+    disk.outlooks(trace[29:])
+    assert disk.pushes == ["filling warning"]

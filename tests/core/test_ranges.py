@@ -146,3 +146,42 @@ def test_what_is_remembered_is_bounded(days):
         life.record()
         largest = max(largest, len(codec.encode(life.state)))
     assert largest < 8 << 10
+
+
+def test_there_is_no_hour_rule_before_the_range():
+    life = Memory(*[0] * 13)
+    assert life.through(*[2] * 15) == ["1024-1536MiB warning"]
+
+
+def test_a_gap_in_the_readings_interrupts_an_hour():
+    life = Memory(*[0] * 13, 2, 0, *[2] * 6)
+    life.decide(rss_band=None)
+    assert [step for step in life.through(*[2] * 12) if "stayed" in step] == []
+
+
+def test_the_end_of_a_long_leak_is_measured_from_where_it_began():
+    life = Memory(*[0] * 13, 8, 0, *[4] * 13, *[8] * 13)
+    assert life.through(5) == []
+    assert life.through(3) == ["1536-2048MiB info returned"]
+
+
+def test_a_clock_set_back_does_not_keep_a_band_for_ever():
+    life = Memory()
+    life.now += 100 * 86400
+    life.through(3, 0, 3, 0)
+    life.through(0, minutes=-100 * 1440)
+    life.through(*[0] * 9, minutes=1440)
+    assert life.range is None
+
+
+def test_of_many_bands_the_ends_are_kept():
+    life = Memory(100, 0, 100, *range(1, 60))
+    assert life.range == ("0-512MiB", "51200-51712MiB")
+    assert len(life.state.track("rss_band").habit.seen) == ranges.MAX_BANDS
+
+
+def test_an_unstable_marker_is_not_told_of_its_ordinary_moves():
+    life = Life()
+    for free in (1.5, 6, 1.5, 6):
+        life.decide(disk_free_band=int(free * GIB))
+    assert life.told(disk_free_band=9 * GIB) == []

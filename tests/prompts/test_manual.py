@@ -155,7 +155,8 @@ def test_the_langchain_agent_reads_a_notice_and_acknowledges_it(sqlite):
 
     def respond(messages):
         if f"[id:{row.pk}]" in messages[-1].text:
-            call = {"name": "notification_mark_read", "args": {"ids": [row.pk]}, "id": "1"}
+            ids = [row.pk] if len(messages) > 2 else "a wrong type, at first"
+            call = {"name": "notification_mark_read", "args": {"ids": ids}, "id": "1"}
             return AIMessage("", tool_calls=[call])
         return AIMessage(messages[-1].text)
 

@@ -74,7 +74,7 @@ def test_a_failing_target_is_retried_alone_and_stops_nothing(
 
 
 @pytest.mark.swallows("it refused")
-def test_retries_end_once_the_trouble_is_over(sqlite, webhook, clock):
+def test_after_six_hours_only_the_last_word_is_retried(sqlite, webhook, clock):
     tick()
     webhook.mood = "refuses"
     tick(mcp_connected=1)
@@ -82,7 +82,8 @@ def test_retries_end_once_the_trouble_is_over(sqlite, webhook, clock):
     clock.tick(6 * 3600 + 1)
     webhook.mood = "takes"
     tick()
-    assert (webhook.messages, environment_status()["problems"]) == ([], [])
+    assert webhook.titles == ["[habitat-1] MCP connections rose to 3"]
+    assert environment_status()["problems"] == []
 
 
 @pytest.mark.swallows("it refused")

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
 from io import StringIO
 
 import pytest
@@ -206,5 +208,43 @@ def test_the_check_names_a_database_that_cannot_hold_the_inbox(
     with monkeypatch.context() as patch:
         patch.setitem(settings.DATABASES["postgres"], "NAME", f"unfit_{encoding.lower()}")
         tick()
-    with pytest.raises(CommandError, match=f"Notices cannot be delivered.*{cause}"):
+    with pytest.raises(CommandError, match=f"Notices may not be delivered.*{cause}"):
         check()
+
+
+@pytest.mark.parametrize(
+    "reading", [True, Decimal("150.5"), Fraction(301, 2), type("F", (float,), {})(1)]
+)
+@pytest.mark.parametrize("bands", [None, QUEUE])
+def test_any_kind_of_number_is_a_reading(sqlite, add, reading, bands):
+    add(Marker("m", "M", lambda: reading, bands))
+    assert [tick().action, tick(m=reading).action] == ["baseline_init", "quiet"]
+    assert environment_status()["problems"] == []
+
+
+@pytest.mark.swallows("cannot import")
+def test_a_condition_outlasts_a_broken_import_and_ends_when_its_marker_is_removed(
+    sqlite, add, configure, webhook
+):
+    add(Marker("queue", "Queue", int, QUEUE, "critical"))
+    tick(queue=5)
+    tick(queue=500)
+    configure(MARKERS=["renamed.module.marker"])
+    assert (tick().action, environment_status()["critical"]) == ("quiet", ["queue"])
+    configure(MARKERS=[])
+    assert (tick().action, environment_status()["critical"]) == ("quiet", [])
+    assert webhook.titles[1:] == ["[habitat-1] queue is no longer watched"]
+
+
+def test_the_check_fails_while_an_ignored_postgres_is_down(sqlite, configure):
+    configure(IGNORE=["postgres"])
+    tick(postgres="error")
+    with pytest.raises(CommandError, match="Notices cannot be delivered"):
+        check()
+
+
+@pytest.mark.swallows("does not accept its URL")
+def test_the_status_command_names_a_mistyped_push_url(sqlite, configure):
+    configure(NOTIFY_URLS=["jsn://127.0.0.1/x"])
+    tick()
+    assert "Problem: Cannot send to push target 1 (jsn://***)" in check()

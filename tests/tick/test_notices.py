@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 from envhealth import home as files
 from envhealth.api import environment_changed, environment_status, run_tick
 from envhealth.models import Baseline, Notification
+from tests.hostapp.models import Thread
 from tests.support.readings import GIB, KEY, STEADY, inbox, story, tick, titles
 
 
@@ -211,8 +212,26 @@ def test_notices_are_in_the_configured_language(sqlite, configure):
 
 @pytest.mark.parametrize(
     ("readings", "message"),
-    [({"dsik": 1}, "'dsik'"), ({"rss_band": "much"}, "must be a number"), ({"os": []}, "list")],
+    [
+        ({"dsik": 1}, "'dsik'"),
+        ({"rss_band": "much"}, "must be a number"),
+        ({"os": []}, "list"),
+        ([1], "must be a dict"),
+    ],
 )
 def test_wrong_readings_are_refused(sqlite, readings, message):
     with pytest.raises(ValueError, match=message):
         run_tick(readings)
+
+
+def test_a_receivers_failed_query_keeps_the_callers_transaction(postgres, request):
+    def receive(**kwargs):
+        Baseline.objects.create(revision=1, markers=None)
+
+    environment_changed.connect(receive)
+    request.addfinalizer(lambda: environment_changed.disconnect(receive))
+    tick()
+    with transaction.atomic("postgres"):
+        Thread.objects.using("postgres").create(purpose="chat")
+        tick(hub_version="2")
+    assert Thread.objects.using("postgres").count() == 1

@@ -136,3 +136,30 @@ def test_freeanimas_start_time_is_read_in_its_zone(sqlite, home, configure):
     flat = {"boot_started_at": "2027-01-04T07:00:00"}
     (home / "env-health-baseline.json").write_text(json.dumps(flat))
     assert tick(boot_started_at="2027-01-03T23:00:00+00:00").action == "quiet"
+
+
+def test_pruning_does_not_make_an_old_unread_notice_the_last_word(sqlite):
+    for version in "123":
+        tick(hub_version=version)
+    api.mark_read([inbox(recipient)[-1].pk for recipient in ("user", "agent")])
+    call_command("envhealth_prune", "--days=0", verbosity=0)
+    assert tick(hub_version="3").action == "quiet"
+
+
+def test_a_fresh_home_pushes_no_recovery_of_trouble_that_stands(sqlite, home, webhook, clock):
+    leak = {"rss_band": 1800 * MIB, "mcp_connected": 2}
+    for rss in (300, 300, 1800, 300, 1800, 1800):
+        clock.tick(3600)
+        tick(rss_band=rss * MIB)
+    with api.silence(5):
+        for connections_left in (0, 2):
+            tick(**leak | {"mcp_connected": connections_left})
+    tick(**leak)
+    assert "has stayed beyond" in webhook.titles[-2]
+    webhook.messages.clear()
+    for _ in range(2):
+        backups.wipe(home)
+        assert tick(**leak).action == "quiet"
+    assert webhook.messages == []
+    tick(mcp_connected=2)
+    assert webhook.titles == ["[habitat-1] Memory (RSS) is back to 0-512MiB (300 MiB)"]

@@ -2,6 +2,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
+from django.db.models import Max
 from django.utils import timezone
 
 from envhealth.baseline import history
@@ -27,7 +28,12 @@ class Command(EnvhealthCommand):
         old: dict[str, object] = {"created_at__lt": timezone.now() - timedelta(options["days"])}
         if not options["all_instances"]:
             old["instance"] = conf.instance
-        notices, _ = Notification.objects.filter(**old).exclude(read_at=None).delete()
+        read = Notification.objects.filter(**old).exclude(read_at=None)
+        # While any tick's notice stays, so does the newest, or an old one would be the last word.
+        ticks = Notification.objects.filter(source_kind="system")
+        staying = ticks.exclude(id__in=read.values("id")).values("instance")
+        newest = ticks.filter(instance__in=staying).values("instance").annotate(last=Max("id"))
+        notices, _ = read.exclude(id__in=list(newest.values_list("last", flat=True))).delete()
         baselines, _ = Baseline.objects.filter(**old).exclude(id__in=history.latest_ids()).delete()
         if options["verbosity"]:
             self.say(f"Deleted read notices: {notices}. Deleted baseline rows: {baselines}.")

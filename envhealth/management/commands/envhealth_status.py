@@ -2,14 +2,14 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth import clock
+from envhealth import clock, push
 from envhealth.baseline import blindness, report, status
 from envhealth.baseline.status import Status
 from envhealth.core.changes import untold
 from envhealth.inbox import wording
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import marker_table
-from envhealth.probes import disk
+from envhealth.markers.builtin import POSTGRES
 
 _PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
@@ -59,13 +59,14 @@ def _lines(known: Status) -> list[str]:
     held = wording.body(untold(state), known.registry)
     lines += [f"Held: {line}" for line in held.splitlines()]
     lines += [f"Blind: {warning}" for warning in blindness.warnings(state)]
-    return lines + [f"Problem: {problem}" for problem in known.problems]
+    return lines + [
+        f"Problem: {problem}" for problem in [*report.problems(known), *push.unusable()]
+    ]
 
 
 def _failure(known: Status) -> str:
-    # A tick that cannot save cannot store that fact either, so HOME is tried here.
-    if known.kind != "redis" and (cause := disk.why_unwritable()):
-        return f"The baseline cannot be saved: {cause}."
+    if problem := report.unsavable(known):
+        return problem
     if known.checked_at is None:
         return "No tick has run; run envhealth_tick, and schedule it with `crontab add` or --loop."
     if known.stale:
@@ -73,6 +74,8 @@ def _failure(known: Status) -> str:
     critical = ", ".join(f"{key} is {known.conditions[key].value}" for key in known.critical)
     if critical:
         return f"Critical: {critical}."
-    if problem := known.state.last_tick and known.state.last_tick.problems.get("inbox"):
-        return f"Notices cannot be delivered. {problem}"
+    if known.state.markers.get(POSTGRES.key) == POSTGRES.failed:  # even if it is ignored
+        return "Notices cannot be delivered while PostgreSQL reads error."
+    if trouble := known.state.last_tick and known.state.last_tick.problems.get("inbox"):
+        return f"Notices may not be delivered. {trouble}"
     return ""
