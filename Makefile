@@ -13,9 +13,9 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n $(JOBS) -m 'not long' $(ARGS)
 
-# Some of these check a bound in time, so they get a core each.
+# Some of these check a bound in time, so they run one at a time.
 test-long: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 -m long $(ARGS)
+	$(BIN)/pytest -m long $(ARGS)
 
 test-all: test test-long
 

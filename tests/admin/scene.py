@@ -23,8 +23,9 @@ HISTORY = [
 
 def stage():
     now, readings = datetime.now(UTC), {"postgres": "connected", "redis": "connected"}
-    for minutes, moves in HISTORY:
-        with freeze_time(now - timedelta(minutes=minutes)):
+    with freeze_time(now) as clock:
+        for minutes, moves in HISTORY:
+            clock.move_to(now - timedelta(minutes=minutes))
             if minutes == 95:
                 api.mark_read(
                     [row.pk for who in ("user", "agent") for row in api.list_notifications(who)]

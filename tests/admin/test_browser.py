@@ -133,6 +133,7 @@ def page_through_the_activity(page):
     expect(page.get_by_role("link", name="Later days")).to_be_visible()
 
 
+@pytest.mark.long
 def test_no_page_scrolls_sideways_and_the_filters_are_near(browse, configure):
     stage()
     stage_long_names(configure)

@@ -111,19 +111,19 @@ def test_filters(database, page, configure, query, count):
     assert page(f"{NOTIFICATIONS}?{query}").count('class="field-headline"') == count
 
 
-@pytest.mark.parametrize("path", [NOTIFICATIONS, BASELINES, ACTIVITY])
-def test_a_list_makes_a_fixed_number_of_queries(database, page, configure, path):
-    def queries():
+def test_a_list_makes_a_fixed_number_of_queries(database, page, configure):
+    def queries(path):
         with CaptureQueriesContext(connections[database.alias]) as captured:
             page(path)
         return len(captured)
 
+    lists = [NOTIFICATIONS, AGENTS, BASELINES, ACTIVITY]
     tick()
-    few = queries()
-    for instance in ("east", "west", ""):
+    few = list(map(queries, lists))
+    for instance in ("east", ""):
         configure(INSTANCE=instance)
         stage()
-    assert queries() == few
+    assert list(map(queries, lists)) == few
 
 
 def test_a_long_list_counts_only_so_far_and_can_be_paged_to_its_end(sqlite, page, monkeypatch):

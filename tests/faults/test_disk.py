@@ -44,6 +44,7 @@ def test_the_reserve_lets_a_full_disk_take_the_baseline_and_a_sqlite_notice(smal
     assert (small_disk / "env-health-reserve.bin").exists()
 
 
+@pytest.mark.long
 def test_with_nothing_saved_the_notice_is_still_told_and_only_once(small_disk, postgres, site):
     site.tick(ENVHEALTH_VERSION="1")
     (small_disk / "env-health-reserve.bin").unlink()

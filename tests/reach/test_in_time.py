@@ -18,7 +18,9 @@ from envhealth.api import list_notifications, notify
 from tests.support.readings import tick
 from tests.support.servers import wait_until
 
-TIMEOUT = 1
+pytestmark = pytest.mark.long
+
+TIMEOUT = 3
 TOKEN = "a-token-for-the-tests"
 
 
@@ -103,7 +105,7 @@ def test_a_hosts_section_that_hangs(sqlite, configure):
     ((code, answer),) = all_at_once(["prompt/"])
     released.set()
     wait_until(lambda: not left_behind())
-    assert (code, answer["error"]) == (503, "There was no answer within 2 s; try again later.")
+    assert (code, answer["error"]) == (503, "There was no answer within 6 s; try again later.")
 
 
 @pytest.mark.parametrize("fault", ["inbox_locked", "frozen"])

@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 from envhealth import home as files
 from envhealth.api import environment_changed, environment_status, run_tick
 from envhealth.models import Baseline, Notification
+from envhealth.tick.run import Tick
 from tests.hostapp.models import Thread
 from tests.support.readings import GIB, KEY, STEADY, inbox, story, tick, titles
 
@@ -93,6 +94,7 @@ def test_jitter_is_one_notice_and_a_real_fall_is_told_at_once(sqlite):
     ]
 
 
+@pytest.mark.long
 def test_four_ticks_at_once_make_two_rows(database, redis, site):
     site.tick()
     command, env = (
@@ -144,10 +146,12 @@ def test_the_database_enforces_one_row_per_reference(database):
         Notification.objects.create(recipient_kind="user", source_ref="a")
 
 
-def test_a_change_after_a_reset_is_news(sqlite, site):
+def test_a_change_after_a_reset_is_news(sqlite, configure):
     for _ in range(2):
-        assert site.tick("--reset", ENVHEALTH_VERSION="1")["action"] == "baseline_init"
-        assert site.tick(ENVHEALTH_VERSION="2")["action"] == "notified"
+        configure(VERSION="1")
+        assert Tick(reset=True).run().action == "baseline_init"
+        configure(VERSION="2")
+        assert run_tick().action == "notified"
     assert story("hub_version") == [("1", "2")] * 2
 
 
