@@ -1,6 +1,7 @@
 """The `habitat` command."""
 
 import argparse
+import gc
 import os
 import sys
 from contextlib import redirect_stdout
@@ -36,7 +37,11 @@ def main() -> None:
     _choose_settings(arguments)
     # For the MCP server, stdout is the protocol's alone.
     with redirect_stdout(sys.stderr if arguments[0] == "envhealth_mcp" else sys.stdout):
+        # Start-up is most of a tick, and what it imports is never garbage.
+        gc.disable()
         _set_up(arguments)
+        gc.freeze()
+        gc.enable()
     execute_from_command_line()
 
 
