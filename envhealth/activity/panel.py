@@ -1,5 +1,6 @@
 """The seven windows, computed once a day and shared between processes."""
 
+import logging
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import date, datetime
@@ -16,10 +17,13 @@ from envhealth.activity.source import ActivitySource
 from envhealth.baseline import status
 from envhealth.conf import SettingError, conf, load
 from envhealth.core import calendar
+from envhealth.errors import describe
 from envhealth.servers import redis
 from envhealth.servers.database import contained, retrying
 
 KEY = "anima:cache:user-activity-stats"
+
+logger = logging.getLogger("envhealth")
 
 
 @dataclass(frozen=True)
@@ -74,14 +78,14 @@ class Cache:
     def __init__(self, known: status.Status) -> None:
         self._uses_redis = known.may_try_redis
         self._file = home.path("user-activity-stats")
-        self._redis_refuses = known.state.markers.get("redis") == "error"
+        self._redis_refuses = known.redis_fails
 
     def get(self) -> Activity | None:
         if self._uses_redis:
             try:
                 data = redis.briefly(lambda client: client.get(redis.key(KEY)))
-            except Exception:
-                self._uses_redis = False
+            except Exception as error:
+                self._give_up_redis(error)
             else:
                 found = _todays(cast("bytes | None", data))
                 if found or not self._redis_refuses:
@@ -95,12 +99,18 @@ class Cache:
         if self._uses_redis:
             _, midnight = calendar.span(activity.day, activity.day, conf.time_zone)
             seconds = int((midnight - activity.computed_at).total_seconds())
-            with suppress(Exception):
+            try:
                 redis.briefly(lambda client: client.set(redis.key(KEY), data, ex=seconds))
                 return activity
+            except Exception as error:
+                self._give_up_redis(error)
         with suppress(OSError):
             home.write(self._file, data)
         return activity
+
+    def _give_up_redis(self, error: Exception) -> None:
+        logger.debug("The activity is cached in a file instead: %s", describe(error))
+        self._uses_redis = False
 
 
 def _todays(data: bytes | None) -> Activity | None:

@@ -110,7 +110,7 @@ class Overview:
     @cached_property
     def unread(self) -> int | None:
         """The person's unread notices, up to a limit. None while the inbox cannot be read."""
-        if self.known.is_away("postgres"):
+        if self.known.database_away:
             return None
         rows = Notification.objects.own().filter(recipient_kind="user", read_at=None)
         try:

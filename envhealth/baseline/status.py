@@ -16,10 +16,12 @@ from envhealth.baseline.copies import Copy, Kind
 from envhealth.conf import conf
 from envhealth.core import conditions, ranges
 from envhealth.core.changes import untold
+from envhealth.core.marker import Marker
 from envhealth.core.silence import Silence
 from envhealth.core.state import Condition, Range, State
 from envhealth.errors import describe
 from envhealth.inbox import payload
+from envhealth.markers.builtin import POSTGRES, REDIS
 from envhealth.markers.registry import Registry
 from envhealth.servers import redis
 from envhealth.servers.database import retrying
@@ -83,17 +85,25 @@ class Status:
 
     @property
     def may_try_redis(self) -> bool:
-        return conf.cache is not None and not self.is_away("redis")
+        return conf.cache is not None and not self._is_away(REDIS)
+
+    @property
+    def redis_fails(self) -> bool:
+        return self.state.markers.get(REDIS.key) == REDIS.failed
+
+    @property
+    def database_away(self) -> bool:
+        return self._is_away(POSTGRES)
 
     def consider(self, copy: Copy | None) -> None:
         ours = Copy(self.kind, self.state) if self.kind else None
         if copy and copy is copies.newest([ours, copy]):
             self.state, self.kind, self.place = copy.state, copy.kind, copies.place(copy.kind)
 
-    def is_away(self, server: str) -> bool:
+    def _is_away(self, server: Marker) -> bool:
         """Whether the last tick could not reach it. That is not trusted once ticks have stopped."""
         last = self.state.last_tick
-        return last is not None and server in last.unreachable and not self.stale
+        return last is not None and server.key in last.unreachable and not self.stale
 
 
 def read(*, local_only: bool = False, or_history: bool = False) -> Status:

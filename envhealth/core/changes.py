@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from envhealth.core.severity import rank
 from envhealth.core.state import Change, State
 
+Changes = tuple[Change, ...]
+
 MAX_STEPS = 8
 
 
-def join(*groups: Iterable[Change]) -> tuple[Change, ...]:
+def join(*groups: Iterable[Change]) -> Changes:
     """Join groups of changes, oldest first, into one change per marker, sorted by key."""
     joined: dict[str, Change] = {}
     for group in groups:
@@ -18,7 +20,7 @@ def join(*groups: Iterable[Change]) -> tuple[Change, ...]:
     return tuple(joined[key] for key in sorted(joined))
 
 
-def untold(state: State) -> tuple[Change, ...]:
+def untold(state: State) -> Changes:
     """Everything that the inbox is not known to have."""
     return join(state.pending.changes if state.pending else (), state.held)
 

@@ -7,14 +7,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core import outbox, restore, revisions, silence, stages
-from envhealth.core.changes import join
+from envhealth.core import outbox, restore, revisions, routing, stages
+from envhealth.core.changes import Changes, join
 from envhealth.core.present import Present
 from envhealth.core.restore import Account
-from envhealth.core.state import Change, Notice, Push, State, Step, Value
+from envhealth.core.state import Notice, Push, State, Value
 
 Action = Literal["baseline_init", "quiet", "held", "deduped", "notified", "busy"]
-Changes = tuple[Change, ...]
 
 
 class Decision(Struct, frozen=True):
@@ -96,10 +95,10 @@ def _decide(stored: State, old: State, present: Present) -> Decision:
             state, values, present.now, present.identity, awaits_notice=bool(found)
         )
     # A change that only the inbox had forgotten has been pushed and signalled already.
-    retold = {k for k, v in stored.markers.items() if old.markers[k] != v == state.markers.get(k)}
+    unmoved = dict(stored.markers.items() & state.markers.items())
+    retold = {key for key, value in unmoved.items() if old.markers[key] != value}
     news = tuple(change for change in found if change.key not in retold)
-    changes = join(old.held, _catch_up(old, state, found, present.now), found)
-    due, waiting, stories = _route(changes, state, present)
+    due, waiting, stories = routing.route(old, state, found, present)
     to_push = {c.key: c for c in news if not c.silenced} | {c.key: c for c in stories}
     state, push = outbox.enqueue(old, state, to_push.values(), present)
 
@@ -111,31 +110,6 @@ def _decide(stored: State, old: State, present: Present) -> Decision:
     notice = Notice(_source_ref(due, state.markers, old), due, state.revision)
     state = replace(state, identity=present.identity, held=waiting, pending=notice)
     return Decision("notified", state, news, notice, push)
-
-
-def _catch_up(old: State, state: State, found: Changes, now: int) -> Changes:
-    """A held change must end in the present, even if damping has swallowed the way there."""
-    last = {c.key: c.steps[-1] for c in old.held if c.key in state.unstable}
-    return tuple(
-        Change(key, (Step(now, last[key].after, state.markers[key], "info", "unstable"),))
-        for key in last.keys() - {change.key for change in found}
-        if last[key].after != state.markers[key]
-    )
-
-
-def _route(changes: Changes, state: State, present: Present) -> tuple[Changes, Changes, Changes]:
-    """What is due in the inbox, what waits for a silence, and which of the first end a silence."""
-    due, waiting, stories = [], [], []
-    for change in changes:
-        if change.key in present.ignored:
-            continue
-        if change.silenced and present.is_silenced(change.key):
-            waiting.append(change)
-        elif change.silenced:
-            stories.append(silence.story(change, state, present.markers[change.key]))
-        else:
-            due.append(change)
-    return join(due, stories), tuple(waiting), tuple(stories)
 
 
 def _source_ref(changes: Changes, values: dict[str, Value], old: State) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from django.utils.translation import gettext as _
 
 from envhealth import home, limits
 from envhealth.conf import conf
@@ -129,13 +130,16 @@ class Habitat:
             written = file.stat().st_mtime_ns if pid else 0
         except (OSError, ValueError) as error:
             cause = describe(error) if isinstance(error, OSError) else error
-            self.problem = f"Cannot read a process id from PIDFILE {file}: {cause}"
+            self.problem = _("Cannot read a process id from PIDFILE %(file)s: %(cause)s") % {
+                "file": file,
+                "cause": cause,
+            }
             last = records.check(NAMED)
             return last if isinstance(last, Record) else "unknown"
         if pid is None:
             # Daemons remove their pid file when they stop.
             if (last := records.check(NAMED)) == "never seen":
-                self.problem = f"PIDFILE {file} does not exist"
+                self.problem = _("PIDFILE %s does not exist") % file
             return last
 
         identity, known = process.identify(pid), home.recall(NAMED, Record)

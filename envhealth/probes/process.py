@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import psutil
+from django.utils.translation import gettext as _
 from msgspec import Meta, Struct
 
 from envhealth import home
@@ -91,5 +92,6 @@ def read_pid(file: Path) -> int | None:
         return None
     line = next(iter(decode(data).strip().splitlines()), "").strip()
     if not (line.isdecimal() and len(line) <= 10 and 0 < int(line) < MAX_PID):
-        raise ValueError(f"it starts with {shorten(line, 20)!r}" if line else "it is empty")
+        starts = _("it starts with %s") % repr(shorten(line, 20))
+        raise ValueError(starts if line else _("it is empty"))
     return int(line)

@@ -34,7 +34,7 @@ def baseline(known: Status) -> Content:
 def activity(known: Status, *, writes: bool) -> Content:
     cache = panel.Cache(known)
     counted = cache.get()
-    if counted is None and not known.is_away("postgres"):
+    if counted is None and not known.database_away:
         count = (lambda: cache.put(panel.compute())) if writes else panel.count
         counted = attempt("count the user's activity", count, None)
     if counted is None:

@@ -63,7 +63,7 @@ def _read(key: str, known: Status) -> tuple[Unread | None, Facts | None]:
         # Most turns of a conversation find nothing unread.
         return unread.fetch() if not key or unread.exists() else Unread()
 
-    inbox = None if known.is_away("postgres") else attempt("read the inbox", fetch, None)
+    inbox = None if known.database_away else attempt("read the inbox", fetch, None)
     if not key:
         return inbox, None
     if inbox is None:

@@ -42,7 +42,7 @@ def prompt(conversation: Conversation, *, only: str | None = None) -> str:
 
 def frozen(key: str, day: date, known: Status) -> list[Part] | None:
     """None if they cannot be read."""
-    if known.is_away("postgres"):
+    if known.database_away:
         return None
     return attempt("read a frozen prompt", lambda: snapshots.load(key, day), None)
 

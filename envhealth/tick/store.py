@@ -13,7 +13,7 @@ from envhealth.baseline.copies import Copy, Kind
 from envhealth.conf import conf
 from envhealth.core.silence import Silence
 from envhealth.core.state import State
-from envhealth.core.text import one_line, shorten, storable
+from envhealth.core.text import one_line, shorten
 from envhealth.deadline import Budget
 from envhealth.errors import EnvhealthError, describe
 from envhealth.markers.builtin import REDIS
@@ -103,7 +103,7 @@ class Store:
         except codec.NewerFormatError:
             raise
         except ValueError as error:
-            self._corrupt[kind] = shorten(one_line(storable(str(error))), 200)
+            self._corrupt[kind] = shorten(one_line(str(error)), 200)
         except Exception as error:
             self._unreadable[kind] = _("Cannot read %(place)s: %(cause)s") % {
                 "place": copies.place(kind),

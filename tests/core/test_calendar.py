@@ -17,7 +17,7 @@ from envhealth.core.calendar import prompt_day
         "Asia/Shanghai",
     ],
 )
-def test_case_19_a_year_has_one_rebuild_a_day(zone):
+def test_a_year_has_one_rebuild_a_day(zone):
     zone = ZoneInfo(zone)
     start = datetime(2027, 1, 1, 12, tzinfo=zone).astimezone(UTC)
     moments = [start + timedelta(minutes=30 * n) for n in range(365 * 48)]
