@@ -136,13 +136,15 @@ def test_a_daily_climb_and_a_nightly_backup_are_quiet_after_the_second_day():
     assert [told[day] for day in range(2, 7)] == [["hub_version"]] * 5
 
 
-@pytest.mark.parametrize("days", [2, pytest.param(365, marks=pytest.mark.long)])
-def test_what_is_remembered_is_bounded(days):
+@pytest.mark.parametrize(
+    ("days", "minutes"), [(2, 5), pytest.param(365, 30, marks=pytest.mark.long)]
+)
+def test_what_is_remembered_is_bounded(days, minutes):
     rng, life, largest = random.Random(1), Life(disk_outlook=None), 0
     life.options["pushes"] = False
-    for tick in range(days * DAY):
+    for tick in range(days * 1440 // minutes):
         rss, free = rng.randrange(100 * GIB), rng.randrange(2 * GIB, 500 * GIB) + tick * MIB
-        life.decide(rss_band=rss, disk_free_band=free)
+        life.decide(minutes, rss_band=rss, disk_free_band=free)
         life.record()
         largest = max(largest, len(codec.encode(life.state)))
     assert largest < 8 << 10

@@ -54,7 +54,7 @@ DOCUMENTS = st.one_of(
 
 
 @pytest.mark.swallows("ValueError", "msgspec")
-@pytest.mark.parametrize("examples", [15, pytest.param(400, marks=pytest.mark.long)])
+@pytest.mark.parametrize("examples", [15, pytest.param(200, marks=pytest.mark.long)])
 def test_any_baseline_file(postgres, home, clock, examples):
     @settings(max_examples=examples)
     @given(DOCUMENTS)

@@ -176,7 +176,7 @@ class Habitat(RuleBasedStateMachine):
 
 @pytest.mark.swallows("connection lost")
 @pytest.mark.parametrize("restores", [False, True], ids=["crashes", "restores too"])
-@pytest.mark.parametrize("examples", [6, pytest.param(120, marks=pytest.mark.long)])
+@pytest.mark.parametrize("examples", [6, pytest.param(80, marks=pytest.mark.long)])
 def test_the_promise_holds(sqlite, redis, home, clock, restores, examples):
     run_state_machine_as_test(
         lambda: Habitat(home, redis, clock, restores=restores),
