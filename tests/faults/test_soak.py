@@ -31,8 +31,10 @@ def test_threads_connections_files_and_memory_stay_flat(
     )
     process, actions, samples = psutil.Process(), Counter(), []
 
+    earlier_threads = set(threading.enumerate())  # other tests leave idle couriers
+
     def sample():
-        wait_until(lambda: not any(t.name.startswith("envhealth") for t in threading.enumerate()))
+        wait_until(lambda: set(threading.enumerate()) <= earlier_threads)
         backends = "SELECT 1 FROM pg_stat_activity WHERE datname = 'habitat'"
         wait_until(lambda: len(postgres.sql(backends)) <= 1)
         gc.collect()
@@ -61,7 +63,7 @@ def test_threads_connections_files_and_memory_stay_flat(
 
     monkeypatch.setattr(loop, "INTERVAL", 0)
     monkeypatch.setattr(Command, "_report", after_each_tick)
-    monkeypatch.setattr("envhealth.core.flapping.CHANGES", TICKS)  # weeks pass in two minutes here
+    monkeypatch.setattr("envhealth.core.flapping.CHANGES", TICKS)  # weeks pass in minutes here
     monkeypatch.setattr(signal, "signal", lambda *arguments: None)
     register_habitat()
     with ExitStack() as fault:
