@@ -50,6 +50,8 @@ def test_threads_connections_files_and_memory_stay_flat(
     def after_each_tick(command, result):
         actions[result.action] += 1
         number = actions.total()
+        if number > TICKS:  # first, since the loop outlives any error below
+            raise KeyboardInterrupt
         if number % 200 == 100:
             configure(TIMEOUT=0.25, VERSION=str(number))
             fault.enter_context(next(faults)())
@@ -58,8 +60,6 @@ def test_threads_connections_files_and_memory_stay_flat(
             configure(TIMEOUT=5)
         if number % ROUND == 0:
             samples.append(sample())
-        if number == TICKS:
-            raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "INTERVAL", 0)
     monkeypatch.setattr(Command, "_report", after_each_tick)
@@ -69,7 +69,7 @@ def test_threads_connections_files_and_memory_stay_flat(
     with ExitStack() as fault:
         call_command("envhealth_tick", "--loop")
 
-    assert (actions.total(), len(samples)) == (TICKS, TICKS // ROUND)
+    assert (actions.total(), len(samples)) == (TICKS + 1, TICKS // ROUND)
     assert actions["held"] >= 90
     assert actions["notified"] >= 70
     first, last = samples[0], samples[-1]
