@@ -17,6 +17,8 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--d
 TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll(".results, .form-row")]
     .filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.className || "page")"""
 
+expect.set_options(timeout=30_000)
+
 
 @pytest.fixture
 def server(sqlite, site):
@@ -43,6 +45,7 @@ def browse(server, program):
                 re.search(r"password (\S+)", server.log.read_text())[1]
             )
             page.get_by_role("button", name="Log in").click()
+            expect(page.locator("#eh-overview")).to_be_visible()
             yield page
         assert errors == []
         assert [url for url in requests if not url.startswith(server.url)] == []
@@ -76,6 +79,7 @@ def see_what_is_wrong(page):
 
 
 def read_ones_own_notices(page):
+    page.wait_for_url("**/notification/?state=unread*")
     titles = [text.strip() for text in page.locator(".field-headline").all_text_contents()]
     assert (titles[0], len(titles)) == ("<img src=x onerror=alert(1)>", len(set(titles)))
     page.get_by_role("link", name="back after 35 min").click()
@@ -85,6 +89,7 @@ def read_ones_own_notices(page):
 
 
 def act_on_all(page):
+    page.wait_for_load_state()  # a script makes the box select all
     page.locator("#action-toggle").check()
     page.locator("select[name=action]").select_option("mark_read")
     page.locator("button[name=index]").click()
@@ -94,6 +99,7 @@ def take_a_notice_from_the_agent(page):
     page.locator("#nav-sidebar").get_by_role("link", name="Agent's notifications").click()
     page.locator("#searchbar").fill('"back after 35 min"')
     page.get_by_role("button", name="Search").click()
+    page.wait_for_url("**/?q=*")
     act_on_all(page)
     expect(page.locator("h1")).to_have_text("Take these notices from the agent?")
     page.get_by_role("button", name="Mark as read for the agent").click()
@@ -128,6 +134,7 @@ def preview(page):
 def page_through_the_activity(page):
     page.locator("#nav-sidebar").get_by_role("link", name="User activity").click()
     expect(page.locator(".eh-chart rect")).to_have_count(90)
+    page.wait_for_load_state()
     assert page.locator(".eh-chart rect").first.bounding_box()["height"] > 0
     page.get_by_role("link", name="Earlier days").click()
     expect(page.get_by_role("link", name="Later days")).to_be_visible()

@@ -141,6 +141,12 @@ def test_a_refused_recipient_blocks_nothing_and_is_retried_ever_more_rarely(
     assert (disk, mcp) == ([0, 5, 25, 90, 110, 115], [40, 45, 65])
     assert two_topics.titles[-1] == "[habitat-1] Free disk rose to 4-8GiB (6 GiB left)"
 
+    for _ in range(2):  # the recovery's last repeat, and then no more
+        two_topics.messages.clear()
+        clock.tick(6 * 3600)
+        tick(mcp_connected=1)
+    assert two_topics.titles == ["[habitat-1] MCP connections fell to 1"]
+
 
 def test_a_body_is_cut_to_the_services_limit(sqlite, webhook, monkeypatch):
     monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 20)
