@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -36,6 +37,10 @@ def pytest_collection_modifyitems(items):
             on_postgres = "postgres" in item.fixturenames or "postgres" in item.name
             aliases = "__all__" if on_postgres else ["default"]
             item.add_marker(pytest.mark.django_db(transaction=True, databases=aliases))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that the tests have imported
 
 
 @pytest.hookimpl(wrapper=True)

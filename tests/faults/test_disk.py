@@ -31,6 +31,7 @@ def fill(folder):
             filler.write(bytes(4096))
 
 
+@pytest.mark.long
 def test_the_reserve_lets_a_full_disk_take_the_baseline_and_a_sqlite_notice(small_disk, site):
     site.tick(ENVHEALTH_VERSION="1")
     fill(small_disk)

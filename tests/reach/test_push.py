@@ -10,6 +10,7 @@ from tests.support.readings import GIB, inbox, tick
 from tests.support.webhook import SECRET, Webhook
 
 
+@pytest.mark.long
 def test_a_database_outage_is_pushed_once_and_so_is_its_end(postgres, webhook, site):
     site.env["ENVHEALTH_INSTANCE"] = "east"
     site.tick()

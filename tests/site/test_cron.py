@@ -36,6 +36,7 @@ def append(file, text):
     file.write_text(file.read_text() + text)
 
 
+@pytest.mark.long
 def test_the_job_sees_the_servers_or_add_refuses(postgres, redis, site, crontab, home):
     site.tick(ENVHEALTH_VERSION="old")
     refusal = site.fails("crontab", "add")
@@ -65,6 +66,7 @@ def test_add_refuses_a_job_that_cannot_start_and_warns_of_lesser_differences(sit
     assert "s3cret" not in added.stdout + added.stderr + crontab.table.read_text()
 
 
+@pytest.mark.long
 def test_an_unrelated_failing_check_stops_no_job_but_a_failing_tick_fails_it(site, crontab, home):
     append(crontab.settings, "STATICFILES_DIRS = 'not a list'\n")
     assert "staticfiles.E001" in site.run("check", status=1).stderr

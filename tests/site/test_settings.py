@@ -28,6 +28,7 @@ def load(home, monkeypatch):
     return load
 
 
+@pytest.mark.long
 def test_the_tick_works_as_the_very_first_command_even_four_at_once(site, home):
     command = [*site.command, "envhealth_tick", "--json"]
     ticks = [subprocess.Popen(command, env=site.env, stdout=-1, stderr=-1) for _ in range(4)]

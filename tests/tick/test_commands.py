@@ -44,6 +44,7 @@ def test_a_scheduled_tick_logs_a_problem_only_as_it_begins(sqlite, redis, caplog
     assert len(caplog.messages) == 1
 
 
+@pytest.mark.long
 def test_status_works_with_the_database_down(postgres, redis, site):
     site.tick()
     assert (
