@@ -5,6 +5,7 @@ import sys
 from datetime import UTC, datetime
 from types import ModuleType
 
+import freezegun
 import pytest
 from django.apps import apps
 from django.conf import settings as django_settings
@@ -19,6 +20,10 @@ from tests.support.servers import Postgres, Redis, postgres_bin
 from tests.support.site import Site
 from tests.support.webhook import Webhook
 
+# Freezing reads every attribute of every module. In these, that sets off imports, which fail on the
+# fake datetime. No test uses them under a frozen clock.
+LAZY = ["anthropic", "langchain", "langsmith", "mcp", "mistral", "numpy", "openai", "pydantic"]
+freezegun.configure(extend_ignore_list=LAZY)
 hypothesis_settings.register_profile(
     "seeded",
     derandomize=True,
