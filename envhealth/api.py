@@ -5,19 +5,19 @@ from asgiref.sync import sync_to_async
 from envhealth.activity.panel import user_activity
 from envhealth.activity.record import record_message, record_messages
 from envhealth.activity.source import ActivitySource
+from envhealth.agent.context import inject_notifications, notification_context
+from envhealth.agent.prompt import env_health_baseline, system_prompt, user_activity_stats
+from envhealth.agent.tools import agent_tools
 from envhealth.baseline.report import environment_status
 from envhealth.core.bands import Bands
 from envhealth.core.marker import Marker
-from envhealth.inbox.rows import list_notifications, mark_read, notify
+from envhealth.markers.habitat import report_mcp
 from envhealth.markers.registry import builtin_marker
-from envhealth.probes.habitat import report_mcp
-from envhealth.prompts.context import inject_notifications, notification_context
-from envhealth.prompts.system import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.signals import environment_changed
-from envhealth.silences import end_silence, silence
+from envhealth.store.inbox import list_notifications, mark_read, notify
+from envhealth.store.silences import end_silence, silence
 from envhealth.tick.resident import register_habitat
 from envhealth.tick.run import run_tick
-from envhealth.tools import agent_tools
 
 __all__ = [
     "ActivitySource",

@@ -10,9 +10,9 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error, Tags, Warning, register
 from django.core.exceptions import FieldError, ImproperlyConfigured
 
-from envhealth import home
 from envhealth.conf import SettingError, conf
-from envhealth.errors import describe
+from envhealth.infra import files
+from envhealth.infra.errors import describe
 
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
@@ -71,12 +71,12 @@ def _imports() -> list[CheckMessage]:
 
 
 def _push() -> list[CheckMessage]:
-    from envhealth import push
+    from envhealth.infra import push_targets
 
     hint = "Try envhealth_test_push."
     return [
         Warning(f'ENVHEALTH["NOTIFY_URLS"]: {problem}.', hint=hint, id="envhealth.W001")
-        for problem in push.unusable()
+        for problem in push_targets.unusable()
     ]
 
 
@@ -86,7 +86,7 @@ def _surroundings() -> list[CheckMessage]:
     names = [app.name for app in apps.get_app_configs()]
     findings = {
         "W002": (
-            not home.is_writable(),
+            not files.is_writable(),
             f"HOME, {conf.home}, is not a folder that this user can write to.",
             'Change its owner or mode, or set ENVHEALTH["HOME"].',
         ),

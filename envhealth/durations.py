@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 
 from envhealth.core.silence import LONGEST
 from envhealth.core.text import shorten
-from envhealth.errors import InvalidInputError
+from envhealth.infra.errors import InvalidInputError
 
 _MINUTES = {
     "d(ays?)?|天": 1440,

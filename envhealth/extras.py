@@ -1,7 +1,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from envhealth.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

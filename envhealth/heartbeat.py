@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 from django.utils.translation import gettext as _
 
 from envhealth import __version__
-from envhealth.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError
 
 
 def send(url: str, seconds: float) -> None:

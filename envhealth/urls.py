@@ -1,6 +1,6 @@
 from django.urls import path
 
-from envhealth.http import views
+from envhealth import views
 from envhealth.http.endpoint import endpoint
 
 app_name = "envhealth"

@@ -11,8 +11,8 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import Error, connection
 
-from envhealth import home
-from envhealth.errors import describe
+from envhealth.infra import files
+from envhealth.infra.errors import describe
 
 logger = logging.getLogger("habitat_site")
 
@@ -22,12 +22,12 @@ def prepare(*, migrate: bool = True) -> None:
     file = getattr(settings, "EMBEDDED_DATABASE", None)
     if file is None or str(file) != str(connection.settings_dict["NAME"]):
         return
-    if not home.is_writable():
+    if not files.is_writable():
         return
     try:
-        home.create(file)  # it holds sessions, and SQLite would let anyone read it
+        files.create(file)  # it holds sessions, and SQLite would let anyone read it
         if migrate:
-            with home.locked(file.with_suffix(".lock"), wait=True):
+            with files.locked(file.with_suffix(".lock"), wait=True):
                 if _is_behind(file):
                     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     except (OSError, Error) as error:

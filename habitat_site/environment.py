@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 
-from envhealth import home
 from envhealth.conf import DEFAULT_HOME, parse, suggestion
 from envhealth.core.text import decode
+from envhealth.infra import files
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ class Environment:
 def read_file(file: Path) -> dict[str, str]:
     """Errors name a line and never quote it, since it may hold a password."""
     try:
-        data = home.read(file)
+        data = files.read(file)
         return {} if data is None else _parse(decode(data))
     except OSError as error:
         if not os.path.lexists(file):  # HOME cannot be entered, which the tick reports

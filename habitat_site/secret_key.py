@@ -2,7 +2,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from envhealth import home
+from envhealth.infra import files
 
 may_create = True  # `habitat --help` has to load the settings, and must write nothing
 
@@ -14,8 +14,8 @@ def load_or_create(folder: Path) -> str:
     if not may_create:
         return fresh
     with suppress(OSError, ValueError):
-        home.create(file, fresh.encode())
-        if stored := (home.read(file) or b"").decode().strip():
+        files.create(file, fresh.encode())
+        if stored := (files.read(file) or b"").decode().strip():
             return stored
-        home.write(file, fresh.encode())
+        files.write(file, fresh.encode())
     return fresh

@@ -7,7 +7,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from envhealth.conf import conf
-from envhealth.errors import InvalidInputError
+from envhealth.infra.errors import InvalidInputError
 
 PLAIN = "text/plain; charset=utf-8"
 

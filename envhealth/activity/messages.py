@@ -7,9 +7,9 @@ from typing import Any
 
 from django.utils import timezone
 
-from envhealth import limits
 from envhealth.core.text import shorten
-from envhealth.errors import InvalidInputError
+from envhealth.infra import validate
+from envhealth.infra.errors import InvalidInputError
 
 ROLES = ("user", "agent", "assistant", "tool", "system")
 KINDS = ("chat", "debug", "cron")
@@ -36,11 +36,11 @@ def parse(message: Mapping[str, Any], name: str = "") -> Entry:
             raise InvalidInputError(prefix + shown, f"is not one of {', '.join(FIELDS)}.")
     message_id = message.get("message_id")
     return Entry(
-        limits.key(prefix + "conversation", message.get("conversation", "")),
-        limits.choice(prefix + "role", message.get("role"), ROLES),
+        validate.key(prefix + "conversation", message.get("conversation", "")),
+        validate.choice(prefix + "role", message.get("role"), ROLES),
         _moment(prefix + "at", message.get("at")),
-        limits.choice(prefix + "kind", message.get("kind", "chat"), KINDS),
-        None if message_id in (None, "") else limits.key(prefix + "message_id", message_id),
+        validate.choice(prefix + "kind", message.get("kind", "chat"), KINDS),
+        None if message_id in (None, "") else validate.key(prefix + "message_id", message_id),
     )
 
 

@@ -9,17 +9,16 @@ from typing import Any, cast
 import msgspec
 from django.utils import timezone
 
-from envhealth import clock, home
 from envhealth.activity.counts import Counts
 from envhealth.activity.record import catch_up
 from envhealth.activity.recorded import RecordedActivity
 from envhealth.activity.source import ActivitySource
-from envhealth.baseline import status
 from envhealth.conf import SettingError, conf, load
 from envhealth.core import calendar
-from envhealth.errors import describe
-from envhealth.servers import redis
-from envhealth.servers.database import contained, retrying
+from envhealth.infra import clock, files, redis
+from envhealth.infra.db import contained, retrying
+from envhealth.infra.errors import describe
+from envhealth.store import status
 
 KEY = "anima:cache:user-activity-stats"
 
@@ -77,7 +76,7 @@ class Cache:
 
     def __init__(self, known: status.Status) -> None:
         self._uses_redis = known.may_try_redis
-        self._file = home.path("user-activity-stats")
+        self._file = files.path("user-activity-stats")
         self._redis_refuses = known.redis_fails
 
     def get(self) -> Activity | None:
@@ -91,7 +90,7 @@ class Cache:
                 if found or not self._redis_refuses:
                     return found
         with suppress(OSError, ValueError):
-            return _todays(home.read(self._file))
+            return _todays(files.read(self._file))
         return None
 
     def put(self, activity: Activity) -> Activity:
@@ -105,7 +104,7 @@ class Cache:
             except Exception as error:
                 self._give_up_redis(error)
         with suppress(OSError):
-            home.write(self._file, data)
+            files.write(self._file, data)
         return activity
 
     def _give_up_redis(self, error: Exception) -> None:

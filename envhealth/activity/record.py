@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from envhealth import limits
 from envhealth.activity import messages as parsing
 from envhealth.activity import tables
 from envhealth.activity.messages import Entry
 from envhealth.conf import conf
+from envhealth.infra import validate
+from envhealth.infra.db import attempt, retrying
 from envhealth.models import WaitingMessage
-from envhealth.servers.database import attempt, retrying
 from envhealth.servers.locks import BusyError, impatiently
 
 
@@ -31,7 +31,7 @@ def record_message(
 
 def record_messages(messages: Iterable[Mapping[str, Any]]) -> int:
     """Record all or none. Each has `record_message`'s arguments. Return how many count as new."""
-    listed = limits.batch("messages", messages)
+    listed = validate.batch("messages", messages)
     return _record([parsing.parse(item, f"messages[{n}]") for n, item in enumerate(listed)])
 
 
@@ -40,14 +40,14 @@ def catch_up() -> None:
     waiting = WaitingMessage.objects.own().order_by("id")
 
     def move() -> int:
-        rows = list(waiting.select_for_update(skip_locked=True)[: limits.BATCH])
+        rows = list(waiting.select_for_update(skip_locked=True)[: validate.BATCH])
         tables.store([Entry(*(getattr(row, name) for name in parsing.FIELDS)) for row in rows])
         waiting.filter(id__in=[row.pk for row in rows]).delete()
         return len(rows)
 
     def move_all() -> None:
         with suppress(BusyError):
-            while impatiently(move) == limits.BATCH:
+            while impatiently(move) == validate.BATCH:
                 pass
 
     if retrying(waiting.exists):

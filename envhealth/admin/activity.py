@@ -7,15 +7,15 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils.translation import gettext
 
-from envhealth import clock
 from envhealth.activity import labels, panel
 from envhealth.activity.counts import Counts
 from envhealth.activity.source import ActivitySource
 from envhealth.admin import base, display
-from envhealth.baseline import status
 from envhealth.conf import conf
 from envhealth.core.calendar import span
+from envhealth.infra import clock
 from envhealth.models import DailyActivity
+from envhealth.store import status
 
 CHART_DAYS = 90
 DAYS_A_PAGE = 30

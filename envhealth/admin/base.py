@@ -12,8 +12,8 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from envhealth.admin.lists import CappedPaginator, List
-from envhealth.errors import describe
-from envhealth.servers.database import contained
+from envhealth.infra.db import contained
+from envhealth.infra.errors import describe
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]

@@ -14,12 +14,12 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, controls, display, instances, lists, tables
 from envhealth.admin.overview import Overview
-from envhealth.baseline import history, status
 from envhealth.conf import conf
-from envhealth.errors import EnvhealthError
+from envhealth.infra.db import never_atomic
+from envhealth.infra.errors import EnvhealthError
 from envhealth.markers.registry import Registry
 from envhealth.models import Baseline, Notification
-from envhealth.servers.database import never_atomic
+from envhealth.store import history, status
 
 
 @admin.register(Baseline)

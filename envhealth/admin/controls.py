@@ -10,12 +10,12 @@ from django.utils import timezone
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth import durations, silences
-from envhealth.baseline import status
+from envhealth import durations
 from envhealth.conf import conf
-from envhealth.inbox import wording
+from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
+from envhealth.store import silences, status
 from envhealth.tick.result import TickResult
 from envhealth.tick.run import run_tick
 

@@ -9,7 +9,7 @@ from django.utils.timesince import timesince
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth import clock
+from envhealth.infra import clock
 from envhealth.models import Notification
 
 WORDS = {

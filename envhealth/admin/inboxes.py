@@ -11,14 +11,14 @@ from django.urls import URLPattern, path
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth import limits
 from envhealth.admin.notifications import InboxAdmin
+from envhealth.infra import validate
 from envhealth.models import AgentNotification, Notification
 
 
 class PreviewForm(forms.Form):
     conversation = forms.CharField(
-        label=_("Conversation"), required=False, max_length=limits.KEY, strip=False
+        label=_("Conversation"), required=False, max_length=validate.KEY, strip=False
     )
 
 
@@ -33,7 +33,7 @@ class NotificationAdmin(InboxAdmin):
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_view_permission(request):
             raise PermissionDenied
-        from envhealth.prompts.preview import preview  # every tick's process loads the admin
+        from envhealth.agent.preview import preview  # every tick's process loads the admin
 
         form = PreviewForm(request.GET, label_suffix="")
         context: dict[str, Any] = {"form": form}

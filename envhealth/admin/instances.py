@@ -7,14 +7,15 @@ from typing import Any
 from django.db import transaction
 
 from envhealth.admin.overview import Overview
-from envhealth.baseline import codec, copies, history
-from envhealth.baseline.status import Status
+from envhealth.baseline import codec
 from envhealth.conf import conf
 from envhealth.core.state import State
-from envhealth.errors import EnvhealthError, describe
+from envhealth.infra import redis
+from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.markers.builtin import REDIS
 from envhealth.models import Baseline, Snapshot
-from envhealth.servers import redis
+from envhealth.store import baseline, history
+from envhealth.store.status import Status
 
 logger = logging.getLogger("envhealth")
 
@@ -23,7 +24,7 @@ def others(own: Status) -> list[Overview]:
     """Their files are out of reach, so each is read from Redis, or else from its last row."""
     latest = Baseline.objects.filter(id__in=history.latest_ids()).exclude(instance=conf.instance)
     rows = list(latest.order_by("instance"))
-    keys = [redis.key(copies.KEY, row.instance) for row in rows]
+    keys = [redis.key(baseline.KEY, row.instance) for row in rows]
     documents = _documents(keys) if keys and own.may_try_redis else {}
     return [_overview(row, key, documents.get(key)) for row, key in zip(rows, keys, strict=True)]
 
@@ -35,7 +36,7 @@ def retire(name: str) -> None:
             model.objects.filter(instance=name).delete()
     if conf.cache is not None:
         try:
-            redis.briefly(lambda client: client.delete(redis.key(copies.KEY, name)))
+            redis.briefly(lambda client: client.delete(redis.key(baseline.KEY, name)))
         except Exception as error:
             logger.warning("The baseline of %s stays in Redis: %s", name, describe(error))
 

@@ -12,9 +12,9 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists, tables
-from envhealth.inbox import payload
 from envhealth.markers.registry import Registry
 from envhealth.models import Baseline, Notification
+from envhealth.store import payload
 
 
 class ReadFilter(admin.SimpleListFilter):

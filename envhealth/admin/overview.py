@@ -11,13 +11,13 @@ from django.utils.translation import gettext
 from envhealth.admin import display, tables
 from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
 from envhealth.baseline import blindness, report
-from envhealth.baseline.status import Status
 from envhealth.conf import conf
 from envhealth.core.severity import worst
-from envhealth.errors import describe
-from envhealth.inbox import wording
+from envhealth.infra.db import retrying
+from envhealth.infra.errors import describe
+from envhealth.markers import wording
 from envhealth.models import Notification
-from envhealth.servers.database import retrying
+from envhealth.store.status import Status
 
 logger = logging.getLogger("envhealth")
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from django.template.loader import render_to_string
 
-from envhealth import clock
 from envhealth.admin import display
-from envhealth.baseline.status import Status
 from envhealth.core.marker import Marker
-from envhealth.inbox import payload, wording
+from envhealth.infra import clock
+from envhealth.markers import wording
 from envhealth.markers.registry import Registry
+from envhealth.store import payload
+from envhealth.store.status import Status
 
 
 def markers(known: Status) -> str:

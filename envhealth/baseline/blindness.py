@@ -2,11 +2,11 @@
 
 from django.utils.translation import gettext as _
 
-from envhealth import clock
 from envhealth.conf import parse
 from envhealth.core import hosts
 from envhealth.core.state import State
-from envhealth.probes.habitat import Habitat
+from envhealth.infra import clock
+from envhealth.markers.habitat import Habitat
 
 
 def warnings(state: State) -> list[str]:

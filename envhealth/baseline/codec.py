@@ -8,10 +8,10 @@ import msgspec
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth import clock, home
 from envhealth.core import text
 from envhealth.core.state import FORMAT, State, Value
-from envhealth.errors import EnvhealthError
+from envhealth.infra import clock, files
+from envhealth.infra.errors import EnvhealthError
 
 FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
 FREEANIMA_KEYS = (
@@ -36,7 +36,7 @@ class NewerFormatError(EnvhealthError):
 def encode(state: State) -> bytes:
     """Never more than can be read back: the oldest waiting history goes first, then pushes."""
     data = msgspec.json.encode(state)
-    while len(data) > home.MAX_SIZE and (state.unrecorded or state.outbox):
+    while len(data) > files.MAX_SIZE and (state.unrecorded or state.outbox):
         if state.unrecorded:
             state = replace(state, unrecorded=state.unrecorded[len(state.unrecorded) // 4 + 1 :])
         else:

@@ -4,13 +4,13 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from envhealth import clock
-from envhealth.baseline import blindness, status
-from envhealth.baseline.status import Status
+from envhealth.baseline import blindness
 from envhealth.conf import conf
 from envhealth.core.silence import Silence
-from envhealth.inbox import payload
+from envhealth.infra import clock
 from envhealth.probes import disk
+from envhealth.store import payload, status
+from envhealth.store.status import Status
 
 
 def environment_status() -> dict[str, Any]:

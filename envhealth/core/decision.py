@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from envhealth.core import outbox, restore, revisions, routing, stages
 from envhealth.core.changes import Changes, join
-from envhealth.core.present import Present
+from envhealth.core.inputs import Present
 from envhealth.core.restore import Account
 from envhealth.core.state import Notice, Push, State, Value
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from envhealth.core import conditions
+from envhealth.core.inputs import Present
 from envhealth.core.marker import Marker
-from envhealth.core.present import Present
 from envhealth.core.state import UNKNOWN, Change, Push, State, Step
 
 RETRY_FOR = 6 * 3600

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from envhealth.core import silence
 from envhealth.core.changes import Changes, join
-from envhealth.core.present import Present
+from envhealth.core.inputs import Present
 from envhealth.core.state import Change, State, Step
 
 

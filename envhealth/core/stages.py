@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from envhealth.core import conditions, flapping, hosts, ranges
 from envhealth.core.case import Case
-from envhealth.core.present import Present
+from envhealth.core.inputs import Present
 from envhealth.core.severity import rank, worst
 from envhealth.core.state import UNKNOWN, Change, State, Step
 

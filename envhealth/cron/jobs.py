@@ -14,7 +14,7 @@ from django_crontab.crontab import Crontab
 from envhealth.conf import conf
 from envhealth.cron import TICK, table
 from envhealth.cron.lines import TickLine, is_job
-from envhealth.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError
 
 
 class Jobs(Crontab):  # type: ignore[misc]

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from envhealth.core.text import one_line, shorten
-from envhealth.errors import EnvhealthError, describe
+from envhealth.infra.errors import EnvhealthError, describe
 
 _EMPTY = re.compile(r"no crontab for|no such file or directory", re.IGNORECASE)
 

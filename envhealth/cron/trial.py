@@ -14,7 +14,7 @@ from django.db import connections
 
 from envhealth.conf import conf
 from envhealth.cron import table
-from envhealth.errors import EnvhealthError, describe
+from envhealth.infra.errors import EnvhealthError, describe
 
 FLAG = "--describe"
 

@@ -13,12 +13,12 @@ from django.http import HttpRequest, JsonResponse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.csrf import csrf_exempt
 
-from envhealth import timely
 from envhealth.conf import conf
 from envhealth.core import text
-from envhealth.deadline import OverrunError
-from envhealth.errors import InvalidInputError, describe
-from envhealth.servers.database import never_atomic
+from envhealth.infra import request_timeout
+from envhealth.infra.db import never_atomic
+from envhealth.infra.errors import InvalidInputError, describe
+from envhealth.infra.threads import OverrunError
 
 MAX_BODY = 2 << 20
 
@@ -71,7 +71,7 @@ def _respond(request: HttpRequest, views: dict[str, View]) -> JsonResponse:
         return _error(405, f"Use {' or '.join(views)}.", headers={"Allow": ", ".join(views)})
     try:
         request.encoding = "utf-8"  # whatever charset the client names
-        answer = timely.answer(view.__name__, lambda: view(request))
+        answer = request_timeout.answer(view.__name__, lambda: view(request))
         return JsonResponse(answer, json_dumps_params={"ensure_ascii": False})
     except InvalidInputError as error:
         return _error(400, str(error), error.field)

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 from envhealth.core.severity import worst
 from envhealth.core.state import Notice, Value
-from envhealth.inbox import payload, rows, wording
+from envhealth.markers import wording
 from envhealth.markers.registry import Registry
+from envhealth.store import inbox, payload
 
 
 def deliver(notice: Notice, markers: Mapping[str, Value], registry: Registry, now: int) -> int:
     """How many recipients lacked the notice, and now have it. Call this inside a transaction."""
-    created = rows.create(
-        rows.RECIPIENTS,
+    created = inbox.create(
+        inbox.RECIPIENTS,
         title=wording.title(notice.changes, registry),
         body=wording.body(notice.changes, registry, now),
         severity=worst(change.severity for change in notice.changes),
@@ -24,4 +25,4 @@ def deliver(notice: Notice, markers: Mapping[str, Value], registry: Registry, no
 
 def count(notice: Notice) -> int:
     """How many recipients have the notice."""
-    return rows.with_ref(notice.source_ref).count()
+    return inbox.with_ref(notice.source_ref).count()

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from django.db import connections
 
 from envhealth.conf import conf
+from envhealth.infra.db import retrying
 from envhealth.models import Notification
-from envhealth.servers.database import retrying
 
 MOST_SEVERE = 20
 NEWEST = 200

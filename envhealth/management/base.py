@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import Error
 
 from envhealth.conf import conf
-from envhealth.errors import EnvhealthError, describe
+from envhealth.infra.errors import EnvhealthError, describe
 
 
 class EnvhealthCommand(BaseCommand):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from envhealth.core.state import Value
-from envhealth.inbox import wording
+from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.tick.result import TickResult
 

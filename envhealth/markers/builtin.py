@@ -9,9 +9,9 @@ from django.utils.translation import gettext_lazy as _
 from envhealth.core import bands
 from envhealth.core.marker import Marker, Phrases
 from envhealth.core.severity import Severity
-from envhealth.markers import phrases, trends
-from envhealth.probes import disk, machine, scope
-from envhealth.servers import redis
+from envhealth.infra import redis
+from envhealth.markers import phrases, system, trends
+from envhealth.probes import disk, scope
 
 
 def _unconfigured(before: Any, after: Any) -> Severity:
@@ -24,7 +24,7 @@ def _fewer(before: Any, after: Any) -> Severity:
 
 
 # The tick needs these three by name: to sign a push, and to leave a server alone that is down.
-HOST = Marker("hostname", _("Host"), machine.hostname, fallback="unknown")
+HOST = Marker("hostname", _("Host"), system.hostname, fallback="unknown")
 POSTGRES = Marker(
     "postgres",
     "PostgreSQL",
@@ -38,9 +38,9 @@ REDIS = Marker(
 
 MARKERS = (
     HOST,
-    Marker("os", _("OS"), machine.system, fallback="unknown"),
-    Marker("timezone", _("Time zone"), machine.time_zone, fallback="unknown"),
-    Marker("hub_version", _("Version"), machine.version, fallback="unknown"),
+    Marker("os", _("OS"), system.system, fallback="unknown"),
+    Marker("timezone", _("Time zone"), system.time_zone, fallback="unknown"),
+    Marker("hub_version", _("Version"), system.version, fallback="unknown"),
     Marker(
         "boot_started_at",
         _("Habitat started"),
@@ -82,7 +82,7 @@ MARKERS = (
     Marker(
         "disk_outlook",
         _("Disk outlook"),
-        machine.nothing,
+        system.nothing,
         fallback="unknown",
         level=lambda value: "warning" if value == "filling" else "ok",
         phrases=Phrases(phrases.outlook),

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from envhealth import limits
 from envhealth.conf import SettingError, conf, load, suggestion
 from envhealth.core.marker import Marker
+from envhealth.infra import validate
 from envhealth.markers import builtin
 
 MAX_CUSTOM = 50
@@ -16,7 +16,7 @@ _UNCONFIGURED = Marker("unconfigured", "", lambda: None)
 
 def builtin_marker(key: str) -> Marker:
     """The built-in marker of that key, for `dataclasses.replace`."""
-    return _BUILTIN[limits.choice("key", key, _BUILTIN)]
+    return _BUILTIN[validate.choice("key", key, _BUILTIN)]
 
 
 class Registry(dict[str, Marker]):

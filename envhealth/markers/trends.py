@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from django.utils.translation import gettext as _
 
-from envhealth import clock
 from envhealth.core import outlook
 from envhealth.core.bands import GIB
 from envhealth.core.reading import Reading
 from envhealth.core.state import Trail, Value
+from envhealth.infra import clock
+from envhealth.markers import memory
 from envhealth.markers.phrases import size
-from envhealth.probes import memory, scope
+from envhealth.probes import scope
 
 
 def disk_outlook(

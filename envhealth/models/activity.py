@@ -1,14 +1,14 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from envhealth import limits
+from envhealth.infra import validate
 from envhealth.models.base import InstanceRow
 
 
 class Conversation(InstanceRow):
     """`opened_at` and `last_at` span its user messages. They stay NULL if it counts nowhere."""
 
-    key = models.CharField(max_length=limits.KEY)
+    key = models.CharField(max_length=validate.KEY)
     kind = models.CharField(max_length=16)
     opened_at = models.DateTimeField(null=True)
     last_at = models.DateTimeField(null=True)
@@ -45,11 +45,11 @@ class Message(InstanceRow):
 class WaitingMessage(InstanceRow):
     """A message whose conversation another transaction held. It is stored before the next count."""
 
-    conversation = models.CharField(max_length=limits.KEY)
+    conversation = models.CharField(max_length=validate.KEY)
     role = models.CharField(max_length=16)
     at = models.DateTimeField()
     kind = models.CharField(max_length=16)
-    message_id = models.CharField(max_length=limits.KEY, null=True)  # noqa: DJ001
+    message_id = models.CharField(max_length=validate.KEY, null=True)  # noqa: DJ001
 
     class Meta:
         default_permissions = []

@@ -2,7 +2,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from envhealth import limits
+from envhealth.infra import validate
 from envhealth.models.base import InstanceRow
 
 
@@ -24,7 +24,7 @@ class Notification(InstanceRow):
 
     recipient_kind = models.CharField(_("recipient"), max_length=16, choices=Recipient)
     recipient_id = models.CharField(_("recipient id"), max_length=50, blank=True, default="")
-    title = models.CharField(_("title"), max_length=limits.TITLE)
+    title = models.CharField(_("title"), max_length=validate.TITLE)
     body = models.TextField(_("body"), blank=True)
     severity = models.CharField(
         _("severity"), max_length=16, choices=Severity, default=Severity.INFO

@@ -1,6 +1,6 @@
 from django.db import models
 
-from envhealth import limits
+from envhealth.infra import validate
 from envhealth.models.base import InstanceRow
 
 
@@ -8,8 +8,8 @@ class Snapshot(InstanceRow):
     """One section of one conversation's prompt, frozen from one 02:00 to the next."""
 
     day = models.DateField()
-    conversation = models.CharField(max_length=limits.KEY)
-    section = models.CharField(max_length=limits.KEY)
+    conversation = models.CharField(max_length=validate.KEY)
+    section = models.CharField(max_length=validate.KEY)
     order = models.IntegerField()
     # NULL until the section can be built; empty text is a section that has nothing to say.
     text = models.TextField(null=True)  # noqa: DJ001

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
 
-from envhealth import deadline
 from envhealth.core.marker import Marker
 from envhealth.core.reading import MAX_CAUSE, Reading, plain
 from envhealth.core.text import one_line, shorten
-from envhealth.errors import InvalidInputError, describe
+from envhealth.infra import threads
+from envhealth.infra.errors import InvalidInputError, describe
+from envhealth.markers import system
 from envhealth.markers.builtin import POSTGRES, REDIS
-from envhealth.probes import machine
 from envhealth.probes.scope import Scope
 from envhealth.servers import RefusesWritesError
 
@@ -39,11 +39,11 @@ def collect(
     # The servers go first, so that the other probes run while those two wait for an answer.
     for key in sorted(markers.keys() - given.keys(), key=lambda key: key not in _SERVERS):
         read = partial(_read, markers[key], scope.run)
-        if markers[key].probe in machine.INSTANT:
-            futures[key] = deadline.run(read)
+        if markers[key].probe in system.INSTANT:
+            futures[key] = threads.run(read)
         else:
-            futures[key] = deadline.start(f"probe {key}", read, seconds)
-    found = {key: _fault(error) for key, error in deadline.failures(futures, seconds).items()}
+            futures[key] = threads.start(f"probe {key}", read, seconds)
+    found = {key: _fault(error) for key, error in threads.failures(futures, seconds).items()}
     found |= given
     return {key: found[key] if key in found else futures[key].result() for key in markers}
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envhealth import home
-from envhealth.probes.process import Identity
+from envhealth.infra import files
+from envhealth.markers.processes import Identity
 
 FILE = "env-health-mcp"
 MAX = 1_000_000
@@ -22,18 +22,18 @@ _seen: dict[Path, Report] = {}
 
 
 def read() -> Report | None:
-    return home.recall(FILE, Report)
+    return files.recall(FILE, Report)
 
 
 def write(report: Report) -> None:
-    _seen[home.path(FILE)] = report
-    home.remember(FILE, report)
+    _seen[files.path(FILE)] = report
+    files.remember(FILE, report)
 
 
 def renew() -> None:
     """Put back a report that HOME has lost since the last call."""
     with suppress(OSError):
         if report := read():
-            _seen[home.path(FILE)] = report
-        elif report := _seen.get(home.path(FILE)):
+            _seen[files.path(FILE)] = report
+        elif report := _seen.get(files.path(FILE)):
             write(report)

@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from envhealth import clock, home
-from envhealth.probes import process
-from envhealth.probes.process import Identity
+from envhealth.infra import clock, files
+from envhealth.markers import processes
+from envhealth.markers.processes import Identity
 
 
 class Record(Struct, frozen=True):
@@ -19,20 +19,20 @@ Sighting = Record | Literal["stopped", "never seen", "unknown"]
 
 
 def make(name: str, identity: Identity, pidfile_written: int = 0) -> Record:
-    known = home.recall(name, Record)
+    known = files.recall(name, Record)
     if known and known.identity == identity:
         return Record(identity, known.started_at, pidfile_written)
-    return Record(identity, clock.iso(process.start_time(identity)), pidfile_written)
+    return Record(identity, clock.iso(processes.start_time(identity)), pidfile_written)
 
 
 def keep(name: str, record: Record) -> None:
-    if home.recall(name, Record) != record:
-        home.remember(name, record)
+    if files.recall(name, Record) != record:
+        files.remember(name, record)
 
 
 def check(name: str) -> Sighting:
     """The process of that record, if it still runs."""
-    record = home.recall(name, Record)
+    record = files.recall(name, Record)
     if record is None:
         return "never seen"
-    return record if process.is_running(record.identity) else "stopped"
+    return record if processes.is_running(record.identity) else "stopped"

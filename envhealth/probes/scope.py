@@ -5,8 +5,8 @@ from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from envhealth.probes.habitat import Habitat
-from envhealth.servers.session import Session
+from envhealth.infra.tick_db import Session
+from envhealth.markers.habitat import Habitat
 
 _current: ContextVar["Scope | None"] = ContextVar("envhealth scope", default=None)
 

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 from django.utils.translation import gettext as _
 
-from envhealth import clock
 from envhealth.activity import labels, panel
-from envhealth.baseline.status import Status
-from envhealth.inbox import wording
-from envhealth.prompts.render import as_data, render
-from envhealth.prompts.snapshots import Facts
-from envhealth.servers.database import attempt
+from envhealth.agent.render import as_data, render
+from envhealth.agent.snapshots import Facts
+from envhealth.infra import clock
+from envhealth.infra.db import attempt
+from envhealth.markers import wording
+from envhealth.store.status import Status
 
 
 class Content(NamedTuple):

@@ -6,14 +6,14 @@ from typing import Any
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth import clock
-from envhealth.baseline.status import Status
+from envhealth.agent.render import as_data
+from envhealth.agent.snapshots import Facts
 from envhealth.core.changes import untold
 from envhealth.core.state import Change
-from envhealth.inbox import wording
+from envhealth.infra import clock
+from envhealth.markers import wording
 from envhealth.models import Notification
-from envhealth.prompts.render import as_data
-from envhealth.prompts.snapshots import Facts
+from envhealth.store.status import Status
 
 
 def differences(known: Status, frozen: Facts) -> dict[str, object]:

@@ -8,15 +8,15 @@ from functools import partial
 from django.core.exceptions import SynchronousOnlyOperation
 from django.utils import translation
 
-from envhealth import limits
-from envhealth.baseline.status import Status
+from envhealth.agent.snapshots import Part
 from envhealth.conf import SettingError, conf, load
 from envhealth.core.text import storable
-from envhealth.errors import describe
+from envhealth.infra import validate
+from envhealth.infra.db import contained
+from envhealth.infra.errors import describe
 from envhealth.prompts import builtin
 from envhealth.prompts.builtin import Content
-from envhealth.prompts.snapshots import Part
-from envhealth.servers.database import contained
+from envhealth.store.status import Status
 
 BASELINE = "env-health-baseline"
 ACTIVITY = "user-activity-stats"
@@ -55,7 +55,7 @@ def configured() -> list[Section]:
     for entry in conf.sections:
         match entry:
             case [str(name), int(order), source] if (
-                0 < len(name) <= limits.KEY and abs(order) < 1e9
+                0 < len(name) <= validate.KEY and abs(order) < 1e9
             ):
                 source = load("SECTIONS", source) if isinstance(source, str) else source
             case _:

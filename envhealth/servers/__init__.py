@@ -1,6 +1,6 @@
 """Connections to the database and Redis, for use on days when they do not answer."""
 
-from envhealth.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError
 
 
 class RefusesWritesError(EnvhealthError):

@@ -6,7 +6,7 @@ from typing import TypeVar
 from django.db import OperationalError, connections
 
 from envhealth.conf import conf
-from envhealth.servers.database import in_transaction, retrying
+from envhealth.infra.db import in_transaction, retrying
 
 T = TypeVar("T")
 

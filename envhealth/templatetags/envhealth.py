@@ -1,7 +1,7 @@
 from django import template
 
 from envhealth import api
-from envhealth.prompts.snapshots import Conversation
+from envhealth.agent.snapshots import Conversation
 
 register = template.Library()
 

@@ -6,8 +6,8 @@ from django import template
 
 from envhealth.admin.base import may_view
 from envhealth.admin.overview import Overview
-from envhealth.baseline import status
 from envhealth.conf import conf
+from envhealth.store import status
 
 register = template.Library()
 

@@ -2,13 +2,13 @@
 
 from django.db import connections
 
-from envhealth.baseline import history
 from envhealth.conf import conf
 from envhealth.core import decision
 from envhealth.core.restore import Account
 from envhealth.core.state import State, Step
-from envhealth.inbox import delivery, payload
+from envhealth.inbox import delivery
 from envhealth.models import Notification
+from envhealth.store import history, payload
 
 MAX_ROWS = 400
 

@@ -6,9 +6,9 @@ from envhealth.conf import conf
 from envhealth.core.decision import Decision
 from envhealth.core.severity import worst
 from envhealth.core.state import State
-from envhealth.inbox import payload
-from envhealth.servers.database import contained
+from envhealth.infra.db import contained
 from envhealth.signals import environment_changed
+from envhealth.store import payload
 
 logger = logging.getLogger("envhealth")
 

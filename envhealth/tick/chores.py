@@ -6,12 +6,12 @@ from functools import partial
 from django.db import connections
 from msgspec.structs import replace
 
-from envhealth import clock
-from envhealth.baseline import history
 from envhealth.conf import conf
 from envhealth.core.state import State
-from envhealth.deadline import Budget
+from envhealth.infra import clock
+from envhealth.infra.threads import Budget
 from envhealth.models import Snapshot
+from envhealth.store import history
 from envhealth.tick.database import Database
 
 BATCH = 10_000

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from django.utils.translation import gettext as _
 
-from envhealth.deadline import Budget
-from envhealth.errors import describe
-from envhealth.servers.session import Session
+from envhealth.infra.errors import describe
+from envhealth.infra.threads import Budget
+from envhealth.infra.tick_db import Session
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from envhealth import home
-from envhealth.deadline import Budget
-from envhealth.errors import EnvhealthError
+from envhealth.infra import files
+from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.threads import Budget
 
 
 @contextmanager
@@ -16,8 +16,8 @@ def one_at_a_time(budget: Budget, *, needed: bool) -> Iterator[bool]:
         is_alone = True
         try:
             if needed:
-                handle = budget.call("home", partial(home.lock, home.path("env-health", ".lock")))
-                stack.callback(home.unlock, handle)
+                handle = budget.call("home", partial(files.lock, files.path("env-health", ".lock")))
+                stack.callback(files.unlock, handle)
         except BlockingIOError:
             is_alone = False
         except (OSError, EnvhealthError):

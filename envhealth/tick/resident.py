@@ -9,10 +9,11 @@ import psutil
 from django.db import connections
 
 from envhealth.conf import conf
-from envhealth.errors import EnvhealthError, InvalidInputError, describe
-from envhealth.probes import habitat, lineage, process, roster
-from envhealth.probes.process import Identity
-from envhealth.tick import loop
+from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
+from envhealth.markers import habitat, processes, registration
+from envhealth.markers.processes import Identity
+from envhealth.probes import lineage
+from envhealth.tick import schedule
 from envhealth.tick.rota import Rota
 
 logger = logging.getLogger("envhealth")
@@ -26,17 +27,17 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
 
     With `tick`, also tick every five minutes from within it.
     """
-    name = "" if name is None else roster.check_name(name)
+    name = "" if name is None else registration.check_name(name)
     if not isinstance(tick, bool):
         raise InvalidInputError("tick", f"must be True or False, not {type(tick).__name__}.")
     identity = None
     try:
-        if identity := process.identify(lineage.root_pid()):
-            roster.register(name, identity)
+        if identity := processes.identify(lineage.root_pid()):
+            registration.register(name, identity)
     except (OSError, psutil.Error, EnvhealthError) as error:
         logger.warning("Cannot register the habitat in %s: %s", conf.home, describe(error))
     if tick:
-        _Resident.install(identity or process.machine())
+        _Resident.install(identity or processes.machine())
 
 
 class _Resident:
@@ -66,13 +67,13 @@ class _Resident:
         time.sleep(HEAD_START)
         while True:
             habitat.renew()
-            self._rota.take_turn(self._tick, loop.INTERVAL)
-            time.sleep(min(loop.GLANCE, loop.INTERVAL / 20))
+            self._rota.take_turn(self._tick, schedule.INTERVAL)
+            time.sleep(min(schedule.GLANCE, schedule.INTERVAL / 20))
 
     def _tick(self) -> None:
         self._ticking = (time.monotonic(), done := threading.Event())
         try:
-            loop.tick_once(lambda result: None)
+            schedule.tick_once(lambda result: None)
             connections.close_all()
         finally:
             done.set()

@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 
 from msgspec import Struct
 
-from envhealth import home
-from envhealth.probes.process import Identity
+from envhealth.infra import files
+from envhealth.markers.processes import Identity
 
 FILE = "env-health-rota"
 MAX_SERVERS = 50
@@ -30,7 +30,7 @@ class Rota:
             return
         with ExitStack() as stack:
             try:
-                stack.enter_context(home.locked(home.path(FILE, ".json.lock")))
+                stack.enter_context(files.locked(files.path(FILE, ".json.lock")))
             except BlockingIOError:
                 return
             except OSError:
@@ -42,13 +42,13 @@ class Rota:
             work()
             # Written last, so that another process makes up for a tick that was cut short.
             with suppress(OSError):
-                home.remember(FILE, self._own)
+                files.remember(FILE, self._own)
 
     def _is_due(self, last: _Turn, interval: float) -> bool:
         return self._server not in last.servers or not 0 <= time.time() - last.at < interval
 
     def _last(self) -> _Turn:
         try:
-            return home.recall(FILE, _Turn) or _Turn()
+            return files.recall(FILE, _Turn) or _Turn()
         except OSError:
             return _Turn()

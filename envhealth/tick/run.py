@@ -8,23 +8,23 @@ from functools import partial
 from django.utils import translation
 from msgspec.structs import replace
 
-from envhealth.baseline import history
 from envhealth.conf import conf
 from envhealth.core import decision
 from envhealth.core.decision import Decision
 from envhealth.core.state import LastTick, State
-from envhealth.deadline import Budget
 from envhealth.inbox import delivery
-from envhealth.inbox.rows import RECIPIENTS
-from envhealth.servers import redis
-from envhealth.servers.session import Session
+from envhealth.infra import redis
+from envhealth.infra.threads import Budget
+from envhealth.infra.tick_db import Session
+from envhealth.store import history
+from envhealth.store.inbox import RECIPIENTS
 from envhealth.tick import account, announce, chores
+from envhealth.tick.collect import Survey
 from envhealth.tick.database import Database
 from envhealth.tick.lock import one_at_a_time
-from envhealth.tick.outside import Outside
+from envhealth.tick.push import Outside
 from envhealth.tick.result import TickResult
-from envhealth.tick.store import Store
-from envhealth.tick.survey import Survey
+from envhealth.tick.save import Store
 
 logger = logging.getLogger("envhealth")
 

@@ -6,7 +6,7 @@ import pytest
 from django.core.management import call_command
 
 from envhealth import api
-from envhealth import home as files
+from envhealth.infra import files
 from envhealth.models import Baseline
 from tests.admin.paths import BASELINES, CHECK, NOTIFICATIONS, SILENCE, part, words
 from tests.support.readings import KEY, MIB, inbox, tick

@@ -15,13 +15,13 @@ from django.db import connection
 from django.test import Client, RequestFactory
 from health_check.views import HealthCheckView
 
-from envhealth import api, clock
+from envhealth import api
 from envhealth.activity.counts import Counts
-from envhealth.baseline import copies
 from envhealth.conf import conf
 from envhealth.core import calendar
+from envhealth.infra import clock, redis
 from envhealth.models import Baseline, Conversation, Message, Snapshot, Tally
-from envhealth.servers import redis
+from envhealth.store import baseline
 from tests.benchmarks import data
 from tests.support.site import ROOT
 
@@ -79,9 +79,9 @@ def expiry():
     api.run_tick()
     data.expired_snapshots(1_000_000)
     # The tick deletes once a day, so it is made to forget that it has.
-    stored = json.loads(redis.client().get(copies.KEY))
+    stored = json.loads(redis.client().get(baseline.KEY))
     stored |= {"tidied_on": "", "sequence": stored["sequence"] + 1}
-    redis.client().set(copies.KEY, json.dumps(stored))
+    redis.client().set(baseline.KEY, json.dumps(stored))
     seconds, peaks = [], []
     while Snapshot.objects.filter(day__lt=clock.prompt_day()).exists():
         began = time.perf_counter()

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from django.core.management import CommandError, call_command
 
-from envhealth import home as files
+from envhealth.infra import files
 from envhealth.probes import disk
 from tests.support.readings import MIB, inbox, story, tick, titles
 

@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 
 from envhealth.api import builtin_marker, end_silence, environment_status, silence
 from envhealth.core.changes import MAX_STEPS
-from envhealth.deadline import Budget
+from envhealth.infra.threads import Budget
 from envhealth.models import Baseline, Notification
 from tests.support import backups
 from tests.support.readings import GIB, MIB, inbox, tick, titles

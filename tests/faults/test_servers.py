@@ -131,7 +131,7 @@ def test_a_server_accepts_and_never_answers(site, timed_tick, variable, url, key
 
 
 def test_a_write_that_was_given_up_does_not_commit_after_the_thaw(postgres, configure, monkeypatch):
-    from envhealth.inbox import rows
+    from envhealth.store import inbox as rows
 
     configure(TIMEOUT=1)
     tick()

@@ -13,7 +13,7 @@ from django.core.management import call_command
 
 from envhealth.api import register_habitat
 from envhealth.management.commands.envhealth_tick import Command
-from envhealth.tick import loop
+from envhealth.tick import schedule
 from tests.support.servers import wait_until
 
 TICKS = 10_000
@@ -61,7 +61,7 @@ def test_threads_connections_files_and_memory_stay_flat(
         if number % ROUND == 0:
             samples.append(sample())
 
-    monkeypatch.setattr(loop, "INTERVAL", 0)
+    monkeypatch.setattr(schedule, "INTERVAL", 0)
     monkeypatch.setattr(Command, "_report", after_each_tick)
     monkeypatch.setattr("envhealth.core.flapping.CHANGES", TICKS)  # weeks pass in minutes here
     monkeypatch.setattr(signal, "signal", lambda *arguments: None)

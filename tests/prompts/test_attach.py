@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
+from envhealth.agent.context import NotificationContext
 from envhealth.api import inject_notifications, notification_context, notify
-from envhealth.prompts.context import NotificationContext
 
 NEWS = NotificationContext("<notification_context>\nThe disk is full\n</notification_context>")
 LATER = NotificationContext("<notification_context>\nRedis is down\n</notification_context>")

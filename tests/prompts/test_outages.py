@@ -3,7 +3,7 @@
 import pytest
 
 from envhealth.api import notification_context, notify, system_prompt
-from envhealth.servers import redis as redis_client
+from envhealth.infra import redis as redis_client
 from tests.support.readings import tick
 
 

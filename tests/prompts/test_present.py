@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from envhealth.agent.preview import preview
 from envhealth.api import (
     environment_status,
     mark_read,
@@ -15,7 +16,6 @@ from envhealth.api import (
 )
 from envhealth.markers.registry import Registry
 from envhealth.models import Snapshot
-from envhealth.prompts.preview import preview
 from tests.support.readings import GIB, MIB, tick
 
 

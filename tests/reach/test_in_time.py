@@ -13,8 +13,8 @@ import pytest
 from django.db import connections
 from django.test import Client
 
-from envhealth import timely
 from envhealth.api import list_notifications, notify
+from envhealth.infra import request_timeout
 from tests.support.readings import tick
 from tests.support.servers import wait_until
 
@@ -26,8 +26,8 @@ TOKEN = "a-token-for-the-tests"
 
 @pytest.fixture(autouse=True)
 def _settings(configure, monkeypatch):
-    monkeypatch.setattr(timely._Calls, "overran_at", -math.inf)
-    timely._calls.cache_clear()
+    monkeypatch.setattr(request_timeout._Calls, "overran_at", -math.inf)
+    request_timeout._calls.cache_clear()
     configure(TIMEOUT=TIMEOUT, API_TOKEN=TOKEN)
 
 
@@ -112,7 +112,7 @@ def test_a_hosts_section_that_hangs(sqlite, configure):
 def test_mcp_tools(postgres, fault):
     from mcp import Client
 
-    from envhealth.mcp_server import build
+    from envhealth.agent.mcp import build
 
     async def converse():
         async with Client(build()) as client:

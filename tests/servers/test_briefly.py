@@ -6,8 +6,8 @@ import time
 import pytest
 from redis.exceptions import ConnectionError as RedisConnectionError
 
-from envhealth.errors import EnvhealthError
-from envhealth.servers.redis import briefly
+from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.redis import briefly
 
 
 def ping(client):

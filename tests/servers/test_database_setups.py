@@ -7,10 +7,10 @@ import pytest
 from django.core import checks
 from django.db import Error, connections
 
-from envhealth.deadline import Budget
+from envhealth.infra.threads import Budget
+from envhealth.infra.tick_db import Session
 from envhealth.models import Notification
 from envhealth.servers import RefusesWritesError
-from envhealth.servers.session import Session
 from tests.support.readings import tick
 from tests.support.servers import silent_port
 

@@ -4,9 +4,9 @@ import pytest
 
 from envhealth.api import environment_status
 from envhealth.conf import conf, parse
-from envhealth.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.redis import briefly, client, probe
 from envhealth.servers import RefusesWritesError
-from envhealth.servers.redis import briefly, client, probe
 from tests.support.readings import KEY, tick
 from tests.support.servers import PASSWORD, Redis, Sentinel, free_port, silent_port, wait_until
 

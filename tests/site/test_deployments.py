@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from envhealth.api import environment_status, run_tick
-from envhealth.probes.habitat import Habitat
+from envhealth.markers.habitat import Habitat
 from tests.support.docs import examples
 from tests.support.readings import inbox, titles
 from tests.support.servers import free_port, wait_until
@@ -21,7 +21,7 @@ INTERVAL = 1
 RESIDENT = f"""
 import django, os, time
 django.setup()
-from envhealth.tick import loop
+from envhealth.tick import schedule as loop
 
 def tick_once(report, real=loop.tick_once):
     began = time.time()

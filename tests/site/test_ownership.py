@@ -5,7 +5,7 @@ import pwd
 
 import pytest
 
-from envhealth import home as files
+from envhealth.infra import files
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="Acting for another user needs root")
 

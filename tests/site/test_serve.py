@@ -6,7 +6,7 @@ import pytest
 from django.contrib.auth.models import Permission, User
 
 from envhealth import api
-from envhealth.probes.habitat import Habitat
+from envhealth.markers.habitat import Habitat
 from tests.support.readings import tick, titles
 from tests.support.servers import wait_until
 from tests.support.site import fetch, wait_for_output
@@ -35,7 +35,7 @@ def test_serve_shows_a_password_once_stops_cleanly_and_tells_of_its_restart(sqli
 
 def test_serve_registers_again_and_remakes_its_database_when_home_is_wiped(site, home):
     quick = (
-        "import django; django.setup(); from envhealth.tick import loop; "
+        "import django; django.setup(); from envhealth.tick import schedule as loop; "
         "loop.INTERVAL, loop.GLANCE = 1, 0.05; from habitat_site.cli import main; main()"
     )
     command = [sys.executable, "-c", quick, "serve", "127.0.0.1:0"]

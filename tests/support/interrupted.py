@@ -29,7 +29,7 @@ def main():
     os.environ["DJANGO_SETTINGS_MODULE"] = "habitat_site.settings"
     django.setup()
 
-    from envhealth.deadline import Budget
+    from envhealth.infra.threads import Budget
     from envhealth.models import Notification
 
     steps = itertools.count()

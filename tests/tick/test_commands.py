@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from envhealth.api import mark_read, notify
 from envhealth.models import Baseline, Notification
-from envhealth.tick import loop
+from envhealth.tick import schedule
 from tests.support.readings import tick, titles
 from tests.support.servers import PASSWORD
 from tests.support.site import wait_for_output
@@ -74,7 +74,7 @@ def test_status_says_when_ticks_have_stopped(sqlite, clock):
 
 
 def test_the_loop_outlives_its_idle_connections(postgres, redis, monkeypatch):
-    monkeypatch.setattr(loop, "INTERVAL", 0)
+    monkeypatch.setattr(schedule, "INTERVAL", 0)
     stop, results, rounds = threading.Event(), [], itertools.count(1)
 
     def between_ticks(result):
@@ -85,7 +85,7 @@ def test_the_loop_outlives_its_idle_connections(postgres, redis, monkeypatch):
         redis.call("CLIENT KILL", "TYPE", "normal")
         results.append((result.action, result.markers["postgres"], result.markers["redis"]))
 
-    loop.keep_ticking(stop, between_ticks)
+    schedule.keep_ticking(stop, between_ticks)
     assert results[1:] == [("quiet", "connected", "connected")] * 2
 
 

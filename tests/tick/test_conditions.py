@@ -9,8 +9,8 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from envhealth import home as files
 from envhealth.api import Bands, Marker, builtin_marker, environment_status, run_tick
+from envhealth.infra import files
 from tests.support.readings import GIB, MIB, STEADY, inbox, tick, titles
 from tests.support.servers import PASSWORD
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from envhealth.api import environment_status, run_tick
+from envhealth.markers import memory
 from envhealth.models import Baseline
-from envhealth.probes import memory
 from tests.support.readings import GIB, MIB, STEADY, inbox, tick, titles
 
 V2 = "30 20 0:26 {top} /sys/fs/cgroup rw - cgroup2 cgroup2 rw,nsdelegate"

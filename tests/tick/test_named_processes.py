@@ -9,8 +9,9 @@ import psutil
 import pytest
 
 from envhealth.api import register_habitat, report_mcp
-from envhealth.probes import lineage, process, roster
-from envhealth.probes.habitat import Habitat, renew
+from envhealth.markers import processes, registration
+from envhealth.markers.habitat import Habitat, renew
+from envhealth.probes import lineage
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_memory_adds_up_over_names_and_counts_no_process_twice(start, monkeypatc
 
 
 def test_the_record_of_the_first_release_is_read(home, start):
-    identity = process.identify(os.getpid())
+    identity = processes.identify(os.getpid())
     fields = {name: getattr(identity, name) for name in ("pid", "seconds_after_boot", "boot_id")}
     record = {"identity": fields, "started_at": "2027-01-04T07:00:00+08:00", "pidfile_written": 0}
     home.mkdir()
@@ -103,9 +104,9 @@ def test_a_wrong_name_is_refused_and_shown(name):
 
 @pytest.mark.swallows("names allowed")
 def test_a_name_past_the_limit_is_logged_and_the_others_stay(caplog):
-    for number in range(roster.MAX_NAMES + 1):
+    for number in range(registration.MAX_NAMES + 1):
         register_habitat(f"{'w' * 27}{number}")
-    assert len(Habitat().names()) == roster.MAX_NAMES
+    assert len(Habitat().names()) == registration.MAX_NAMES
     (line,) = caplog.messages
     assert "w20 would be one more" in line
 

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from django.db import IntegrityError, transaction
 
-from envhealth import home as files
 from envhealth.api import environment_changed, environment_status, run_tick
+from envhealth.infra import files
 from envhealth.models import Baseline, Notification
 from envhealth.tick.run import Tick
 from tests.hostapp.models import Thread
@@ -61,7 +61,7 @@ def test_the_recovery_notice_tells_the_whole_outage(postgres, clock, monkeypatch
     tick()
     with postgres.stopped(), monkeypatch.context() as patch:
         queries = []
-        patch.setattr("envhealth.servers.session.Session.run", lambda *a: queries.append(a))
+        patch.setattr("envhealth.infra.tick_db.Session.run", lambda *a: queries.append(a))
         clock.tick(300)
         assert tick(disk_free_band=GIB // 2).action == "held"
         clock.tick(1800)

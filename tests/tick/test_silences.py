@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from envhealth.api import end_silence, environment_status, silence
-from envhealth.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError
 from tests.support.readings import MIB, inbox, story, tick
 
 

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from envhealth.api import environment_status
-from envhealth.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError
 from tests.support.readings import KEY, story, tick
 
 FLAT = {"hostname": "habitat-1", "hub_version": "0.9", "mcp_connected": 3, "mood": {"a": 1}}

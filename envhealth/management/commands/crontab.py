@@ -3,10 +3,11 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth.baseline import blindness, status
+from envhealth.baseline import blindness
 from envhealth.cron import trial
 from envhealth.cron.jobs import Jobs
 from envhealth.management.base import EnvhealthCommand
+from envhealth.store import status
 
 
 class Command(EnvhealthCommand):

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from envhealth import clock
 from envhealth.activity.panel import user_activity
+from envhealth.infra import clock
 from envhealth.management.base import EnvhealthCommand
 
 

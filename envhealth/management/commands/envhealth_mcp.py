@@ -14,7 +14,7 @@ class Command(EnvhealthCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         extras.require("mcp.server", "mcp", "The MCP server")
 
-        from envhealth.mcp_server import build
+        from envhealth.agent.mcp import build
 
         try:
             with suppress(KeyboardInterrupt):

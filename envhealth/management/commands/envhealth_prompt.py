@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from envhealth.agent.context import notification_context
+from envhealth.agent.prompt import system_prompt
 from envhealth.management.base import EnvhealthCommand
-from envhealth.prompts.context import notification_context
-from envhealth.prompts.system import system_prompt
 
 
 class Command(EnvhealthCommand):

@@ -5,10 +5,10 @@ from django.core.management import CommandError, CommandParser
 from django.db.models import Max
 from django.utils import timezone
 
-from envhealth.baseline import history
 from envhealth.conf import conf
 from envhealth.management.base import EnvhealthCommand
 from envhealth.models import Baseline, Notification
+from envhealth.store import history
 
 MAX_DAYS = 36_500
 

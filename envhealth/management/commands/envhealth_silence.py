@@ -2,10 +2,11 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth import durations, silences
-from envhealth.inbox import wording
+from envhealth import durations
 from envhealth.management.base import EnvhealthCommand
+from envhealth.markers import wording
 from envhealth.markers.registry import Registry
+from envhealth.store import silences
 
 
 class Command(EnvhealthCommand):

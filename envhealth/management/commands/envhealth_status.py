@@ -2,14 +2,15 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth import clock, push
-from envhealth.baseline import blindness, report, status
-from envhealth.baseline.status import Status
+from envhealth.baseline import blindness, report
 from envhealth.core.changes import untold
-from envhealth.inbox import wording
+from envhealth.infra import clock, push_targets
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import marker_table
+from envhealth.markers import wording
 from envhealth.markers.builtin import POSTGRES
+from envhealth.store import status
+from envhealth.store.status import Status
 
 _PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
@@ -60,7 +61,7 @@ def _lines(known: Status) -> list[str]:
     lines += [f"Held: {line}" for line in held.splitlines()]
     lines += [f"Blind: {warning}" for warning in blindness.warnings(state)]
     return lines + [
-        f"Problem: {problem}" for problem in [*report.problems(known), *push.unusable()]
+        f"Problem: {problem}" for problem in [*report.problems(known), *push_targets.unusable()]
     ]
 
 

@@ -6,8 +6,8 @@ from django.core.management import CommandError
 from django.utils import translation
 from django.utils.translation import gettext as _
 
-from envhealth import deadline, push
 from envhealth.conf import conf
+from envhealth.infra import push_targets, threads
 from envhealth.management.base import EnvhealthCommand
 
 
@@ -15,18 +15,18 @@ class Command(EnvhealthCommand):
     help = "Send a test message to each of NOTIFY_URLS."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        targets = push.targets()
+        targets = push_targets.targets()
         if not targets:
             raise CommandError("There is nowhere to push to; set NOTIFY_URLS.")
         with translation.override(conf.language):
-            title = push.sender(socket.gethostname()) + " " + _("Test message")
+            title = push_targets.sender(socket.gethostname()) + " " + _("Test message")
             body = _("Warnings from envhealth will arrive here.")
-        seconds = deadline.Budget().left  # the longest that a tick would wait
+        seconds = threads.Budget().left  # the longest that a tick would wait
         futures = {
-            target: deadline.start(str(target), partial(target.send, title, body, "info"), seconds)
+            target: threads.start(str(target), partial(target.send, title, body, "info"), seconds)
             for target in targets
         }
-        failures = deadline.failures(futures, seconds)
+        failures = threads.failures(futures, seconds)
         for target in targets:
             if target not in failures:
                 self.say(f"Sent to {target}.")

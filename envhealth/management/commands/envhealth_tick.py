@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import tick_line
-from envhealth.tick import loop
+from envhealth.tick import schedule
 from envhealth.tick.result import TickResult
 from envhealth.tick.run import Tick, logged
 
@@ -28,9 +28,9 @@ class Command(EnvhealthCommand):
             dry_run=options["dry_run"], reset=options["reset"], scheduled=not options["verbosity"]
         )
         if options["loop"]:
-            with loop.until_interrupted():
+            with schedule.until_interrupted():
                 self._report(logged(tick.run()))
-                loop.keep_ticking(threading.Event(), self._report)
+                schedule.keep_ticking(threading.Event(), self._report)
             return
         result = tick.run()
         if result.action == "busy" and options["reset"]:

@@ -13,10 +13,10 @@ from django.db import Error, connections
 from waitress.server import create_server
 
 from envhealth.api import register_habitat
-from envhealth.errors import describe
+from envhealth.infra.errors import describe
 from envhealth.management.base import EnvhealthCommand
 from envhealth.management.report import marker_table, tick_line
-from envhealth.tick import loop
+from envhealth.tick import schedule
 from envhealth.tick.result import TickResult
 from envhealth.tick.run import Tick, logged
 from habitat_site import embedded
@@ -37,7 +37,7 @@ class Command(EnvhealthCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         # Listening comes first: a second `serve` must not take the running one's place as habitat.
-        with _listen(options["address"]) as listener, loop.until_interrupted():
+        with _listen(options["address"]) as listener, schedule.until_interrupted():
             register_habitat()
             first = logged(Tick().run())
             self.say(f"{tick_line(first)}\n{marker_table(first.markers)}")
@@ -52,7 +52,7 @@ class Command(EnvhealthCommand):
             )
             # A wiped HOME takes the site's own database with it.
             arguments = (threading.Event(), self._report, embedded.prepare)
-            threading.Thread(target=loop.keep_ticking, args=arguments, daemon=True).start()
+            threading.Thread(target=schedule.keep_ticking, args=arguments, daemon=True).start()
             host, port = listener.getsockname()[:2]
             host = f"[{host}]" if ":" in host else host
             self.say(

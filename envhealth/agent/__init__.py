@@ -1,0 +1,1 @@
+"""What the agent is given: the system prompt, each turn's context, and its tools."""

@@ -1,0 +1,28 @@
+"""What the agent would be given, for a person to look at."""
+
+from dataclasses import dataclass
+
+from envhealth.agent import context, snapshots
+from envhealth.agent.prompt import frozen, joined, missing
+from envhealth.agent.snapshots import Conversation
+from envhealth.infra import clock
+from envhealth.store import status
+
+
+@dataclass(frozen=True)
+class Preview:
+    prompt: str
+    context: str
+    frozen: bool  # whether the key has frozen text
+
+
+def preview(conversation: Conversation = None) -> Preview:
+    """Nothing is written: no snapshot, and no cached activity."""
+    key, known = snapshots.key_of(conversation), status.read(or_history=True)
+    stored = (frozen(key, clock.prompt_day(), known) if key else None) or []
+    fresh = missing(stored, known, writes=False)
+    return Preview(
+        prompt=joined([*fresh, *stored]),
+        context=context.build(key, known).text,
+        frozen=any(part.final for part in stored),
+    )

@@ -1,0 +1,61 @@
+"""Limits on input, checked here so that SQLite and PostgreSQL refuse the same things."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import TypeVar
+from uuid import UUID
+
+from envhealth.core.text import shorten, storable
+from envhealth.infra.errors import InvalidInputError
+
+T = TypeVar("T")
+
+KEY = 255
+SOURCE_REF = 500
+TITLE = 500
+BODY = 100_000
+BATCH = 10_000
+INTEGER = (1 << 63) - 1
+
+
+def text(field: str, value: object, limit: int, *, required: bool = True) -> str:
+    """Prose: what cannot be stored is replaced, so that the rest is kept."""
+    if not isinstance(value, str):
+        raise InvalidInputError(field, f"must be text, not {type(value).__name__}.")
+    if len(value) > limit:
+        raise InvalidInputError(field, f"has {len(value):,} characters; the limit is {limit:,}.")
+    if required and not value.strip():
+        raise InvalidInputError(field, "must not be empty.")
+    return storable(value)
+
+
+def key(field: str, value: object, limit: int = KEY) -> str:
+    """A name: it is never altered, because two names must not become one."""
+    if isinstance(value, UUID) or (type(value) is int and abs(value) < 1 << 128):
+        value = str(value)
+    if (checked := text(field, value, limit)) != value:
+        raise InvalidInputError(field, "must not hold NUL or a lone surrogate.")
+    return checked
+
+
+def choice(field: str, value: object, choices: Collection[T]) -> T:
+    for known in choices:
+        if value == known:
+            return known
+    listed = ", ".join(map(str, choices))
+    raise InvalidInputError(field, f"must be one of {listed}, not {shorten(repr(value), 60)}.")
+
+
+def whole_number(field: str, value: object, limit: int = INTEGER, *, least: int = 0) -> int:
+    if type(value) is not int or not least <= value <= limit:
+        raise InvalidInputError(field, f"must be a whole number from {least} to {limit:,}.")
+    return value
+
+
+def batch(field: str, items: Iterable[T]) -> list[T]:
+    if isinstance(items, str | bytes | dict) or not isinstance(items, Iterable):
+        raise InvalidInputError(field, f"must be a list, not {type(items).__name__}.")
+    listed = list(islice(items, BATCH + 1))
+    if len(listed) > BATCH:
+        raise InvalidInputError(field, f"has more than {BATCH:,} items; send them in parts.")
+    return listed

@@ -1,0 +1,97 @@
+"""Processes: telling one from another, whether it still runs, and how much memory it holds."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+from django.utils.translation import gettext as _
+from msgspec import Meta, Struct
+
+from envhealth.core.text import decode, shorten
+from envhealth.infra import files
+
+MAX_PID = 1 << 31
+
+
+class Identity(Struct, frozen=True):
+    """Tells a process from a later one with its pid. No part of it moves with the clock."""
+
+    pid: Annotated[int, Meta(ge=0, lt=MAX_PID)]
+    seconds_after_boot: float
+    boot_id: str
+
+
+def _boot_id() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""
+
+
+def identify(pid: int) -> Identity | None:
+    """None if no such process runs."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # Linux derives a start time from the boot time; other systems store it as it was.
+        origin = psutil.boot_time() if psutil.LINUX else 0
+        return Identity(pid, round(process.create_time() - origin, 2), _boot_id())
+    except psutil.NoSuchProcess:
+        return None
+
+
+def machine() -> Identity:
+    """The present boot of this machine, as pid 0."""
+    return Identity(0, 0, _boot_id() or str(psutil.boot_time()))
+
+
+def start_time(identity: Identity) -> float:
+    return psutil.Process(identity.pid).create_time() if identity.pid else psutil.boot_time()
+
+
+def is_running(identity: Identity) -> bool:
+    try:
+        return identify(identity.pid) == identity
+    except psutil.AccessDenied:
+        return False  # it could be read when it was identified, so this is another user's
+
+
+def tree_rss(pids: Iterable[int]) -> int:
+    """The memory of these processes and their descendants, as far as they can be read."""
+    total = 0
+    for pid in {member for root in pids for member in _tree(root)}:
+        with suppress(psutil.Error):
+            total += psutil.Process(pid).memory_info().rss
+    return total
+
+
+def _tree(root: int) -> list[int]:
+    try:
+        return [root, *(child.pid for child in psutil.Process(root).children(recursive=True))]
+    except psutil.NoSuchProcess:
+        return []
+    except (psutil.AccessDenied, PermissionError):
+        # Under hidepid, psutil's quick way gives up at the first process of another user.
+        children = defaultdict(list)
+        for process in psutil.process_iter(["ppid"]):
+            children[process.info["ppid"]].append(process.pid)
+        tree = [root]
+        for pid in tree:
+            tree += children.pop(pid, [])
+        return tree
+
+
+def read_pid(file: Path) -> int | None:
+    """None if the file is missing. Lines after the first are ignored, as PostgreSQL writes them."""
+    data = files.read(file)
+    if data is None:
+        return None
+    line = next(iter(decode(data).strip().splitlines()), "").strip()
+    if not (line.isdecimal() and len(line) <= 10 and 0 < int(line) < MAX_PID):
+        starts = _("it starts with %s") % repr(shorten(line, 20))
+        raise ValueError(starts if line else _("it is empty"))
+    return int(line)

@@ -1,0 +1,1 @@
+"""What envhealth stores: the baseline, its history, silences and the inbox."""

@@ -1,0 +1,73 @@
+"""Baseline rows: a record for the admin, and the last resort when no copy is left."""
+
+from typing import Any
+
+import msgspec
+from django.db.models import Max, QuerySet
+from msgspec.structs import replace
+
+from envhealth.conf import conf
+from envhealth.core.state import LastTick, Revision, State, Text, Value
+from envhealth.infra import clock
+from envhealth.models import Baseline
+
+
+def record(state: State, now: int) -> State:
+    """Write the revisions that lack a row or a link, and note the time of this check."""
+    _write(state.unrecorded)
+    present = Baseline.objects.filter(identity=state.revision_identity)
+    if not present.update(checked_at=clock.local(now)):  # a new or restored database
+        _write((Revision(state.revision_identity, state.revision, now, state.markers, {}, ""),))
+    unlinked = tuple(revision for revision in state.unrecorded if revision.source_ref is None)
+    return replace(state, unrecorded=unlinked, last_recorded=state.revision_identity)
+
+
+def latest() -> State | None:
+    """This instance's latest revision, as a state that has told nothing."""
+    row = Baseline.objects.own().order_by("-id").first()
+    return as_state(row) if row else None
+
+
+def as_state(row: Baseline) -> State | None:
+    try:
+        markers = msgspec.convert(row.markers, dict[Text, Value])
+    except msgspec.ValidationError:  # edited by hand
+        return None
+    return State(
+        markers=markers,
+        sequence=0,
+        identity=row.identity,
+        revision=row.revision,
+        revision_identity=row.identity,
+        last_told="",
+        last_recorded=row.identity,
+        last_tick=LastTick(int(row.checked_at.timestamp())),
+    )
+
+
+def _write(revisions: tuple[Revision, ...]) -> None:
+    rows = [
+        Baseline(
+            instance=conf.instance,
+            identity=revision.identity,
+            revision=revision.number,
+            markers=revision.markers,
+            changes=[
+                {"key": key, "before": before, "after": after}
+                for key, (before, after) in revision.changes.items()
+            ],
+            source_ref=revision.source_ref or "",
+            created_at=clock.local(revision.at),
+            checked_at=clock.local(revision.at),
+        )
+        for revision in revisions
+    ]
+    if rows:
+        Baseline.objects.bulk_create(
+            rows, update_conflicts=True, unique_fields=["identity"], update_fields=["source_ref"]
+        )
+
+
+def latest_ids() -> QuerySet[Baseline, Any]:
+    """A subquery for each instance's latest revision."""
+    return Baseline.objects.values("instance").annotate(last=Max("id")).values("last")

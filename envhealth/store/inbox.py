@@ -1,0 +1,97 @@
+"""Writing and reading this instance's notifications."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from envhealth.conf import conf
+from envhealth.core.severity import SEVERITIES
+from envhealth.infra import validate
+from envhealth.infra.db import retrying
+from envhealth.infra.errors import InvalidInputError
+from envhealth.models import Notification
+
+RECIPIENTS = ("user", "agent")
+
+
+def create(to: Iterable[str], **fields: Any) -> list[Notification]:
+    """Create the rows that the unique constraint allows. Call this inside a transaction."""
+    created = []
+    for kind in to:
+        name = conf.instance if kind == "agent" else ""
+        try:
+            with transaction.atomic(conf.database):
+                row = Notification.objects.create(
+                    instance=conf.instance, recipient_kind=kind, recipient_id=name, **fields
+                )
+        except IntegrityError:
+            if not with_ref(fields["source_ref"]).filter(recipient_kind=kind).exists():
+                raise
+        else:
+            created.append(row)
+    return created
+
+
+def with_ref(source_ref: str) -> QuerySet[Notification]:
+    # The second condition is the unique index's own, which SQLite needs to see to use it.
+    return Notification.objects.own().filter(source_ref=source_ref).exclude(source_ref="")
+
+
+def notify(
+    title: str,
+    body: str = "",
+    source_ref: str = "",
+    severity: str = "info",
+    to: Iterable[str] = RECIPIENTS,
+) -> list[Notification]:
+    """Send a notice of the host's own, and return the rows that were new."""
+    named = [to] if isinstance(to, str) else validate.batch("to", to)
+    kinds = {validate.choice("to", kind, RECIPIENTS) for kind in named}
+    if not kinds:
+        raise InvalidInputError("to", "must name a recipient.")
+    fields = {
+        "title": validate.text("title", title, validate.TITLE),
+        "body": validate.text("body", body, validate.BODY, required=False),
+        "source_ref": validate.text("source_ref", source_ref, validate.SOURCE_REF, required=False),
+        "severity": validate.choice("severity", severity, SEVERITIES),
+        "source_kind": "host",
+    }
+    recipients = [kind for kind in RECIPIENTS if kind in kinds]
+    return retrying(lambda: create(recipients, **fields), atomic=True)
+
+
+def list_notifications(
+    recipient: str = "agent", unread: bool = True, *, limit: int | None = None
+) -> list[Notification]:
+    """Newest first. With `unread=False`, read notices are listed too."""
+    rows = newest(recipient, unread=unread)
+    if limit is not None:
+        rows = rows[: validate.whole_number("limit", limit)]
+    return retrying(lambda: list(rows.all()))
+
+
+def mark_read(ids: Iterable[int], *, recipient: str | None = None) -> int:
+    """Return how many were unread. Rows of other instances, or recipients, are left alone."""
+    ids = [
+        validate.whole_number(f"ids[{n}]", id_) for n, id_ in enumerate(validate.batch("ids", ids))
+    ]
+    rows = Notification.objects.own() if recipient is None else _of(recipient)
+    if not ids:
+        return 0
+    # A row that another transaction holds is being marked there, perhaps for a whole request.
+    free = rows.filter(id__in=ids, read_at=None).select_for_update(skip_locked=True)
+    marking = rows.filter(id__in=free.values("id"))
+    return retrying(lambda: marking.update(read_at=timezone.now()), atomic=True)
+
+
+def newest(recipient: str, *, unread: bool) -> QuerySet[Notification]:
+    rows = _of(recipient).order_by("-id")
+    return rows.filter(read_at=None) if unread else rows
+
+
+def _of(recipient: str) -> QuerySet[Notification]:
+    kind = validate.choice("recipient", recipient, RECIPIENTS)
+    return Notification.objects.own().filter(recipient_kind=kind)

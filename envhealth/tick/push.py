@@ -1,0 +1,99 @@
+"""What a tick sends beyond this machine, in the background: pushes and the heartbeat."""
+
+import hashlib
+import os
+import tempfile
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+
+from django.utils.translation import gettext as _
+
+from envhealth import heartbeat
+from envhealth.conf import conf
+from envhealth.core import outbox
+from envhealth.core.severity import worst
+from envhealth.core.state import Push, State
+from envhealth.infra import push_targets, threads
+from envhealth.infra.errors import describe
+from envhealth.infra.threads import Budget
+from envhealth.markers import wording
+from envhealth.markers.builtin import HOST
+from envhealth.tick.collect import Survey
+
+HOUR = 3600
+
+
+class Outside:
+    def __init__(self, budget: Budget, survey: Survey) -> None:
+        self._budget = budget
+        self._survey = survey
+        self._receipts: dict[push_targets.Target, list[tuple[Push, bool]]] = {
+            t: [] for t in push_targets.targets()
+        }
+        self._pushes: dict[push_targets.Target, Future[None]] = {}
+        self._heartbeat: dict[str, Future[None]] = {}
+        self._finished = False
+        self.problems: dict[str, str] = {}
+
+    @staticmethod
+    def has_work(state: State) -> bool:
+        return bool(state.outbox or conf.heartbeat_url)
+
+    def start(self, state: State, *, saved: bool, told: bool) -> None:
+        """With the state unsaved and the inbox untold, nothing can remember a push."""
+        now, seconds = self._survey.now, self._budget.left
+        owed = {t: due for t in self._receipts if (due := outbox.owed(state, t.digest, now))}
+        if owed and (saved or told or _first_in_an_hour(now)):
+            for target, pushes in owed.items():
+                send = partial(
+                    self._send, target, pushes, push_targets.sender(state.markers[HOST.key])
+                )
+                self._pushes[target] = threads.start(f"push {target.digest}", send, seconds)
+        if saved and conf.heartbeat_url:
+            beat = partial(heartbeat.send, conf.heartbeat_url, max(0.1, seconds))
+            self._heartbeat["heartbeat"] = threads.start("heartbeat", beat, seconds)
+
+    def finish(self, state: State) -> State:
+        for target, error in threads.failures(self._pushes, self._budget.left).items():
+            self.problems[f"push {target.number}"] = target.failure(error)
+        for subject, error in threads.failures(self._heartbeat, self._budget.left).items():
+            self.problems[subject] = _("Cannot reach HEARTBEAT_URL: %s") % describe(error)
+        self._finished = True
+        receipts = {target.digest: list(sent) for target, sent in self._receipts.items()}
+        return outbox.acknowledge(state, receipts, self._survey.now)
+
+    def _send(self, target: push_targets.Target, pushes: list[Push], sender: str) -> None:
+        """In order. A refusal stops the rest, unless it may be only one recipient's of several."""
+        registry, refusal = self._survey.registry, None
+        for message in pushes:
+            if self._finished:
+                return  # the next tick sends the rest
+            try:
+                target.send(
+                    f"{sender} {wording.title(message.changes, registry)}",
+                    wording.body(message.changes, registry, self._survey.now),
+                    worst(change.severity for change in message.changes),
+                )
+            except push_targets.PartlyRefusedError as error:
+                refusal = error
+                self._receipts[target].append((message, False))
+            else:
+                self._receipts[target].append((message, True))
+        if refusal:
+            raise refusal
+
+
+def _first_in_an_hour(now: int) -> bool:
+    """By the time of an empty file among the temporary ones, or failing that, by the clock."""
+    habitat = hashlib.sha256(os.fsencode(f"{os.geteuid()} {conf.home} {conf.instance}"))
+    try:
+        stamp = Path(tempfile.gettempdir(), f"envhealth-pushed-{habitat.hexdigest()[:16]}")
+        if os.path.lexists(stamp) and abs(now - stamp.lstat().st_mtime) < HOUR:
+            return False
+        stamp.unlink(missing_ok=True)
+        stamp.touch(mode=0o600, exist_ok=False)
+        os.utime(stamp, (now, now), follow_symlinks=False)
+    except OSError:
+        return now % HOUR < 5 * 60
+    return True
