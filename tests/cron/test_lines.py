@@ -1,4 +1,4 @@
-"""What `crontab` does to the table. The trial of the job is left to test_cron.py."""
+"""What `crontab` does to the table. The trial of the job is left to test_trial.py."""
 
 import hashlib
 import io

@@ -14,9 +14,7 @@ from envhealth.baseline.codec import NewerFormatError
 from tests.support.generated import JSON
 from tests.support.readings import tick
 
-SAMPLE = json.loads(
-    (Path(__file__).parents[1] / "tick/released/baseline-with-pushes.json").read_text()
-)
+SAMPLE = json.loads((Path(__file__).parent / "released/baseline-with-pushes.json").read_text())
 
 
 def paths(node, path=()):
