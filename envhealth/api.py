@@ -8,7 +8,6 @@ from envhealth.activity.source import ActivitySource
 from envhealth.agent.context import inject_notifications, notification_context
 from envhealth.agent.prompt import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.agent.tools import agent_tools
-from envhealth.baseline.report import environment_status
 from envhealth.core.bands import Bands
 from envhealth.core.marker import Marker
 from envhealth.markers.habitat import report_mcp
@@ -16,8 +15,9 @@ from envhealth.markers.registry import builtin_marker
 from envhealth.signals import environment_changed
 from envhealth.store.inbox import list_notifications, mark_read, notify
 from envhealth.store.silences import end_silence, silence
-from envhealth.tick.resident import register_habitat
+from envhealth.store.status import environment_status
 from envhealth.tick.run import run_tick
+from envhealth.tick.schedule import register_habitat
 
 __all__ = [
     "ActivitySource",

@@ -27,12 +27,12 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
     """Only warnings, since an error would stop the host's `migrate`."""
     from django import db
 
-    from envhealth.servers import fitness
+    from envhealth.infra.tick_db import inspect_database
 
     if conf.errors() or conf.database not in (databases or ()):
         return []
     try:
-        found = fitness.examine(db.connections[conf.database])
+        found = inspect_database(db.connections[conf.database])
     except db.Error as error:
         return [Warning(f"Cannot examine the database: {describe(error)}.", id="envhealth.W007")]
     if sys.argv[1:2] == ["migrate"]:  # it runs the checks first, and is the remedy
@@ -42,8 +42,8 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
 
 def _imports() -> list[CheckMessage]:
     from envhealth.activity import panel
+    from envhealth.agent import prompt
     from envhealth.markers.registry import Registry
-    from envhealth.prompts import sections
 
     def activity_source() -> None:
         source = panel.source()
@@ -53,7 +53,7 @@ def _imports() -> list[CheckMessage]:
             raise SettingError("ACTIVITY_SOURCE", f"does not fit its model: {error}") from None
 
     loaders: dict[str, tuple[Callable[[], object], str]] = {
-        "E003": (sections.configured, "List (id, order, callable or its dotted path) entries."),
+        "E003": (prompt.host_sections, "List (id, order, callable or its dotted path) entries."),
         "E004": (activity_source, "Name an envhealth.api.ActivitySource over a queryset."),
     }
     hint = "List dotted paths of envhealth.api.Marker objects, each with a key of its own."

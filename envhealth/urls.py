@@ -1,7 +1,7 @@
 from django.urls import path
 
 from envhealth import views
-from envhealth.http.endpoint import endpoint
+from envhealth.views import endpoint
 
 app_name = "envhealth"
 urlpatterns = [

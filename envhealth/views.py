@@ -1,10 +1,104 @@
+"""What every endpoint shares: the token, the limits on a body, and errors as JSON."""
+
+import hmac
+import logging
+from collections.abc import Callable
 from typing import Any
 
-from django.http import HttpRequest
+import msgspec
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.db import Error
+from django.http import HttpRequest, JsonResponse
+from django.utils.cache import add_never_cache_headers
+from django.views.decorators.csrf import csrf_exempt
 
 from envhealth import api
-from envhealth.http.endpoint import fields
-from envhealth.infra import validate
+from envhealth.conf import conf
+from envhealth.core import text
+from envhealth.infra import request_timeout, validate
+from envhealth.infra.db import never_atomic
+from envhealth.infra.errors import InvalidInputError, describe
+from envhealth.infra.threads import OverrunError
+
+MAX_BODY = 2 << 20
+
+View = Callable[[HttpRequest], dict[str, Any]]
+
+logger = logging.getLogger("envhealth")
+
+
+def endpoint(**views: View) -> Callable[[HttpRequest], JsonResponse]:
+    """A Django view that answers each HTTP method with the function given for it."""
+
+    @csrf_exempt
+    def respond(request: HttpRequest) -> JsonResponse:
+        response = _respond(request, views)
+        add_never_cache_headers(response)
+        return response
+
+    # The token stands in for a login, and an endpoint must answer while the database is away.
+    respond.login_required = False  # type: ignore[attr-defined]
+    return never_atomic(respond)
+
+
+def fields(request: HttpRequest, *required: str, optional: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The body, a JSON object with these fields and no others. The API checks their values."""
+    length = request.headers.get("Content-Length", "")
+    if (length.isdecimal() and int(length[:20]) > MAX_BODY) or len(request.body) > MAX_BODY:
+        raise RequestDataTooBig
+    try:
+        body = msgspec.json.decode(text.decode(request.body))
+    except RecursionError:
+        raise InvalidInputError("body", "is nested too deeply.") from None
+    except ValueError as error:
+        raise InvalidInputError("body", f"is not JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise InvalidInputError("body", "must be a JSON object.")
+    names = (*required, *optional)
+    for name in required:
+        if name not in body:
+            raise InvalidInputError(name, "is missing.")
+    for name in body.keys() - set(names):
+        raise InvalidInputError(text.shorten(name, 40), f"is not one of {', '.join(names)}.")
+    return body
+
+
+def _respond(request: HttpRequest, views: dict[str, View]) -> JsonResponse:
+    if not _is_authorized(request):
+        message = "Send API_TOKEN as a bearer token. Without that setting the API is closed."
+        return _error(401, message, "Authorization", {"WWW-Authenticate": "Bearer"})
+    if (view := views.get(request.method or "")) is None:
+        return _error(405, f"Use {' or '.join(views)}.", headers={"Allow": ", ".join(views)})
+    try:
+        request.encoding = "utf-8"  # whatever charset the client names
+        answer = request_timeout.answer(view.__name__, lambda: view(request))
+        return JsonResponse(answer, json_dumps_params={"ensure_ascii": False})
+    except InvalidInputError as error:
+        return _error(400, str(error), error.field)
+    except TooManyFieldsSent:
+        return _error(400, "The query has too many fields.", "query")
+    except RequestDataTooBig:
+        limit = min(MAX_BODY, settings.DATA_UPLOAD_MAX_MEMORY_SIZE or MAX_BODY)
+        return _error(413, f"body is larger than {limit:,} bytes; send it in parts.", "body")
+    except Error as error:
+        logger.warning("The API cannot use the database: %s", describe(error))
+        return _error(503, "The database is unavailable; try again later.")
+    except OverrunError as error:
+        logger.warning("The API gave up on %s: %s", request.path, error)
+        return _error(503, f"There was {error}; try again later.")
+
+
+def _is_authorized(request: HttpRequest) -> bool:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    matches = hmac.compare_digest(token.strip().encode(errors="replace"), conf.api_token.encode())
+    return bool(conf.api_token) and scheme.lower() == "bearer" and matches
+
+
+def _error(
+    status: int, message: str, field: str | None = None, headers: dict[str, str] | None = None
+) -> JsonResponse:
+    return JsonResponse({"error": message, "field": field}, status=status, headers=headers)
 
 
 def prompt(request: HttpRequest) -> dict[str, Any]:

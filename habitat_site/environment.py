@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 
-from envhealth.conf import DEFAULT_HOME, parse, suggestion
+from envhealth.conf import DEFAULT_HOME, parse_path, suggestion
 from envhealth.core.text import decode
 from envhealth.infra import files
 
@@ -40,9 +40,9 @@ _LISTS = ("ENVHEALTH_IGNORE", "ENVHEALTH_NOTIFY_URLS")
 class Environment:
     def __init__(self) -> None:
         named = os.environ.get("FREEANIMA_HOME")
-        self.home: Path = parse.path(named or DEFAULT_HOME)
+        self.home: Path = parse_path(named or DEFAULT_HOME)
         self._file = read_file(self.home / FILE)
-        if not named and (moved := self.get("FREEANIMA_HOME", parse.path)):
+        if not named and (moved := self.get("FREEANIMA_HOME", parse_path)):
             self.home = moved
             self._file = read_file(self.home / FILE) | self._file
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from envhealth.conf import parse
+from envhealth.conf import parse_timeout
 
 _ENCODE = "percent-encode any @ : / ? # in the password"
 # libpq takes host:port,host:port, which is no URL to Python.
@@ -19,7 +19,7 @@ def flag(value: str) -> bool:
 
 def seconds(value: str) -> float:
     is_number = re.fullmatch(r"[0-9]*\.?[0-9]+", value)
-    return parse.timeout(float(value) if is_number else value)
+    return parse_timeout(float(value) if is_number else value)
 
 
 def hosts(value: str) -> list[str]:

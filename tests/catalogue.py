@@ -21,7 +21,7 @@ def extract():
         shutil.copytree(ROOT / "templates", app / "site_templates")
         options = ["--locale=zh_Hans", "--no-location", "--no-obsolete", "--no-wrap"]
         environment = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
-        # -P keeps the app's own modules, such as http/, from hiding the standard library's.
+        # -P keeps the app's own modules from hiding the standard library's.
         command = [sys.executable, "-P", "-m", "django", "makemessages", *options]
         subprocess.run(command, cwd=app, env=environment, check=True, capture_output=True)
         catalogue = polib.pofile(str(Path(folder) / CATALOGUE), wrapwidth=0)

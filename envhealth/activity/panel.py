@@ -8,21 +8,31 @@ from typing import Any, cast
 
 import msgspec
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
-from envhealth.activity.counts import Counts
 from envhealth.activity.record import catch_up
-from envhealth.activity.recorded import RecordedActivity
-from envhealth.activity.source import ActivitySource
+from envhealth.activity.source import ActivitySource, Counts, RecordedActivity
 from envhealth.conf import SettingError, conf, load
-from envhealth.core import calendar
 from envhealth.infra import clock, files, redis
 from envhealth.infra.db import contained, retrying
 from envhealth.infra.errors import describe
 from envhealth.store import status
+from envhealth.store.status import read_status
 
 KEY = "anima:cache:user-activity-stats"
 
 logger = logging.getLogger("envhealth")
+
+
+WINDOW_LABELS = {
+    "today": _("Today"),
+    "yesterday": _("Yesterday"),
+    "day_before_yesterday": _("Day before yesterday"),
+    "last_7d": _("Last 7 days"),
+    "last_30d": _("Last 30 days"),
+    "last_90d": _("Last 90 days"),
+    "last_365d": _("Last 365 days"),
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ def user_activity(fresh: bool = False) -> Activity:
     """Today's cached counts. `fresh` counts anew, and leaves the cache as it is."""
     if fresh:
         return compute()
-    cache = Cache(status.read(local_only=True))
+    cache = Cache(read_status(local_only=True))
     return cache.get() or cache.put(compute())
 
 
@@ -66,7 +76,7 @@ def compute() -> Activity:
 def count() -> Activity:
     """The counts as the tables stand, with no write."""
     now = clock.local(timezone.now()).replace(microsecond=0)
-    spans = calendar.windows(now.date(), conf.time_zone)
+    spans = clock.window_spans(now.date(), conf.time_zone)
     with contained():
         return Activity(conf.time_zone.key, now, retrying(lambda: source().windows(spans)))
 
@@ -96,7 +106,7 @@ class Cache:
     def put(self, activity: Activity) -> Activity:
         data = msgspec.json.encode(activity.as_dict())
         if self._uses_redis:
-            _, midnight = calendar.span(activity.day, activity.day, conf.time_zone)
+            _, midnight = clock.day_span(activity.day, activity.day, conf.time_zone)
             seconds = int((midnight - activity.computed_at).total_seconds())
             try:
                 redis.briefly(lambda client: client.set(redis.key(KEY), data, ex=seconds))
@@ -116,11 +126,13 @@ def _todays(data: bytes | None) -> Activity | None:
     try:
         stored = msgspec.json.decode(data or b"")
         computed_at = clock.local(datetime.fromisoformat(stored["computed_at"]))
-        windows = {
-            name: msgspec.convert(stored["windows"][name], Counts) for name in calendar.WINDOWS
-        }
+        windows = {name: msgspec.convert(stored["windows"][name], Counts) for name in clock.WINDOWS}
         activity = Activity(stored["time_zone"], computed_at, windows)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return None
     current = (activity.day, activity.time_zone) == (clock.today(), conf.time_zone.key)
     return activity if current else None
+
+
+def labelled(activity: Activity) -> list[tuple[str, Counts]]:
+    return [(str(label), activity.windows[name]) for name, label in WINDOW_LABELS.items()]

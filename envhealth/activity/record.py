@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from envhealth.activity import messages as parsing
+from django.utils import timezone
+
 from envhealth.activity import tables
-from envhealth.activity.messages import Entry
+from envhealth.activity.tables import Entry
 from envhealth.conf import conf
+from envhealth.core.text import shorten
 from envhealth.infra import validate
-from envhealth.infra.db import attempt, retrying
+from envhealth.infra.db import BusyError, attempt, retrying, with_lock_timeout
+from envhealth.infra.errors import InvalidInputError
 from envhealth.models import WaitingMessage
-from envhealth.servers.locks import BusyError, impatiently
+
+ROLES = ("user", "agent", "assistant", "tool", "system")
+KINDS = ("chat", "debug", "cron")
+FIELDS = ("conversation", "role", "at", "kind", "message_id")
 
 
 def record_message(
@@ -25,14 +31,14 @@ def record_message(
     message_id: str | int | UUID | None = None,
 ) -> bool:
     """Return whether the message counts as new activity."""
-    message = dict(zip(parsing.FIELDS, (conversation, role, at, kind, message_id), strict=True))
-    return bool(_record([parsing.parse(message)]))
+    message = dict(zip(FIELDS, (conversation, role, at, kind, message_id), strict=True))
+    return bool(_record([_parse_message(message)]))
 
 
 def record_messages(messages: Iterable[Mapping[str, Any]]) -> int:
     """Record all or none. Each has `record_message`'s arguments. Return how many count as new."""
     listed = validate.batch("messages", messages)
-    return _record([parsing.parse(item, f"messages[{n}]") for n, item in enumerate(listed)])
+    return _record([_parse_message(item, f"messages[{n}]") for n, item in enumerate(listed)])
 
 
 def catch_up() -> None:
@@ -41,13 +47,13 @@ def catch_up() -> None:
 
     def move() -> int:
         rows = list(waiting.select_for_update(skip_locked=True)[: validate.BATCH])
-        tables.store([Entry(*(getattr(row, name) for name in parsing.FIELDS)) for row in rows])
+        tables.store([Entry(*(getattr(row, name) for name in FIELDS)) for row in rows])
         waiting.filter(id__in=[row.pk for row in rows]).delete()
         return len(rows)
 
     def move_all() -> None:
         with suppress(BusyError):
-            while impatiently(move) == validate.BATCH:
+            while with_lock_timeout(move) == validate.BATCH:
                 pass
 
     if retrying(waiting.exists):
@@ -60,7 +66,7 @@ def _record(entries: list[Entry]) -> int:
     if not entries:
         return 0
     try:
-        return impatiently(lambda: tables.store(entries))
+        return with_lock_timeout(lambda: tables.store(entries))
     except BusyError:
         return retrying(lambda: _set_aside(entries), atomic=True)
 
@@ -72,3 +78,39 @@ def _set_aside(entries: list[Entry]) -> int:
         batch_size=2000,
     )
     return tables.count_new(entries)
+
+
+def _parse_message(message: Mapping[str, Any], name: str = "") -> Entry:
+    """`name` is how errors call the message, such as `messages[3]`."""
+    if not isinstance(message, Mapping):
+        raise InvalidInputError(name, f"must be a mapping, not {type(message).__name__}.")
+    prefix = f"{name}." if name else ""
+    for field in message:
+        if field not in FIELDS:
+            shown = shorten(ascii(field).strip("'"), 40)
+            raise InvalidInputError(prefix + shown, f"is not one of {', '.join(FIELDS)}.")
+    message_id = message.get("message_id")
+    return Entry(
+        validate.key(prefix + "conversation", message.get("conversation", "")),
+        validate.choice(prefix + "role", message.get("role"), ROLES),
+        _moment(prefix + "at", message.get("at")),
+        validate.choice(prefix + "kind", message.get("kind", "chat"), KINDS),
+        None if message_id in (None, "") else validate.key(prefix + "message_id", message_id),
+    )
+
+
+def _moment(field: str, value: object) -> datetime:
+    if value is None:
+        return timezone.now()
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise InvalidInputError(field, "must be like 2027-01-04T07:00:00+08:00.") from None
+    if not isinstance(value, datetime):
+        raise InvalidInputError(field, f"must be a datetime, not {type(value).__name__}.")
+    if timezone.is_naive(value):
+        raise InvalidInputError(field, f"is a naive datetime ({value}); give it a time zone.")
+    if not 1980 <= value.year <= 2999:
+        raise InvalidInputError(field, f"must be in the years 1980 to 2999, not {value.year}.")
+    return value.astimezone(UTC)

@@ -6,13 +6,13 @@ They run on every turn, and building querysets would take longer than the querie
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 from typing import Any
 
 from django.db import connections
 
-from envhealth.activity.messages import Entry
 from envhealth.conf import conf
 
 OPEN = "INSERT INTO envhealth_conversation (instance, key, kind) VALUES {} ON CONFLICT DO NOTHING"
@@ -33,6 +33,15 @@ RAISE_TALLY = """INSERT INTO envhealth_tally AS was (instance, start, messages, 
 ROWS_AT_ONCE = 250
 
 Conversations = dict[str, tuple[int | None, str]]  # the id and the kind, by key
+
+
+@dataclass(frozen=True)
+class Entry:
+    conversation: str
+    role: str
+    at: datetime
+    kind: str
+    message_id: str | None
 
 
 def store(entries: list[Entry]) -> int:

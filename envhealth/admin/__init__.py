@@ -1,3 +1,3 @@
-from envhealth.admin import activity, baselines, inboxes
+from envhealth.admin import activity, baselines, notifications
 
-__all__ = ["activity", "baselines", "inboxes"]
+__all__ = ["activity", "baselines", "notifications"]

@@ -7,15 +7,14 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils.translation import gettext
 
-from envhealth.activity import labels, panel
-from envhealth.activity.counts import Counts
-from envhealth.activity.source import ActivitySource
+from envhealth.activity import panel
+from envhealth.activity.source import ActivitySource, Counts
 from envhealth.admin import base, display
 from envhealth.conf import conf
-from envhealth.core.calendar import span
 from envhealth.infra import clock
+from envhealth.infra.clock import day_span
 from envhealth.models import DailyActivity
-from envhealth.store import status
+from envhealth.store.status import read_status
 
 CHART_DAYS = 90
 DAYS_A_PAGE = 30
@@ -29,16 +28,16 @@ class DailyActivityAdmin(base.ReadOnlyAdmin):
 
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
         source, live = panel.source(), panel.compute()
-        cached = panel.Cache(status.read(local_only=True)).get()
+        cached = panel.Cache(read_status(local_only=True)).get()
         first = source.first_message()
         known_days = (live.day - clock.local(first).date()).days + 1 if first else 1
         page = Paginator(range(max(1, known_days)), DAYS_A_PAGE).get_page(request.GET.get("p"))
         days = [live.day - timedelta(days=back) for back in page]
-        counts = source.days(span(days[-1], days[0], conf.time_zone), conf.time_zone)
+        counts = source.days(day_span(days[-1], days[0], conf.time_zone), conf.time_zone)
         context = context | {
             "instance": display.instance(conf.instance),
             "is_empty": first is None,
-            "windows": labels.labelled(live),
+            "windows": panel.labelled(live),
             "time_zone": live.time_zone,
             "counted_at": clock.stamp(live.computed_at),
             "cached_at": cached and clock.stamp(cached.computed_at),
@@ -51,7 +50,7 @@ class DailyActivityAdmin(base.ReadOnlyAdmin):
 
 def _chart(source: ActivitySource, today: date) -> dict[str, Any]:
     days = [today - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
-    messages = source.messages_by_day(span(days[0], today, conf.time_zone), conf.time_zone)
+    messages = source.messages_by_day(day_span(days[0], today, conf.time_zone), conf.time_zone)
     peak = max(messages.values(), default=0)
     bars: list[dict[str, Any]] = []
     for position, day in enumerate(days):

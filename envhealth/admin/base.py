@@ -1,19 +1,84 @@
 """What envhealth's admin pages share."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied
-from django.db import Error
+from django.core.paginator import Paginator
+from django.db import Error, connections, models
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import reverse
+from django.utils.functional import cached_property
 from django.utils.text import capfirst
-from django.utils.translation import gettext
+from django.utils.translation import gettext, gettext_lazy
 
-from envhealth.admin.lists import CappedPaginator, List
+from envhealth.admin import display
+from envhealth.conf import conf
 from envhealth.infra.db import contained
 from envhealth.infra.errors import describe
+
+M = TypeVar("M", bound=models.Model)
+
+COUNT_AHEAD = 10_000
+UNNAMED = "(default)"  # no instance can have this name
+
+
+class CappedPaginator(Paginator):  # type: ignore[type-arg]
+    """Counts only so far past the present page, so that a huge table opens as fast as any."""
+
+    cap = COUNT_AHEAD
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.object_list.order_by().values("pk")[: self.cap + 1].count())  # type: ignore[attr-defined]
+
+
+class CappedChangeList(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        try:
+            super().get_results(request)
+        except IncorrectLookupParameters:
+            # An action has emptied this page. Django would start over, without the filters.
+            pages = self.model_admin.get_paginator(request, self.queryset, self.list_per_page)
+            self.page_num = pages.num_pages
+            super().get_results(request)
+        if not self.query:  # "N results (Show all)" appears whenever the two counts differ
+            self.full_result_count = self.result_count
+
+
+class InstanceFilter(admin.SimpleListFilter):
+    title = gettext_lazy("instance")
+    parameter_name = "instance"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        names = {conf.instance, *_instances_in(model_admin.model)}
+        return [(name or UNNAMED, display.instance(name)) for name in sorted(names)]
+
+    def queryset(self, request: HttpRequest, queryset: models.QuerySet[M]) -> models.QuerySet[M]:
+        name = self.value()
+        return queryset if name is None else queryset.filter(instance=name.removeprefix(UNNAMED))
+
+
+def _instances_in(model: type[models.Model]) -> list[str]:
+    """Hop along the index from one name to the next; DISTINCT would read every row."""
+    connection = connections[conf.database]
+    table = connection.ops.quote_name(model._meta.db_table)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""
+            WITH RECURSIVE names(name) AS (
+                SELECT MIN(instance) FROM {table}
+                UNION ALL
+                SELECT (SELECT MIN(instance) FROM {table} WHERE instance > name)
+                FROM names WHERE name IS NOT NULL
+            )
+            SELECT name FROM names WHERE name IS NOT NULL
+            """
+        )
+        return [name for (name,) in cursor.fetchall()]
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
@@ -54,8 +119,8 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         title = {"title": capfirst(self.opts.verbose_name_plural)}
         return super().changelist_view(request, title | context)
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[List]:
-        return List
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[CappedChangeList]:
+        return CappedChangeList
 
     def get_paginator(
         self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any

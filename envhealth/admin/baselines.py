@@ -12,7 +12,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, controls, display, instances, lists, tables
+from envhealth.admin import base, controls, display, instances
 from envhealth.admin.overview import Overview
 from envhealth.conf import conf
 from envhealth.infra.db import never_atomic
@@ -20,11 +20,12 @@ from envhealth.infra.errors import EnvhealthError
 from envhealth.markers.registry import Registry
 from envhealth.models import Baseline, Notification
 from envhealth.store import history, status
+from envhealth.store.status import read_status
 
 
 @admin.register(Baseline)
 class BaselineAdmin(base.ReadOnlyAdmin):
-    list_filter = [lists.InstanceFilter, "created_at"]
+    list_filter = [base.InstanceFilter, "created_at"]
     ordering = ["-id"]
     sortable_by = ()
     actions = None
@@ -64,7 +65,7 @@ class BaselineAdmin(base.ReadOnlyAdmin):
     get_readonly_fields = get_fields
 
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
-        known = status.read(or_history=True)
+        known = read_status(or_history=True)
         present = {
             "own": Overview(conf.instance, known),
             "others": instances.others(known),
@@ -93,7 +94,7 @@ class BaselineAdmin(base.ReadOnlyAdmin):
         if not self.has_act_permission(request):
             raise PermissionDenied
         latest = Baseline.objects.filter(id__in=history.latest_ids())
-        names = {name or lists.UNNAMED: name for name in latest.values_list("instance", flat=True)}
+        names = {name or base.UNNAMED: name for name in latest.values_list("instance", flat=True)}
         name = names.get(request.GET.get("instance", ""), conf.instance)
         if name == conf.instance:
             raise Http404
@@ -136,9 +137,9 @@ class BaselineAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def change_table(self, row: Baseline) -> str:
-        return tables.changes(row.changes, Registry()) if row.changes else self.summary(row)
+        return display.change_table(row.changes, Registry()) if row.changes else self.summary(row)
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:
         state = history.as_state(row)
-        return tables.markers(status.Status(state)) if state else "-"
+        return display.marker_table(status.Status(state)) if state else "-"

@@ -10,14 +10,13 @@ from django.utils import timezone
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth import durations
 from envhealth.conf import conf
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
 from envhealth.store import silences, status
-from envhealth.tick.result import TickResult
-from envhealth.tick.run import run_tick
+from envhealth.store.status import read_status
+from envhealth.tick.run import TickResult, run_tick
 
 Outcome = tuple[str, str]
 
@@ -52,7 +51,7 @@ def check(data: QueryDict) -> Outcome:
     latest = Notification.objects.own().filter(source_kind="system").order_by("-id").first()
     if latest and timezone.now() - latest.created_at < JUST_NOW:
         return "warning", gettext("Checked. Told a moment ago: %(title)s") % {"title": latest.title}
-    known = status.read()
+    known = read_status()
     if labels := gettext(", ").join(map(known.registry.label, known.conditions)):
         return "warning", gettext("Checked. Nothing is new, and these are still wrong: %s") % labels
     if result.action == "baseline_init":
@@ -61,7 +60,7 @@ def check(data: QueryDict) -> Outcome:
 
 
 def silence(data: QueryDict) -> Outcome:
-    known = status.read(or_history=True)
+    known = read_status(or_history=True)
     form = SilenceForm(known, data)
     if not form.is_valid():
         wrong = next(field for field in form if field.errors)
@@ -70,7 +69,7 @@ def silence(data: QueryDict) -> Outcome:
             "value": wrong.errors[0],
         }
     duration, key, reason = (form.cleaned_data[name] for name in ("duration", "key", "reason"))
-    started = silences.silence(durations.minutes(duration), key or None, reason)
+    started = silences.silence(silences.parse_duration(duration), key or None, reason)
     return "success", wording.silence(started.silence, known.registry)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from django.db import transaction
 
 from envhealth.admin.overview import Overview
-from envhealth.baseline import codec
 from envhealth.conf import conf
 from envhealth.core.state import State
 from envhealth.infra import redis
@@ -52,7 +51,7 @@ def _documents(keys: list[str]) -> dict[str, Any]:
 
 def _overview(row: Baseline, key: str, document: bytes | None) -> Overview:
     with suppress(ValueError, EnvhealthError):
-        state = codec.decode(document or b"", key)
+        state = baseline.decode(document or b"", key)
         if state.revision >= row.revision:
             return Overview(row.instance, Status(state, key, "redis"))
     state = history.as_state(row) or State(markers={})

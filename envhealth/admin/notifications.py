@@ -2,18 +2,22 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display, lists, tables
+from envhealth.admin import base, display
+from envhealth.infra import validate
 from envhealth.markers.registry import Registry
-from envhealth.models import Baseline, Notification
+from envhealth.models import AgentNotification, Baseline, Notification
 from envhealth.store import payload
 
 
@@ -39,7 +43,7 @@ class InboxAdmin(base.ReadOnlyAdmin):
     change_form_template = "admin/envhealth/notification/change_form.html"
     list_display = ["severity_badge", "headline", "state", "created"]
     list_display_links = ["headline"]
-    list_filter = [ReadFilter, "severity", "source_kind", lists.InstanceFilter, "created_at"]
+    list_filter = [ReadFilter, "severity", "source_kind", base.InstanceFilter, "created_at"]
     search_fields = ["title", "body", "source_ref"]
     ordering = ["-created_at", "-id"]
     actions = ["mark_read", "mark_unread"]
@@ -111,7 +115,7 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
-        return tables.changes(payload.changes_in(row.payload), Registry())
+        return display.change_table(payload.changes_in(row.payload), Registry())
 
     @admin.display(description=_("body"))
     def text(self, row: Notification) -> str:
@@ -131,3 +135,51 @@ class InboxAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("read at"))
     def read(self, row: Notification) -> str:
         return display.when(row.read_at) if row.read_at else self.state(row)
+
+
+class PreviewForm(forms.Form):
+    conversation = forms.CharField(
+        label=_("Conversation"), required=False, max_length=validate.KEY, strip=False
+    )
+
+
+@admin.register(Notification)
+class NotificationAdmin(InboxAdmin):
+    recipient_kind = "user"
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.preview_view)
+        return [path("preview/", view, name="envhealth_preview"), *super().get_urls()]
+
+    def preview_view(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        from envhealth.agent.preview import preview  # every tick's process loads the admin
+
+        form = PreviewForm(request.GET, label_suffix="")
+        context: dict[str, Any] = {"form": form}
+        if form.is_valid():
+            key = form.cleaned_data["conversation"]
+            key = key if key.strip() else ""
+            context |= {"key": key, "given": preview(key)}
+        return self.page(request, "preview", gettext("What the agent is given"), context)
+
+
+@admin.register(AgentNotification)
+class AgentInboxAdmin(InboxAdmin):
+    recipient_kind = "agent"
+
+    @admin.action(description=_("Mark as read for the agent…"), permissions=["act"])
+    def mark_read(self, request: HttpRequest, queryset: QuerySet[Notification]) -> Any:
+        """The agent will never be given these notices, so the person is asked first."""
+        if request.POST.get("confirmed"):
+            return super().mark_read(request, queryset)
+        unread = queryset.filter(read_at=None)
+        kept = ("action", "select_across", "_selected_action")
+        context = {
+            "count": unread.count(),
+            "examples": unread[:10],
+            "fields": [(name, value) for name in kept for value in request.POST.getlist(name)],
+        }
+        title = gettext("Take these notices from the agent?")
+        return self.page(request, "notification/confirm", title, context)

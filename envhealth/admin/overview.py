@@ -8,16 +8,16 @@ from typing import Any
 from django.db import Error
 from django.utils.translation import gettext
 
-from envhealth.admin import display, tables
-from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
-from envhealth.baseline import blindness, report
+from envhealth.admin import display
+from envhealth.admin.base import COUNT_AHEAD, UNNAMED
 from envhealth.conf import conf
-from envhealth.core.severity import worst
+from envhealth.core.state import worst
 from envhealth.infra.db import retrying
 from envhealth.infra.errors import describe
 from envhealth.markers import wording
 from envhealth.models import Notification
-from envhealth.store.status import Status
+from envhealth.store import status
+from envhealth.store.status import Status, blindness_warnings
 
 logger = logging.getLogger("envhealth")
 
@@ -78,7 +78,7 @@ class Overview:
     def problems(self) -> list[str]:
         """Less those that only repeat the cause of a condition."""
         is_own = self.instance == conf.instance
-        problems = report.problems(self.known) if is_own else self.known.problems
+        problems = status.all_problems(self.known) if is_own else self.known.problems
         causes = [found.cause for found in self.known.conditions.values() if found.cause]
         return [text for text in problems if not text.endswith(tuple(causes))]
 
@@ -97,15 +97,15 @@ class Overview:
 
     @cached_property
     def held(self) -> str:
-        return tables.changes(held, self.known.registry) if (held := self.known.held) else ""
+        return display.change_table(held, self.known.registry) if (held := self.known.held) else ""
 
     @property
     def markers(self) -> str:
-        return tables.markers(self.known) if self.known.state.markers else ""
+        return display.marker_table(self.known) if self.known.state.markers else ""
 
     @cached_property
     def blindness(self) -> list[str]:
-        return blindness.warnings(self.known.state)
+        return blindness_warnings(self.known.state)
 
     @cached_property
     def unread(self) -> int | None:

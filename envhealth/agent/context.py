@@ -1,24 +1,25 @@
 """The per-turn block: what is wrong now, what the frozen prompt gets wrong, and unread notices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.utils import translation
+from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from envhealth.agent import folding, snapshots
 from envhealth.agent.messages import attach, checked, inject
 from envhealth.agent.render import as_data, render
 from envhealth.agent.snapshots import Conversation, Facts
 from envhealth.conf import conf
-from envhealth.inbox import unread
-from envhealth.inbox.unread import Unread
+from envhealth.core.state import Change, undelivered
 from envhealth.infra import clock
 from envhealth.infra.db import attempt
+from envhealth.markers import wording
 from envhealth.models import Notification
-from envhealth.prompts import present
-from envhealth.store import status
-from envhealth.store.status import Status
+from envhealth.store.inbox import MAX_COUNTED, Unread, fetch_unread, has_unread
+from envhealth.store.status import Status, read_status
 
 MAX_NOTICES = 20
 MAX_CHARACTERS = 4000
@@ -36,7 +37,7 @@ class NotificationContext:
 
 def notification_context(conversation: Conversation = None) -> NotificationContext:
     """What the agent should know on this turn. Nothing is marked as read."""
-    return build(snapshots.key_of(conversation), status.read(or_history=True))
+    return build(snapshots.key_of(conversation), read_status(or_history=True))
 
 
 def inject_notifications(messages: Iterable[Any]) -> list[Any]:
@@ -46,14 +47,14 @@ def inject_notifications(messages: Iterable[Any]) -> list[Any]:
 
 def build(key: str, known: Status) -> NotificationContext:
     inbox, frozen = _read(key, known)
-    changed = present.differences(known, frozen) if frozen else {}
-    if inbox and not (inbox.notices or changed or present.has_news(known)):
+    changed = _differences(known, frozen) if frozen else {}
+    if inbox and not (inbox.notices or changed or _has_news(known)):
         return NotificationContext()
 
     notices = folding.sort(inbox.notices if inbox else [], known)
     changed = {key: value for key, value in changed.items() if key not in notices.outdated}
     with translation.override(conf.language):
-        variables = present.variables(known, changed) | {"inbox_away": inbox is None}
+        variables = _status_variables(known, changed) | {"inbox_away": inbox is None}
         total = inbox.total if inbox else 0
         return _fitted(variables, notices, total, known, skip={*changed, *notices.outdated})
 
@@ -63,7 +64,7 @@ def _read(key: str, known: Status) -> tuple[Unread | None, Facts | None]:
 
     def fetch() -> Unread:
         # Most turns of a conversation find nothing unread.
-        return unread.fetch() if not key or unread.exists() else Unread()
+        return fetch_unread() if not key or has_unread() else Unread()
 
     inbox = None if known.database_away else attempt("read the inbox", fetch, None)
     if not key:
@@ -86,9 +87,9 @@ def _fitted(
         variables |= {
             "notices": entries,
             "folded": _fold(folded, notices.endings),
-            "more": min(total, unread.MAX_COUNTED) - len(covered),
-            "more_is_capped": total > unread.MAX_COUNTED,
-            "present": present.listing(known, values, 500),
+            "more": min(total, MAX_COUNTED) - len(covered),
+            "more_is_capped": total > MAX_COUNTED,
+            "present": _listing(known, values, 500),
         }
         text = render("context", variables)
         if folded and variables["folded"]["ids"] not in text:
@@ -107,7 +108,7 @@ def _entry(notice: Notification) -> dict[str, Any]:
     return {
         "id": notice.pk,
         "severity": severity,
-        "severity_label": present.severity_label(severity),
+        "severity_label": _severity_label(severity),
         "at": clock.stamp(notice.created_at),
         "title": as_data(notice.title, 200),
         "body": "" if folding.gives_a_range(notice) else as_data(notice.body, 1000),
@@ -121,5 +122,79 @@ def _fold(folded: list[Notification], endings: list[Notification]) -> dict[str, 
     return {
         "count": len(folded),
         "ids": f"(ids: {ids}{', …' if len(folded) > MAX_NOTICES else ''})",
-        "endings": "; ".join(present.within(220, (as_data(n.title, 200) for n in endings))),
+        "endings": "; ".join(_within(220, (as_data(n.title, 200) for n in endings))),
     }
+
+
+def _differences(known: Status, frozen: Facts) -> dict[str, object]:
+    """The markers that a frozen prompt no longer gives truly. None stands for one that is gone."""
+    markers = known.state.markers
+    differing: dict[str, object] = {
+        key: value
+        for key, value in markers.items()
+        if frozen.values.get(key) != str(value)
+        and not (key in frozen.ranges and known.holds(key, frozen.ranges[key], value))
+    }
+    return differing | {key: None for key in frozen.values if markers and key not in markers}
+
+
+def _has_news(known: Status) -> bool:
+    state = known.state
+    return bool(
+        known.conditions or known.stale or known.silence or state.unstable or undelivered(state)
+    )
+
+
+def _status_variables(known: Status, changed: Mapping[str, object]) -> dict[str, Any]:
+    """For the template. The limits leave these, all at once, short of the context's own."""
+    state = known.state
+    stale = known.checked_at if known.stale else None
+    return {
+        "stale_since": stale and clock.stamp(stale),
+        "stale_for": stale and clock.duration(clock.now() - stale),
+        "conditions": _within(900, (_condition_line(known, key) for key in known.conditions)),
+        "changed": _listing(known, changed, 1000),
+        "silence": known.silence and as_data(wording.silence(known.silence, known.registry), 300),
+        "held": as_data(wording.body(_held_changes(known), known.registry), 600),
+        "unstable": _listing(known, {key: state.markers[key] for key in state.unstable}, 300),
+    }
+
+
+def _listing(known: Status, values: Mapping[str, object], limit: int) -> str:
+    pairs = (
+        f"{as_data(known.registry.label(key), 60)} = "
+        + as_data(_("no longer measured") if value is None else value, 100)
+        for key, value in values.items()
+    )
+    return "; ".join(_within(limit, pairs))
+
+
+def _within(limit: int, items: Iterable[str]) -> list[str]:
+    """The items that fit whole, and then a count of the others."""
+    listed = list(items)
+    kept: list[str] = []
+    for item in listed:
+        if (limit := limit - len(item) - 3) < 0:
+            return [*kept, _("and %(count)d more") % {"count": len(listed) - len(kept)}]
+        kept.append(item)
+    return kept
+
+
+def _severity_label(severity: str) -> str:
+    return str(dict(Notification.Severity.choices).get(severity, severity)).lower()
+
+
+def _held_changes(known: Status) -> list[Change]:
+    """Without the causes that the conditions give already."""
+    return [
+        replace(change, steps=tuple(replace(step, cause="") for step in change.steps))
+        if change.key in known.conditions
+        else change
+        for change in undelivered(known.state)
+    ]
+
+
+def _condition_line(known: Status, key: str) -> str:
+    found = known.conditions[key]
+    words = wording.condition(known.registry[key], found, known.state.track(key).reading)
+    return f"{_severity_label(found.level)}, {as_data(words, 300)}"

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from envhealth.core.severity import SEVERITIES
-from envhealth.core.state import Value
+from envhealth.core.state import SEVERITIES, Value
 from envhealth.models import Notification
 from envhealth.store import payload
 from envhealth.store.status import Status

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from envhealth.agent import context, snapshots
-from envhealth.agent.prompt import frozen, joined, missing
+from envhealth.agent.prompt import build_missing, frozen_parts, join_parts
 from envhealth.agent.snapshots import Conversation
 from envhealth.infra import clock
-from envhealth.store import status
+from envhealth.store.status import read_status
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class Preview:
 
 def preview(conversation: Conversation = None) -> Preview:
     """Nothing is written: no snapshot, and no cached activity."""
-    key, known = snapshots.key_of(conversation), status.read(or_history=True)
-    stored = (frozen(key, clock.prompt_day(), known) if key else None) or []
-    fresh = missing(stored, known, writes=False)
+    key, known = snapshots.key_of(conversation), read_status(or_history=True)
+    stored = (frozen_parts(key, clock.prompt_day(), known) if key else None) or []
+    fresh = build_missing(stored, known, writes=False)
     return Preview(
-        prompt=joined([*fresh, *stored]),
+        prompt=join_parts([*fresh, *stored]),
         context=context.build(key, known).text,
         frozen=any(part.final for part in stored),
     )

@@ -14,9 +14,8 @@ from django.db import connections
 
 from envhealth.conf import conf
 from envhealth.infra import clock, validate
-from envhealth.infra.db import retrying
+from envhealth.infra.db import retrying, with_lock_timeout
 from envhealth.models import Snapshot
-from envhealth.servers.locks import impatiently
 
 Conversation = str | int | UUID | None
 
@@ -75,7 +74,7 @@ def freeze(key: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Par
                 gap = Snapshot.objects.filter(**where, section=row.section, text=None)
                 gap.update(text=row.text, facts=row.facts)
 
-    impatiently(write)
+    with_lock_timeout(write)
     return load(key, day)
 
 

@@ -9,12 +9,12 @@ from django.db.models.functions import Left
 
 from envhealth.activity import panel
 from envhealth.agent import context, prompt
-from envhealth.baseline.report import environment_status
 from envhealth.core.text import harmless, shorten
 from envhealth.infra import clock, validate
 from envhealth.infra.db import retrying, tidily
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.store.inbox import mark_read, newest
+from envhealth.store.status import environment_status
 
 MAX_LISTED = 500
 

@@ -4,10 +4,19 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from envhealth.core.case import Case
+from envhealth.core.inputs import Case
 from envhealth.core.marker import Marker
-from envhealth.core.severity import Level, Severity, rank, worst
-from envhealth.core.state import UNKNOWN, Condition, State, Track, Value
+from envhealth.core.state import (
+    UNKNOWN,
+    Condition,
+    Level,
+    Severity,
+    State,
+    Track,
+    Value,
+    rank,
+    worst,
+)
 
 FAILING_FOR = 15 * 60
 

@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from envhealth.core.severity import rank, worst
-from envhealth.core.state import Flap, Step
+from envhealth.core.state import Flap, Step, rank, worst
 
 WINDOW = 3600
 CHANGES = 4

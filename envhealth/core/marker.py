@@ -4,18 +4,55 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
 
 from envhealth.core.bands import Bands
-from envhealth.core.reading import Reading
-from envhealth.core.severity import LEVELS, SEVERITIES, Level, Severity, rank, worst
-from envhealth.core.state import MAX_VALUE, UNKNOWN, Range, Step, Trail, Value
+from envhealth.core.state import (
+    LEVELS,
+    MAX_VALUE,
+    SEVERITIES,
+    UNKNOWN,
+    Level,
+    Range,
+    Severity,
+    Step,
+    Trail,
+    Value,
+    rank,
+    worst,
+)
 from envhealth.core.text import one_line, storable
+
+MAX_CAUSE = 200
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
 MAX_NUMBER = 1 << 60
+
+
+class Reading(Struct, frozen=True):
+    """A probe may return one of these in place of a bare reading, to give its cause.
+
+    `fault` is `failed` if the probe raised or overran, and `refused` if its server answered but
+    takes no writes.
+    """
+
+    raw: object = None
+    cause: str = ""
+    fault: Literal["", "failed", "refused"] = ""
+
+
+def plain(raw: object) -> object:
+    """Python's own number for one of NumPy's or a Decimal, which could not be stored."""
+    if isinstance(raw, bool) or not isinstance(raw, Real | Decimal):
+        return raw
+    return int(raw) if isinstance(raw, Integral) else float(raw)
+
 
 # From a marker's trail, all readings, its last value and the time, to a new trail and its reading.
 Forecast = Callable[[Trail, Mapping[str, Reading], Value, int], tuple[Trail, Reading]]

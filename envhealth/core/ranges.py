@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from envhealth.core.bands import Bands
-from envhealth.core.case import Case
+from envhealth.core.inputs import Case
 from envhealth.core.marker import Marker
 from envhealth.core.state import Habit, Range, Step, Track, Value
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from envhealth.core import conditions, flapping, hosts, ranges
-from envhealth.core.case import Case
-from envhealth.core.inputs import Present
-from envhealth.core.severity import rank, worst
-from envhealth.core.state import UNKNOWN, Change, State, Step
+from envhealth.core import conditions, flapping, ranges
+from envhealth.core.inputs import Case, Present
+from envhealth.core.state import UNKNOWN, Change, Hosts, State, Step, Value, rank, worst
+
+SHARED_INSTANCE_WINDOW = 3600
 
 
 def compare(case: Case) -> Case:
@@ -79,7 +79,7 @@ def follow(old: State, present: Present) -> tuple[State, tuple[Change, ...], boo
         since={key: at for key, at in since.items() if at is not None},
         tracks={key: cases[key].track if key in cases else old.track(key) for key in values},
         flaps={key: case.flap for key, case in cases.items() if case.flap},
-        hosts=hosts.note(old.hosts, old.markers.get(host), values.get(host), present.now),
+        hosts=_record_hosts(old.hosts, old.markers.get(host), values.get(host), present.now),
     )
     steps = {key: case.step for key, case in cases.items() if case.step}
     found = tuple(Change(key, (steps[key],), 0, steps[key].silenced) for key in sorted(steps))
@@ -98,3 +98,20 @@ def _move(case: Case) -> Step:
         if case.was.condition and not case.track.condition:
             step = replace(step, former_cause=case.was.condition.cause)
     return step
+
+
+def _record_hosts(hosts: Hosts, before: Value | None, after: Value | None, now: int) -> Hosts:
+    """Keep the last three hosts, each with the time at which it took over."""
+    for host in (before, after):
+        if host is not None and (not hosts or hosts[-1][0] != host):
+            hosts = (*hosts, (host, now))
+    return hosts[-3:]
+
+
+def alternating_hosts(hosts: Hosts, now: int) -> tuple[Value, Value] | None:
+    match hosts:
+        case ((first, _), (second, at), (third, _)) if (
+            first == third and abs(now - at) <= SHARED_INSTANCE_WINDOW
+        ):
+            return first, second
+    return None

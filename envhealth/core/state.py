@@ -1,10 +1,16 @@
 """What a tick stores. These classes are the baseline's format, field for field."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from envhealth.core.severity import Level, Severity, worst
+Severity = Literal["info", "warning", "critical"]
+Level = Literal["ok", "warning", "critical"]
+
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+LEVELS: tuple[Level, ...] = get_args(Level)
+
 
 FORMAT = 1
 MAX_VALUE = 500
@@ -19,6 +25,17 @@ Number = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)] | Annotated[float, Meta
 Value = Text | bool | int | float
 Range = tuple[Text, Text]  # the labels of its end bands, the lower first
 Hosts = tuple[tuple[Value, Time], ...]
+
+MAX_STEPS = 8
+
+
+def rank(grade: Severity | Level) -> int:
+    return 0 if grade == "ok" else SEVERITIES.index(grade)
+
+
+def worst(grades: Iterable[Severity | Level]) -> Severity:
+    """A level counts as the severity of its name, and `ok` as `info`."""
+    return SEVERITIES[max(map(rank, grades), default=0)]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -174,3 +191,33 @@ class State(Struct, frozen=True, kw_only=True):
         """The marker's last real value, else its value, else unknown."""
         known = self.track(key).known
         return self.markers.get(key, UNKNOWN) if known is None else known
+
+
+Changes = tuple[Change, ...]
+
+
+def join_changes(*groups: Iterable[Change]) -> Changes:
+    """Join groups of changes, oldest first, into one change per marker, sorted by key."""
+    joined: dict[str, Change] = {}
+    for group in groups:
+        for change in group:
+            earlier = joined.get(change.key)
+            joined[change.key] = _append_steps(earlier, change) if earlier else change
+    return tuple(joined[key] for key in sorted(joined))
+
+
+def undelivered(state: State) -> Changes:
+    """Everything that the inbox is not known to have."""
+    return join_changes(state.pending.changes if state.pending else (), state.held)
+
+
+def _append_steps(earlier: Change, later: Change) -> Change:
+    """Keep the first step and the last, and of the others the worst and the longest outages."""
+    steps = [*earlier.steps, *later.steps]
+    excess = max(0, len(steps) - MAX_STEPS)
+    middle = sorted(
+        range(1, len(steps) - 1), key=lambda n: (rank(steps[n].severity), steps[n].lasted or 0)
+    )
+    kept = tuple(step for n, step in enumerate(steps) if n not in middle[:excess])
+    omitted = earlier.omitted + later.omitted + excess
+    return Change(earlier.key, kept, omitted, earlier.silenced or later.silenced)

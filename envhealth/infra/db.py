@@ -22,6 +22,12 @@ logger = logging.getLogger("envhealth")
 # The monotonic time at which our queries give up. Set it only on a thread of our own.
 deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
+# Below PostgreSQL's deadlock_timeout, and far above what our own transactions take.
+LOCK_TIMEOUT = "500ms"
+# A lock timeout, a deadlock, and a conflict under a stricter isolation level.
+LOCK_ERRORS = ("55P03", "40P01", "40001")
+SET_LOCK_TIMEOUT = "SELECT current_setting('lock_timeout'), set_config('lock_timeout', %s, true)"
+
 
 def retrying(work: Callable[[], T], *, atomic: bool = False) -> T:
     """Do work, and do it again on a new connection if the old one turns out to be dead.
@@ -129,3 +135,32 @@ def _seconds_left() -> float | None:
 def _execute(connection: BaseDatabaseWrapper, statement: str) -> None:
     with connection.cursor() as cursor:
         cursor.execute(statement)
+
+
+class BusyError(OperationalError):
+    """Another transaction holds what we need. Nothing was written."""
+
+
+def with_lock_timeout(work: Callable[[], T]) -> T:
+    """Do work in one transaction, or raise BusyError rather than wait long for another."""
+    connection = connections[conf.database]
+    if connection.vendor != "postgresql":
+        return retrying(work, atomic=True)
+    shares_transaction = in_transaction(connection)
+
+    def attempt() -> T:
+        with connection.cursor() as cursor:
+            cursor.execute(SET_LOCK_TIMEOUT, [LOCK_TIMEOUT])
+            usual, _ = cursor.fetchone()
+            result = work()
+            if shares_transaction:  # a local setting outlives its savepoint
+                cursor.execute(SET_LOCK_TIMEOUT, [usual])
+        return result
+
+    try:
+        return retrying(attempt, atomic=True)
+    except OperationalError as error:
+        cause = error.__cause__
+        if getattr(cause, "sqlstate", getattr(cause, "pgcode", None)) in LOCK_ERRORS:
+            raise BusyError("another transaction holds the rows") from error
+        raise

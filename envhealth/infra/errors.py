@@ -2,6 +2,8 @@
 
 import re
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from django.conf import settings
@@ -48,3 +50,17 @@ def _secrets() -> set[str]:
     with suppress(ImproperlyConfigured):
         found += [settings.SECRET_KEY, conf.api_token, conf.heartbeat_url, *conf.notify_urls]
     return {secret for secret in found if secret and isinstance(secret, str)}
+
+
+class RefusesWritesError(EnvhealthError):
+    """The server answered, so it can still be read."""
+
+
+def require_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise EnvhealthError(
+            f"{purpose} needs the {extra} extra: pip install 'envhealth[{extra}]'"
+        ) from None

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 
 from django.utils.translation import gettext as _
 
-from envhealth import extras
 from envhealth.conf import conf
-from envhealth.core.severity import Severity
-from envhealth.infra.errors import EnvhealthError, describe
+from envhealth.core.state import Severity
+from envhealth.infra.errors import EnvhealthError, describe, require_extra
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -47,7 +46,7 @@ class Target:
         }
 
     def client(self) -> "Apprise":
-        apprise = extras.require("apprise", "push", "NOTIFY_URLS")
+        apprise = require_extra("apprise", "push", "NOTIFY_URLS")
         for name in ("apprise", "urllib3.connectionpool", "urllib3.connection"):
             logging.getLogger(name).addFilter(_is_not_ours)
         # With threads or a time limit of its own, Apprise would keep the process from exiting.

@@ -1,7 +1,7 @@
 """Redis, by exact keys and in bytes: patiently for the tick, and briefly for a turn."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,14 +9,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.conf import settings
+from django.core.cache import caches
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils import translation
+from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 
-from envhealth.conf import conf
-from envhealth.infra.errors import EnvhealthError, describe
-from envhealth.servers import RefusesWritesError, couriers, pools
+from envhealth.conf import conf, redis_aliases
+from envhealth.infra import threads
+from envhealth.infra.errors import EnvhealthError, RefusesWritesError, describe
 
 if TYPE_CHECKING:
     from redis import Redis
@@ -25,6 +27,11 @@ T = TypeVar("T")
 
 BRIEF = 0.9
 PAUSE = 60
+
+if TYPE_CHECKING:
+    from redis import ConnectionPool, Redis
+
+_TIMEOUTS = ("socket_timeout", "socket_connect_timeout")
 
 
 class SilentError(EnvhealthError):
@@ -58,7 +65,7 @@ def briefly(work: Callable[["Redis"], T]) -> T:
     server = _server()
     if server.paused_at is not None and 0 <= time.monotonic() - server.paused_at < PAUSE:
         raise SilentError
-    future = couriers.send(partial(work, server.shards[0]))
+    future = threads.send_errand(partial(work, server.shards[0]))
     if wait([future], min(BRIEF, conf.timeout)).done:
         with suppress(RedisTimeoutError, MasterNotFoundError):
             return future.result()
@@ -126,7 +133,7 @@ def _refusal(error: Exception) -> str:
 def _server() -> _Server:
     alias = str(conf.cache)
     signature = repr((settings.CACHES[alias], conf.timeout))
-    return _servers.get(signature) or _servers.setdefault(signature, _Server(pools.connect(alias)))
+    return _servers.get(signature) or _servers.setdefault(signature, _Server(_connect(alias)))
 
 
 @receiver(setting_changed)
@@ -134,3 +141,56 @@ def _forget_pauses(setting: str, **kwargs: Any) -> None:
     if setting == "CACHES":
         for server in list(_servers.values()):
             server.paused_at = None
+
+
+def _connect(alias: str) -> list["Redis"]:
+    """A client for the server that holds our keys, then one for each further shard."""
+    from redis import Redis
+
+    if alias in redis_aliases():
+        pools = _django_redis_pools(settings.CACHES[alias])
+    else:
+        backend: Any = caches.create_connection(alias)
+        pools = [backend._cache.get_client(write=True).connection_pool]
+    for number, pool in enumerate(pools):
+        # Set last, since the options in a URL win over all others. A further shard has less time,
+        # so that the probe can still say which one hangs.
+        options = pool.connection_kwargs
+        options.update(_timeout_options(options, conf.timeout / 2 if number else conf.timeout))
+        options["decode_responses"] = False
+    return [Redis(connection_pool=pool) for pool in pools]
+
+
+def _django_redis_pools(cache: Mapping[str, Any]) -> list["ConnectionPool"]:
+    from django_redis.client import ShardClient
+    from django_redis.pool import get_connection_factory
+
+    options = dict(cache.get("OPTIONS", {}))
+    if sentinels := options.get("SENTINELS"):
+        options["SENTINEL_KWARGS"] = _sentinel_options(options, conf.timeout / len(sentinels))
+    location = cache["LOCATION"]
+    urls = location.split(",") if isinstance(location, str) else list(location)
+    client = import_string(options.get("CLIENT_CLASS", "django_redis.client.DefaultClient"))
+    factory = get_connection_factory(options)
+    return [
+        factory.get_connection_pool(factory.make_connection_params(url))
+        for url in (urls if issubclass(client, ShardClient) else urls[:1])
+    ]
+
+
+def _sentinel_options(options: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+    """One Sentinel that hangs must leave time to ask the next."""
+    general = {name: options.get(name.upper()) for name in _TIMEOUTS}
+    general |= options.get("CONNECTION_POOL_KWARGS", {})
+    own = options.get("SENTINEL_KWARGS") or {}
+    inherited = {name: value for name, value in general.items() if name.startswith("socket_")}
+    return {**(own or inherited), **_timeout_options({**inherited, **own}, seconds)}
+
+
+def _timeout_options(options: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+    """No retries, and the shorter of the host's timeouts and ours."""
+    from redis.backoff import NoBackoff
+    from redis.retry import Retry
+
+    timeouts = {name: min(options.get(name) or seconds, seconds) for name in _TIMEOUTS}
+    return {**timeouts, "retry": Retry(NoBackoff(), 0)}

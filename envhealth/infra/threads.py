@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from django.db import connections
@@ -24,6 +25,11 @@ T = TypeVar("T")
 # One call at a time per resource, so that a lasting hang costs one thread, not one a tick.
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 os.register_at_fork(after_in_child=_turns.clear)
+
+_Errands = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
+
+_idle: list[_Errands] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 class OverrunError(EnvhealthError):
@@ -104,3 +110,30 @@ class Budget:
         if not wait([future], seconds).done:
             raise self._hung.setdefault(resource, OverrunError(seconds))
         return future.result()
+
+
+def send_errand(work: Callable[[], T]) -> Future[T]:
+    try:
+        errands = _idle.pop()
+    except IndexError:
+        errands = SimpleQueue()
+        threading.Thread(
+            target=_serve, args=[errands], name="envhealth courier", daemon=True
+        ).start()
+    future: Future[T] = Future()
+    errands.put((work, future))
+    return future
+
+
+def _serve(errands: _Errands) -> None:
+    while True:
+        work, future = errands.get()
+        # Idle before the answer, or a caller's next errand would start a second thread.
+        try:
+            result = work()
+        except Exception as error:
+            _idle.append(errands)
+            future.set_exception(error)
+        else:
+            _idle.append(errands)
+            future.set_result(result)

@@ -2,24 +2,37 @@
 
 import math
 import os
+import re
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from django.db import Error, connections, transaction
+from django.apps import apps
+from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import translation
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
-from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.errors import EnvhealthError, RefusesWritesError
 from envhealth.infra.threads import Budget
-from envhealth.servers import RefusesWritesError, fitness
 
 T = TypeVar("T")
+
+_SQLITE_LACKS = re.compile(r"no such (table|column): envhealth_|envhealth_\w+ has no column")
+_CHECK_QUERY = """
+SELECT current_setting('transaction_read_only') = 'off', current_setting('server_encoding'),
+    NOT EXISTS (
+        SELECT FROM unnest(%s::text[], %s::text[]) AS wanted (relation, attribute)
+        WHERE NOT EXISTS (
+            SELECT FROM pg_attribute
+            WHERE attrelid = to_regclass(relation) AND attname = attribute
+        )
+    )
+"""
 
 
 class Session:
@@ -38,7 +51,7 @@ class Session:
         if connections[self._alias].vendor != "postgresql":
             return "not_configured"
         with self._using() as connection:
-            found = fitness.examine(connection)
+            found = inspect_database(connection)
         self.unfit = found.cause
         if not found.writable:
             with translation.override(conf.language):
@@ -50,8 +63,8 @@ class Session:
         try:
             return self._run(work, budget)
         except Error as error:
-            if fitness.shows_no_migration(error):  # SQLite is not probed, so it shows only here
-                self.unfit = fitness.Fitness(migrated=False).cause
+            if shows_no_migration(error):  # SQLite is not probed, so it shows only here
+                self.unfit = DatabaseCheck(migrated=False).cause
             raise
 
     def _run(self, work: Callable[[], T], budget: Budget) -> T:
@@ -139,3 +152,50 @@ def _connect_timeout(database: dict[str, Any]) -> int:
     ours = math.ceil(conf.timeout / len(str(hosts).split(",")))
     theirs = float(options.get("connect_timeout") or os.environ.get("PGCONNECT_TIMEOUT") or 0)
     return min(ours, math.ceil(theirs)) if theirs > 0 else ours
+
+
+class DatabaseCheck(NamedTuple):
+    writable: bool = True
+    encoding: str = "UTF8"
+    migrated: bool = True
+
+    @property
+    def cause(self) -> str:
+        """A sentence without its full stop, or nothing if the database is fit."""
+        alias = "" if conf.database == DEFAULT_DB_ALIAS else f" --database {conf.database}"
+        with translation.override(conf.language):
+            if self.encoding != "UTF8":
+                return _(
+                    "The database's encoding is %(encoding)s, which cannot hold notices; "
+                    "use a UTF8 database"
+                ) % {"encoding": self.encoding}
+            if not self.migrated:
+                return _("envhealth's tables are not migrated; run `%(command)s`") % {
+                    "command": f"migrate{alias}"
+                }
+        return ""
+
+
+def inspect_database(connection: BaseDatabaseWrapper) -> DatabaseCheck:
+    """On PostgreSQL this is one query, which waits for no lock on our tables."""
+    wanted = [
+        (model._meta.db_table, field.column)
+        for model in apps.get_app_config("envhealth").get_models()
+        if model._meta.managed
+        for field in model._meta.concrete_fields
+    ]
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute(_CHECK_QUERY, [list(names) for names in zip(*wanted, strict=True)])
+            return DatabaseCheck(*cursor.fetchone())
+        tables = {table for table, _column in wanted} & {*connection.introspection.table_names()}
+        found = {
+            (table, column.name)
+            for table in tables
+            for column in connection.introspection.get_table_description(cursor, table)
+        }
+    return DatabaseCheck(migrated=found.issuperset(wanted))
+
+
+def shows_no_migration(error: Exception) -> bool:
+    return bool(_SQLITE_LACKS.search(str(error)))

@@ -2,7 +2,10 @@
 
 import logging
 import threading
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -11,11 +14,10 @@ from django.utils.translation import gettext as _
 from envhealth.conf import conf
 from envhealth.infra import files, validate
 from envhealth.infra.errors import describe
+from envhealth.infra.tick_db import Session
 from envhealth.markers import processes, registration
 from envhealth.markers.processes import Identity
-from envhealth.markers.registration import Roster
-from envhealth.probes import lineage, mcp_counts, records
-from envhealth.probes.records import Record, Sighting
+from envhealth.markers.registration import ProcessRecord, ProcessState, Registrations
 
 logger = logging.getLogger("envhealth")
 
@@ -24,23 +26,28 @@ MACHINE = "env-health-machine"
 CLOCK_SLACK = 1  # some file systems keep whole seconds
 
 
+_scope: ContextVar["ProbeScope | None"] = ContextVar("envhealth scope", default=None)
+
+
 def renew() -> None:
     """Put back what a wiped HOME knew of the habitat."""
     registration.renew()
-    mcp_counts.renew()
+    registration.renew_mcp()
 
 
 def report_mcp(connected: int, servers: int) -> bool:
     """Tell later ticks how many MCP servers are connected. Return whether that was stored."""
-    validate.whole_number("connected", connected, mcp_counts.MAX)
-    validate.whole_number("servers", servers, mcp_counts.MAX)
+    validate.whole_number("connected", connected, registration.MAX_MCP_COUNT)
+    validate.whole_number("servers", servers, registration.MAX_MCP_COUNT)
     try:
         seen = Habitat().sighting()
         # A habitat may report before it registers.
         owner = (
-            seen.identity if isinstance(seen, Record) else processes.identify(lineage.root_pid())
+            seen.identity
+            if isinstance(seen, ProcessRecord)
+            else processes.identify(processes.root_pid())
         )
-        mcp_counts.write(mcp_counts.Report(connected, servers, owner))
+        registration.write_mcp(registration.McpCounts(connected, servers, owner))
     except (OSError, psutil.Error) as error:
         logger.warning("Cannot store the MCP counts in %s: %s", conf.home, describe(error))
         return False
@@ -54,8 +61,8 @@ class Habitat:
         self.problem = ""
         self._remembers = remember
         self._looking = threading.RLock()
-        self._roster: Roster | None = None
-        self._sightings: dict[str, Sighting] = {}
+        self._roster: Registrations | None = None
+        self._sightings: dict[str, ProcessState] = {}
 
     def names(self) -> list[str]:
         """The names that are registered, running or not. Empty if HOME cannot be read."""
@@ -83,7 +90,7 @@ class Habitat:
         seen = self.sighting(name)
         if seen == "never seen":
             return "unknown" if name else self._note(MACHINE, processes.machine()).started_at
-        return seen.started_at if isinstance(seen, Record) else seen
+        return seen.started_at if isinstance(seen, ProcessRecord) else seen
 
     def pid(self) -> int | None:
         """A running process: the habitat's own if there is one, else a named one."""
@@ -97,18 +104,18 @@ class Habitat:
         return 0 if self.sighting() == "stopped" or self.names() else None
 
     def mcp_connected(self) -> int:
-        seen, report = self.sighting(), mcp_counts.read()
+        seen, report = self.sighting(), registration.read_mcp()
         if report is None or seen == "stopped":
             return 0
         # Connections do not outlive the process that held them.
-        outdated = isinstance(seen, Record) and seen.identity != report.habitat
+        outdated = isinstance(seen, ProcessRecord) and seen.identity != report.habitat
         return 0 if outdated else report.connected
 
     def mcp_servers(self) -> int:
-        report = mcp_counts.read()
+        report = registration.read_mcp()
         return report.servers if report else 0
 
-    def sighting(self, name: str = "") -> Sighting:
+    def sighting(self, name: str = "") -> ProcessState:
         with self._looking:
             if name not in self._sightings:
                 if not name and (file := conf.pidfile):
@@ -117,7 +124,7 @@ class Habitat:
                     self._sightings[name] = registration.oldest(self._registered().get(name, []))
             return self._sightings[name]
 
-    def _registered(self) -> Roster:
+    def _registered(self) -> Registrations:
         with self._looking:
             if self._roster is None:
                 self._roster = registration.read()
@@ -125,9 +132,9 @@ class Habitat:
 
     def _pids(self) -> list[int]:
         sightings = map(self.sighting, ["", *self.names()])
-        return [seen.identity.pid for seen in sightings if isinstance(seen, Record)]
+        return [seen.identity.pid for seen in sightings if isinstance(seen, ProcessRecord)]
 
-    def _by_pidfile(self, file: Path) -> Sighting:
+    def _by_pidfile(self, file: Path) -> ProcessState:
         try:
             pid = processes.read_pid(file)
             written = file.stat().st_mtime_ns if pid else 0
@@ -137,15 +144,15 @@ class Habitat:
                 "file": file,
                 "cause": cause,
             }
-            last = records.check(NAMED)
-            return last if isinstance(last, Record) else "unknown"
+            last = registration.check_record(NAMED)
+            return last if isinstance(last, ProcessRecord) else "unknown"
         if pid is None:
             # Daemons remove their pid file when they stop.
-            if (last := records.check(NAMED)) == "never seen":
+            if (last := registration.check_record(NAMED)) == "never seen":
                 self.problem = _("PIDFILE %s does not exist") % file
             return last
 
-        identity, known = processes.identify(pid), files.recall(NAMED, Record)
+        identity, known = processes.identify(pid), files.recall(NAMED, ProcessRecord)
         if known and (known.identity.pid, known.pidfile_written) == (pid, written):
             # The file is as it was, so any other process with this pid is a stranger.
             return known if known.identity == identity else "stopped"
@@ -156,9 +163,34 @@ class Habitat:
             return "stopped"  # it is younger than the file, so the file is not about it
         return self._note(NAMED, identity, written)
 
-    def _note(self, name: str, identity: Identity, pidfile_written: int = 0) -> Record:
-        record = records.make(name, identity, pidfile_written)
+    def _note(self, name: str, identity: Identity, pidfile_written: int = 0) -> ProcessRecord:
+        record = registration.make_record(name, identity, pidfile_written)
         if self._remembers:
             with suppress(OSError):
-                records.keep(name, record)
+                registration.save_record(name, record)
         return record
+
+
+@dataclass(frozen=True)
+class ProbeScope:
+    session: Session
+    habitat: Habitat
+
+    def run(self, probe: Callable[[], object]) -> object:
+        token = _scope.set(self)
+        try:
+            return probe()
+        finally:
+            _scope.reset(token)
+
+
+def current_habitat() -> Habitat:
+    scope = _scope.get()
+    return scope.habitat if scope else Habitat()
+
+
+def probe_database() -> str:
+    if scope := _scope.get():
+        return scope.session.probe()
+    with closing(Session()) as session:
+        return session.probe()

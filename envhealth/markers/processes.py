@@ -1,5 +1,9 @@
 """Processes: telling one from another, whether it still runs, and how much memory it holds."""
 
+import os
+import sys
+import threading
+import traceback
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,6 +18,15 @@ from envhealth.core.text import decode, shorten
 from envhealth.infra import files
 
 MAX_PID = 1 << 31
+
+# What a worker runs, in the servers that start theirs with multiprocessing.
+_SPAWNED = (
+    "uvicorn._subprocess",
+    "uvicorn.supervisors.",
+    "hypercorn.asyncio.run",
+    "hypercorn.trio.run",
+    "granian.server",
+)
 
 
 class Identity(Struct, frozen=True):
@@ -95,3 +108,36 @@ def read_pid(file: Path) -> int | None:
         starts = _("it starts with %s") % repr(shorten(line, 20))
         raise ValueError(starts if line else _("it is empty"))
     return int(line)
+
+
+def root_pid() -> int:
+    """This process or, if it is a worker that its server may replace, that server."""
+    if _is_inside("gunicorn.workers."):
+        return os.getppid()
+    if _is_inside("billiard.process") and _is_inside("billiard.pool"):  # Celery's pool
+        return os.getppid()
+    if os.environ.get("RUN_MAIN") == "true" and _is_inside("django.utils.autoreload"):
+        return os.getppid()
+    if _is_inside(*_SPAWNED):
+        import multiprocessing
+
+        if (parent := multiprocessing.parent_process()) and parent.pid:
+            return parent.pid
+    return os.getpid()
+
+
+def is_gunicorn_master() -> bool:
+    return _is_inside("gunicorn.") and not _is_inside("gunicorn.workers.")
+
+
+def _is_inside(*modules: str) -> bool:
+    """Whether this thread or the main one is inside any of these modules."""
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    for top in filter(None, (sys._getframe(), main)):
+        for frame, _line in traceback.walk_stack(top):
+            module = str(frame.f_globals.get("__name__"))
+            if module.startswith(modules):
+                return True
+            if module.endswith(".process") and frame.f_code.co_name == "_bootstrap":
+                break  # a forked child began here, and the frames beyond are its parent's
+    return False

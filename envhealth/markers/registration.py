@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 import psutil
 from msgspec import Struct
@@ -11,8 +12,8 @@ from msgspec import Struct
 from envhealth.core.text import shorten
 from envhealth.infra import clock, files
 from envhealth.infra.errors import EnvhealthError, InvalidInputError
+from envhealth.markers import processes
 from envhealth.markers.processes import Identity, is_running, start_time
-from envhealth.probes.records import Record, Sighting
 
 FILE = "env-health-processes"
 SINGLE = "env-health-habitat"  # where version 0.1 keeps the one process that it knows
@@ -21,14 +22,48 @@ MAX_NAMES = 20
 # 29 characters and ".started_at" are as long as a marker's key may be.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,28}")
 
-Roster = dict[str, list[Record]]
+
+MCP_FILE = "env-health-mcp"
+MAX_MCP_COUNT = 1_000_000
+
+
+class ProcessRecord(Struct, frozen=True):
+    identity: Identity
+    started_at: str
+    pidfile_written: int = 0
+
+
+ProcessState = ProcessRecord | Literal["stopped", "never seen", "unknown"]
+
+
+def make_record(name: str, identity: Identity, pidfile_written: int = 0) -> ProcessRecord:
+    known = files.recall(name, ProcessRecord)
+    if known and known.identity == identity:
+        return ProcessRecord(identity, known.started_at, pidfile_written)
+    return ProcessRecord(identity, clock.iso(processes.start_time(identity)), pidfile_written)
+
+
+def save_record(name: str, record: ProcessRecord) -> None:
+    if files.recall(name, ProcessRecord) != record:
+        files.remember(name, record)
+
+
+def check_record(name: str) -> ProcessState:
+    """The process of that record, if it still runs."""
+    record = files.recall(name, ProcessRecord)
+    if record is None:
+        return "never seen"
+    return record if processes.is_running(record.identity) else "stopped"
+
+
+Registrations = dict[str, list[ProcessRecord]]
 
 # What this process has written or seen in each file, to put back if the file is lost.
-_seen: dict[Path, Roster] = {}
+_seen: dict[Path, Registrations] = {}
 
 
 class _Stored(Struct):
-    processes: Roster
+    processes: Registrations
 
 
 def check_name(name: object) -> str:
@@ -38,15 +73,15 @@ def check_name(name: object) -> str:
     raise InvalidInputError("name", f"{wanted}, not {shorten(repr(name), 60)}.")
 
 
-def read() -> Roster:
+def read() -> Registrations:
     stored = (files.recall(FILE, _Stored) or _Stored({})).processes
     roster = {name: found for name, found in stored.items() if not name or _NAME.fullmatch(name)}
-    if (single := files.recall(SINGLE, Record)) and single not in roster.setdefault("", []):
+    if (single := files.recall(SINGLE, ProcessRecord)) and single not in roster.setdefault("", []):
         roster[""].append(single)
     return roster
 
 
-def oldest(records: list[Record]) -> Sighting:
+def oldest(records: list[ProcessRecord]) -> ProcessState:
     """The process that counts among those of one name: the oldest that still runs."""
     by_age = sorted(records, key=lambda r: (r.identity.seconds_after_boot, r.identity.pid))
     running = (record for record in by_age if is_running(record.identity))
@@ -54,7 +89,7 @@ def oldest(records: list[Record]) -> Sighting:
 
 
 def register(name: str, identity: Identity) -> None:
-    record = Record(identity, clock.iso(start_time(identity)))
+    record = ProcessRecord(identity, clock.iso(start_time(identity)))
     seen = _seen.setdefault(files.path(FILE), {}).setdefault(name, [])
     if all(known.identity != identity for known in seen):
         seen.append(record)
@@ -82,7 +117,7 @@ def forget_gone() -> None:
                     del roster[name]
 
 
-def _add(name: str, record: Record) -> None:
+def _add(name: str, record: ProcessRecord) -> None:
     if any(known.identity == record.identity for known in read().get(name, [])):
         return
     with _editing() as roster:
@@ -97,8 +132,35 @@ def _add(name: str, record: Record) -> None:
 
 
 @contextmanager
-def _editing() -> Iterator[Roster]:
+def _editing() -> Iterator[Registrations]:
     with files.locked(files.path(FILE, ".json.lock"), wait=True):
         roster = read()
         yield roster
         files.remember(FILE, _Stored(roster))
+
+
+class McpCounts(Struct, frozen=True):
+    connected: int
+    servers: int
+    habitat: Identity | None
+
+
+_seen_mcp: dict[Path, McpCounts] = {}
+
+
+def read_mcp() -> McpCounts | None:
+    return files.recall(MCP_FILE, McpCounts)
+
+
+def write_mcp(report: McpCounts) -> None:
+    _seen_mcp[files.path(MCP_FILE)] = report
+    files.remember(MCP_FILE, report)
+
+
+def renew_mcp() -> None:
+    """Put back a report that HOME has lost since the last call."""
+    with suppress(OSError):
+        if report := read_mcp():
+            _seen_mcp[files.path(MCP_FILE)] = report
+        elif report := _seen_mcp.get(files.path(MCP_FILE)):
+            write_mcp(report)

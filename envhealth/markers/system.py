@@ -1,12 +1,22 @@
 """What the machine and Django say of themselves."""
 
+import errno
 import os
 import socket
 import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
+from envhealth.core.marker import Reading
+
+# Giving up the reserve file frees an inode, which must not read as a recovery.
+SPARE_INODES = 4
 
 
 def hostname() -> str:
@@ -17,11 +27,11 @@ def version() -> str:
     return conf.version
 
 
-def nothing() -> None:
+def no_reading() -> None:
     """For a marker that is drawn from the readings of others."""
 
 
-def system() -> str:
+def operating_system() -> str:
     return f"{sys.platform} {os.uname().release}"
 
 
@@ -31,4 +41,40 @@ def time_zone() -> str:
 
 
 # These cannot hang, so they need no thread.
-INSTANT = (hostname, version, nothing, system, time_zone)
+INSTANT = (hostname, version, no_reading, operating_system, time_zone)
+
+
+def disk_free() -> int:
+    return psutil.disk_usage(str(_nearest_folder())).free
+
+
+def home_storage() -> Reading:
+    """Whether HOME can take a new file. A lack of free space is the free disk's to tell."""
+    folder = _nearest_folder()
+    system = os.statvfs(folder)
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            fault = "read_only" if error.errno == errno.EROFS else "unwritable"
+            return Reading(fault, f"{folder}: {error.strerror}")
+    if system.f_files and system.f_favail < SPARE_INODES:  # some file systems count no inodes
+        facts = {"free": system.f_favail, "all": system.f_files}
+        return Reading("no_inodes", _("%(free)d of %(all)d inodes are free") % facts)
+    return Reading("ok")
+
+
+def why_unwritable() -> str:
+    try:
+        return home_storage().cause or ("" if disk_free() else _("the disk is full"))
+    except OSError as error:
+        return f"{conf.home}: {error.strerror}"
+
+
+def _nearest_folder() -> Path:
+    """HOME, or until it exists, the folder in which it would be made."""
+    for folder in (conf.home, *conf.home.parents):
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            folder.stat()
+            break
+    return folder

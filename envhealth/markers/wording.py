@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from django.utils.translation import gettext as _
 
+from envhealth.core.inputs import Silence
 from envhealth.core.marker import Marker
-from envhealth.core.severity import rank, worst
-from envhealth.core.silence import Silence
-from envhealth.core.state import UNKNOWN, Change, Condition, Range, Step
+from envhealth.core.state import UNKNOWN, Change, Condition, Range, Step, rank, worst
 from envhealth.core.text import shorten
 from envhealth.infra import clock, validate
 from envhealth.markers.registry import Registry

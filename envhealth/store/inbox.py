@@ -1,20 +1,44 @@
 """Writing and reading this instance's notifications."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connections, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from envhealth.conf import conf
-from envhealth.core.severity import SEVERITIES
+from envhealth.core.state import SEVERITIES, Notice, Value, worst
 from envhealth.infra import validate
 from envhealth.infra.db import retrying
 from envhealth.infra.errors import InvalidInputError
+from envhealth.markers import wording
+from envhealth.markers.registry import Registry
 from envhealth.models import Notification
+from envhealth.store import payload
 
 RECIPIENTS = ("user", "agent")
+
+MOST_SEVERE = 20
+NEWEST = 200
+MAX_COUNTED = 10_000
+
+# Every part follows the index of unread rows, which is in order of severity and then of id.
+_UNREAD = """SELECT id FROM envhealth_notification
+    WHERE instance = %(instance)s AND recipient_kind = 'agent' AND read_at IS NULL"""
+_BY_SEVERITY = f"{_UNREAD} ORDER BY severity_rank DESC, id DESC"
+_NEWEST_OF_EACH_SEVERITY = " UNION ALL ".join(
+    f"SELECT id FROM ({_UNREAD} AND severity_rank = {rank} ORDER BY id DESC LIMIT {NEWEST}) one"
+    for rank in range(3)
+)
+_UNREAD_QUERY = f"""
+    SELECT id, severity, source_kind, title, substr(body, 1, 4000) AS body, payload, created_at,
+        (SELECT count(*) FROM ({_BY_SEVERITY} LIMIT %(counted)s) counted) AS total
+    FROM envhealth_notification WHERE id IN (
+        SELECT id FROM ({_BY_SEVERITY} LIMIT {MOST_SEVERE}) severe UNION
+        SELECT id FROM ({_NEWEST_OF_EACH_SEVERITY} ORDER BY id DESC LIMIT {NEWEST}) newest
+    ) ORDER BY id"""
 
 
 def create(to: Iterable[str], **fields: Any) -> list[Notification]:
@@ -95,3 +119,46 @@ def newest(recipient: str, *, unread: bool) -> QuerySet[Notification]:
 def _of(recipient: str) -> QuerySet[Notification]:
     kind = validate.choice("recipient", recipient, RECIPIENTS)
     return Notification.objects.own().filter(recipient_kind=kind)
+
+
+def deliver(notice: Notice, markers: Mapping[str, Value], registry: Registry, now: int) -> int:
+    """How many recipients lacked the notice, and now have it. Call this inside a transaction."""
+    created = create(
+        RECIPIENTS,
+        title=wording.title(notice.changes, registry),
+        body=wording.body(notice.changes, registry, now),
+        severity=worst(change.severity for change in notice.changes),
+        payload=payload.build(notice.changes, markers),
+        source_kind="system",
+        source_ref=notice.source_ref,
+    )
+    return len(created)
+
+
+def count_delivered(notice: Notice) -> int:
+    """How many recipients have the notice."""
+    return with_ref(notice.source_ref).count()
+
+
+@dataclass(frozen=True)
+class Unread:
+    notices: list[Notification] = field(default_factory=list)  # oldest first
+    total: int = 0  # at most one more than MAX_COUNTED
+
+
+def fetch_unread() -> Unread:
+    """The most severe and the newest. Only the fields that the context needs are loaded."""
+    parameters = {"instance": conf.instance, "counted": MAX_COUNTED + 1}
+    notices = retrying(lambda: list(Notification.objects.raw(_UNREAD_QUERY, parameters)))
+    return Unread(notices, vars(notices[0])["total"] if notices else 0)
+
+
+def has_unread() -> bool:
+    """Far cheaper for the server to plan than `fetch`."""
+
+    def ask() -> bool:
+        with connections[conf.database].cursor() as cursor:
+            cursor.execute(f"{_BY_SEVERITY} LIMIT 1", {"instance": conf.instance})
+            return cursor.fetchone() is not None
+
+    return retrying(ask)

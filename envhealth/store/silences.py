@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -12,7 +13,7 @@ import msgspec
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
-from envhealth.core.silence import LONGEST, Silence
+from envhealth.core.inputs import MAX_SILENCE, Silence
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
@@ -23,6 +24,13 @@ FILE = "env-health-silence"
 MAX_REASON = 200
 
 logger = logging.getLogger("envhealth")
+
+_MINUTES = {
+    "d(ays?)?|天": 1440,
+    "h(ours?|rs?)?|小时": 60,
+    "m(in(ute)?s?)?|分钟?": 1,
+    "s(ec(ond)?s?)?|秒": 1 / 60,
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "")
     """Hold the changes of these markers, or of all, in place of any earlier silence."""
     if isinstance(minutes, bool) or not isinstance(minutes, int | float):
         raise InvalidInputError("minutes", f"must be a number, not {type(minutes).__name__}.")
-    if not 0 < minutes * 60 <= LONGEST:
+    if not 0 < minutes * 60 <= MAX_SILENCE:
         raise InvalidInputError("minutes", f"must be above 0 and at most 7 days, not {minutes}.")
     reason = one_line(validate.text("reason", reason, MAX_REASON, required=False))
     until = clock.now() + math.ceil(minutes * 60)
@@ -121,3 +129,21 @@ def _in_each_place(
         except Exception as error:
             causes.append(f"{place}: {describe(error)}")
     return results, causes
+
+
+def parse_duration(text: str) -> float:
+    """Such as `90m`, `2h`, `1h 30m`, `1.5 days`."""
+    part = r"(\d{1,6}(?:\.\d{1,6})?) *([^\W\d]+) *"
+    typed = text.strip().lower()
+    parts = re.findall(part, typed) if re.fullmatch(f"(?:{part})+", typed) else []
+    amounts = [
+        float(number) * size
+        for number, unit in parts
+        for names, size in _MINUTES.items()
+        if re.fullmatch(names, unit)
+    ]
+    if len(amounts) != len(parts) or not 0 < sum(amounts) * 60 <= MAX_SILENCE:
+        shown = shorten(repr(text), 40)
+        problem = _("must be like 90m, 2h, 1h30m or 1d, and at most 7 days, not %s.") % shown
+        raise InvalidInputError(_("duration"), problem)
+    return sum(amounts)

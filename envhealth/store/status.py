@@ -9,20 +9,20 @@ from typing import Any
 from django.core.exceptions import SynchronousOnlyOperation
 from django.utils.translation import gettext as _
 
-from envhealth.baseline.codec import NewerFormatError
-from envhealth.conf import conf
-from envhealth.core import conditions, ranges
-from envhealth.core.changes import untold
+from envhealth.conf import conf, unused_redis_aliases
+from envhealth.core import conditions, ranges, stages
+from envhealth.core.inputs import Silence
 from envhealth.core.marker import Marker
-from envhealth.core.silence import Silence
-from envhealth.core.state import Condition, Range, State
+from envhealth.core.state import Condition, Range, State, undelivered
 from envhealth.infra import clock, redis
 from envhealth.infra.db import retrying
 from envhealth.infra.errors import describe
+from envhealth.markers import system
 from envhealth.markers.builtin import POSTGRES, REDIS
+from envhealth.markers.habitat import Habitat
 from envhealth.markers.registry import Registry
 from envhealth.store import baseline, history, payload, silences
-from envhealth.store.baseline import Copy, Kind
+from envhealth.store.baseline import Copy, Kind, NewerFormatError
 
 STALE_AFTER = 15 * 60
 
@@ -79,7 +79,7 @@ class Status:
 
     @property
     def held(self) -> list[dict[str, Any]]:
-        return list(payload.build(untold(self.state), self.state.markers)["changes"])
+        return list(payload.build(undelivered(self.state), self.state.markers)["changes"])
 
     @property
     def may_try_redis(self) -> bool:
@@ -104,7 +104,7 @@ class Status:
         return last is not None and server.key in last.unreachable and not self.stale
 
 
-def read(*, local_only: bool = False, or_history: bool = False) -> Status:
+def read_status(*, local_only: bool = False, or_history: bool = False) -> Status:
     """`or_history` lets the database's latest revision stand in when there is no copy."""
     status = Status()
     silent: list[Silence | None] = []
@@ -138,3 +138,84 @@ def _noting(status: Status, kind: Kind) -> Iterator[None]:
     except Exception as error:
         facts = {"place": baseline.place(kind), "cause": describe(error)}
         status.errors.append(_("Cannot read %(place)s: %(cause)s") % facts)
+
+
+def environment_status() -> dict[str, Any]:
+    """The stored baseline and the last tick's findings. It needs no database."""
+    return status_as_dict(read_status())
+
+
+def status_as_dict(known: Status) -> dict[str, Any]:
+    state = known.state
+    return {
+        "instance": conf.instance,
+        "markers": dict(state.markers),
+        "stored_in": known.kind,
+        "location": known.place or None,
+        "revision": state.revision,
+        "last_tick": _time(known.checked_at),
+        "stale": known.stale,
+        "conditions": [
+            {
+                "key": key,
+                "value": found.value,
+                "level": found.level,
+                "since": _time(found.since),
+                "reading": payload.raw_reading(state.markers[key], state.track(key).reading),
+                "cause": found.cause,
+            }
+            for key, found in known.conditions.items()
+        ],
+        "critical": known.critical,
+        "unstable": state.unstable,
+        "ranges": {key: list(ends) for key, ends in known.ranges.items()},
+        "silence": known.silence and _silence(known.silence),
+        "held": known.held,
+        "problems": all_problems(known),
+        "blindness": blindness_warnings(state),
+    }
+
+
+def all_problems(known: Status) -> list[str]:
+    return [*known.problems, *filter(None, [unsavable(known)])]
+
+
+def unsavable(known: Status) -> str:
+    """A tick that cannot save cannot store that fact either, so HOME is tried here."""
+    cause = "" if known.kind == "redis" else system.why_unwritable()
+    return cause and _("The baseline cannot be saved: %s") % cause
+
+
+def _silence(silence: Silence) -> dict[str, Any]:
+    keys = None if silence.keys is None else list(silence.keys)
+    return {"until": _time(silence.until), "keys": keys, "reason": silence.reason}
+
+
+def _time(moment: int | None) -> str | None:
+    return None if moment is None else clock.iso(moment)
+
+
+def blindness_warnings(state: State) -> list[str]:
+    """Each names its remedy."""
+    found = []
+    if not Habitat().is_known():
+        found.append(
+            _(
+                "No habitat is registered, so its memory and its death go unseen. "
+                "Call register_habitat() in it, or set PIDFILE."
+            )
+        )
+    if rivals := stages.alternating_hosts(state.hosts, clock.now()):
+        found.append(
+            _(
+                "The hosts %(one)s and %(other)s are taking turns under one instance. "
+                "Give each its own INSTANCE."
+            )
+            % {"one": rivals[0], "other": rivals[1]}
+        )
+    found += [
+        _("The cache %s looks like Redis, but is not used. Name it in CACHE, or set that to None.")
+        % alias
+        for alias in unused_redis_aliases()
+    ]
+    return found

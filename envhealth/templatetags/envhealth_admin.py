@@ -7,7 +7,7 @@ from django import template
 from envhealth.admin.base import may_view
 from envhealth.admin.overview import Overview
 from envhealth.conf import conf
-from envhealth.store import status
+from envhealth.store.status import read_status
 
 register = template.Library()
 
@@ -32,5 +32,5 @@ def _context(context: template.RequestContext) -> dict[str, Any]:
     may = {name: may_view(context.request, name) for name in ("notification", "baseline")}
     if not any(may.values()):
         return {}
-    own = context.get("own") or Overview(conf.instance, status.read(or_history=True))
+    own = context.get("own") or Overview(conf.instance, read_status(or_history=True))
     return {"own": own, "may_view": may}

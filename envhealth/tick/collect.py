@@ -1,24 +1,27 @@
 """One tick's look at the environment: the readings, and what went wrong in taking them."""
 
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from uuid import uuid4
 
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
-from envhealth.core.inputs import Present
-from envhealth.core.marker import Marker
-from envhealth.core.reading import Reading
-from envhealth.core.silence import Silence
-from envhealth.infra import clock
-from envhealth.infra.errors import EnvhealthError, describe
+from envhealth.core.inputs import Present, Silence
+from envhealth.core.marker import MAX_CAUSE, Marker, Reading, plain
+from envhealth.core.text import one_line, shorten
+from envhealth.infra import clock, threads
+from envhealth.infra.errors import EnvhealthError, InvalidInputError, RefusesWritesError, describe
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import Session
+from envhealth.markers import system
 from envhealth.markers.builtin import HOST, POSTGRES, REDIS
-from envhealth.markers.habitat import Habitat
+from envhealth.markers.habitat import Habitat, ProbeScope
 from envhealth.markers.registry import Registry
-from envhealth.probes import collect
-from envhealth.probes.scope import Scope
+
+_SERVERS = (POSTGRES.key, REDIS.key)
 
 
 class Survey:
@@ -26,7 +29,7 @@ class Survey:
         self.registry = Registry()
         self.problems: dict[str, str] = {}
         self._given = {} if given is None else given
-        self._scope = Scope(session, Habitat(remember=remember))
+        self._scope = ProbeScope(session, Habitat(remember=remember))
 
     def collect(self, budget: Budget, *, reset: bool) -> None:
         habitat = self._scope.habitat
@@ -34,8 +37,8 @@ class Survey:
             if reset:
                 budget.call("home", habitat.forget_gone)
             self.registry.add_processes(budget.call("home", habitat.names))
-        given = collect.checked(self._given, self.registry)
-        self._readings = collect.collect(self.registry, given, self._scope, budget.step)
+        given = _checked_readings(self._given, self.registry)
+        self._readings = _run_probes(self.registry, given, self._scope, budget.step)
         self.now = clock.now()
         settings = [*self.registry.problems, *self.registry.wrongly_ignored()]
         self.problems |= {f"setting {n}": describe(error) for n, error in enumerate(settings)}
@@ -88,3 +91,47 @@ def _problem(marker: Marker, reading: Reading) -> str:
         facts["cause"] = describe(error)
         return _("The level function of %(key)s failed, so the default applies: %(cause)s") % facts
     return ""
+
+
+def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, Reading]:
+    """The readings that a caller gives in place of probes."""
+    if not isinstance(given, Mapping):
+        raise InvalidInputError("readings", f"must be a dict, not {type(given).__name__}.")
+    for key, reading in given.items():
+        if key not in markers:
+            raise InvalidInputError("readings", f"has {key!r}, which is not a marker's key.")
+        try:
+            markers[key].value(plain(reading))
+        except ValueError as error:
+            raise InvalidInputError(f"readings[{key!r}]", f"is refused: {error}.") from None
+    return {key: Reading(plain(raw)) for key, raw in given.items()}
+
+
+def _run_probes(
+    markers: Mapping[str, Marker], given: Mapping[str, Reading], scope: ProbeScope, seconds: float
+) -> dict[str, Reading]:
+    """A reading for each marker, in their order. Those that `given` lacks are probed."""
+    futures: dict[str, Future[Reading]] = {}
+    # The servers go first, so that the other probes run while those two wait for an answer.
+    for key in sorted(markers.keys() - given.keys(), key=lambda key: key not in _SERVERS):
+        read = partial(_run_probe, markers[key], scope.run)
+        if markers[key].probe in system.INSTANT:
+            futures[key] = threads.run(read)
+        else:
+            futures[key] = threads.start(f"probe {key}", read, seconds)
+    found = {key: _fault(error) for key, error in threads.failures(futures, seconds).items()}
+    found |= given
+    return {key: found[key] if key in found else futures[key].result() for key in markers}
+
+
+def _run_probe(marker: Marker, run: Callable[[Callable[[], object]], object]) -> Reading:
+    result = run(marker.probe)
+    reading = result if isinstance(result, Reading) else Reading(result)
+    raw = plain(reading.raw)
+    marker.value(raw)  # raises for what cannot be stored
+    return Reading(raw, shorten(one_line(reading.cause), MAX_CAUSE))
+
+
+def _fault(error: BaseException) -> Reading:
+    cause = shorten(describe(error), MAX_CAUSE)
+    return Reading(None, cause, "refused" if isinstance(error, RefusesWritesError) else "failed")

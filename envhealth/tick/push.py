@@ -1,21 +1,22 @@
 """What a tick sends beyond this machine, in the background: pushes and the heartbeat."""
 
+import base64
 import hashlib
 import os
 import tempfile
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from django.utils.translation import gettext as _
 
-from envhealth import heartbeat
+from envhealth import __version__
 from envhealth.conf import conf
 from envhealth.core import outbox
-from envhealth.core.severity import worst
-from envhealth.core.state import Push, State
+from envhealth.core.state import Push, State, worst
 from envhealth.infra import push_targets, threads
-from envhealth.infra.errors import describe
+from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import Budget
 from envhealth.markers import wording
 from envhealth.markers.builtin import HOST
@@ -51,7 +52,7 @@ class Outside:
                 )
                 self._pushes[target] = threads.start(f"push {target.digest}", send, seconds)
         if saved and conf.heartbeat_url:
-            beat = partial(heartbeat.send, conf.heartbeat_url, max(0.1, seconds))
+            beat = partial(_send_heartbeat, conf.heartbeat_url, max(0.1, seconds))
             self._heartbeat["heartbeat"] = threads.start("heartbeat", beat, seconds)
 
     def finish(self, state: State) -> State:
@@ -97,3 +98,25 @@ def _first_in_an_hour(now: int) -> bool:
     except OSError:
         return now % HOUR < 5 * 60
     return True
+
+
+def _send_heartbeat(url: str, seconds: float) -> None:
+    """The URL is a secret, so no error quotes any part of it."""
+    from http.client import HTTPException
+    from urllib.request import HTTPError, Request, urlopen
+
+    parts = urlsplit(url)
+    credentials, _at, host = parts.netloc.rpartition("@")
+    headers = {"User-Agent": f"envhealth/{__version__}"}
+    request = Request(parts._replace(netloc=host).geturl(), headers=headers)
+    if credentials:
+        secret = base64.b64encode(unquote(credentials).encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {secret}")
+    try:
+        urlopen(request, timeout=seconds).close()
+    except HTTPError as error:
+        error.close()
+        raise EnvhealthError(_("it answered with status %d") % error.code) from None
+    except (OSError, HTTPException, ValueError) as error:
+        reason = getattr(error, "reason", error)
+        raise EnvhealthError(getattr(reason, "strerror", "") or type(reason).__name__) from None

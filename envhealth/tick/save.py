@@ -7,9 +7,8 @@ from uuid import uuid4
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth.baseline import codec
 from envhealth.conf import conf
-from envhealth.core.silence import Silence
+from envhealth.core.inputs import Silence
 from envhealth.core.state import State
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis
@@ -100,7 +99,7 @@ class Store:
     def _read(self, kind: Kind) -> Copy | None:
         try:
             return self._budget.call(_resource(kind), partial(baseline.read, kind))
-        except codec.NewerFormatError:
+        except baseline.NewerFormatError:
             raise
         except ValueError as error:
             self._corrupt[kind] = shorten(one_line(str(error)), 200)
@@ -125,7 +124,7 @@ class Store:
         return _("; it was set aside as %s") % name
 
     def _write(self, kind: Kind, state: State) -> bool:
-        data = codec.encode(self._with_problems(state))
+        data = baseline.encode(self._with_problems(state))
 
         def write() -> None:
             if kind == "redis":

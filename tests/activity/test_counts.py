@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from envhealth.activity import panel
-from envhealth.activity.counts import Counts
+from envhealth.activity.source import Counts
 from envhealth.api import record_message, record_messages, user_activity
-from envhealth.core.calendar import span
+from envhealth.infra.clock import day_span
 from tests.hostapp.models import Line, Thread
 
 DAYS_BACK = {
@@ -114,7 +114,7 @@ def test_both_sources_match_a_brute_force_count(
     for source in (None, "tests.hostapp.activity.source"):
         configure(TIME_ZONE=zone.key, ACTIVITY_SOURCE=source)
         assert windows() == expected
-        quarter = span(days[89], today, zone)
+        quarter = day_span(days[89], today, zone)
         assert panel.source().days(quarter, zone) == daily
         assert panel.source().messages_by_day(quarter, zone) == {
             day: counts.user_messages for day, counts in daily.items()

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 import pytest
 from django.db import connections, transaction
 
-from envhealth.activity.counts import Counts
+from envhealth.activity.source import Counts
 from envhealth.api import record_message, record_messages, user_activity
 from envhealth.models import Conversation
 

@@ -6,7 +6,7 @@ from django.db import connections
 from django.test.utils import CaptureQueriesContext
 
 from envhealth import api
-from envhealth.admin.lists import CappedPaginator
+from envhealth.admin.base import CappedPaginator
 from envhealth.models import Baseline, Notification, Snapshot
 from tests.admin.paths import (
     ACTIVITY,

@@ -16,9 +16,8 @@ from django.test import Client, RequestFactory
 from health_check.views import HealthCheckView
 
 from envhealth import api
-from envhealth.activity.counts import Counts
+from envhealth.activity.source import Counts
 from envhealth.conf import conf
-from envhealth.core import calendar
 from envhealth.infra import clock, redis
 from envhealth.models import Baseline, Conversation, Message, Snapshot, Tally
 from envhealth.store import baseline
@@ -167,7 +166,7 @@ def admin_list():
 
 def activity():
     data.activity()
-    spans = calendar.windows(clock.today(), conf.time_zone)
+    spans = clock.window_spans(clock.today(), conf.time_zone)
     counts = """
         count(*) FILTER (WHERE at >= '{0}' AND at < '{1}' AND at = opened_at),
         count(DISTINCT id) FILTER (WHERE at >= '{0}' AND at < '{1}' AND opened_at < '{0}'),

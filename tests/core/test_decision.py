@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from envhealth.api import Marker
-from envhealth.core.changes import MAX_STEPS
+from envhealth.core.state import MAX_STEPS
 from tests.support.life import Life
 from tests.support.readings import GIB, MIB
 

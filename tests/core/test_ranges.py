@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from envhealth.api import Bands, Marker
-from envhealth.baseline import codec
 from envhealth.core import ranges
 from envhealth.core.decision import begin
+from envhealth.store import baseline
 from tests.support.life import Life
 from tests.support.readings import GIB, MIB
 
@@ -146,7 +146,7 @@ def test_what_is_remembered_is_bounded(days, minutes):
         rss, free = rng.randrange(100 * GIB), rng.randrange(2 * GIB, 500 * GIB) + tick * MIB
         life.decide(minutes, rss_band=rss, disk_free_band=free)
         life.record()
-        largest = max(largest, len(codec.encode(life.state)))
+        largest = max(largest, len(baseline.encode(life.state)))
     assert largest < 8 << 10
 
 

@@ -1,6 +1,6 @@
 """What a silence does to flapping, to earlier trouble, and under a wrong clock."""
 
-from envhealth.core.silence import Silence
+from envhealth.core.inputs import Silence
 from tests.support.life import Life
 
 

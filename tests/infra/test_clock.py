@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from envhealth.core.calendar import prompt_day
+from envhealth.infra.clock import prompt_day_at
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_a_year_has_one_rebuild_a_day(zone):
     zone = ZoneInfo(zone)
     start = datetime(2027, 1, 1, 12, tzinfo=zone).astimezone(UTC)
     moments = [start + timedelta(minutes=30 * n) for n in range(365 * 48)]
-    days = [(moment.astimezone(zone), prompt_day(moment, zone)) for moment in moments]
+    days = [(moment.astimezone(zone), prompt_day_at(moment, zone)) for moment in moments]
     rebuilds = [(at, day - earlier) for (_, earlier), (at, day) in pairwise(days) if day != earlier]
 
     assert len({at.date() for at, _ in rebuilds}) == len(rebuilds) == 365

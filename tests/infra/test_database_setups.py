@@ -7,10 +7,10 @@ import pytest
 from django.core import checks
 from django.db import Error, connections
 
+from envhealth.infra.errors import RefusesWritesError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import Session
 from envhealth.models import Notification
-from envhealth.servers import RefusesWritesError
 from tests.support.readings import tick
 from tests.support.servers import silent_port
 

@@ -3,10 +3,9 @@
 import pytest
 
 from envhealth.api import environment_status
-from envhealth.conf import conf, parse
-from envhealth.infra.errors import EnvhealthError
+from envhealth.conf import conf, unused_redis_aliases
+from envhealth.infra.errors import EnvhealthError, RefusesWritesError
 from envhealth.infra.redis import briefly, client, probe
-from envhealth.servers import RefusesWritesError
 from tests.support.readings import KEY, tick
 from tests.support.servers import PASSWORD, Redis, Sentinel, free_port, silent_port, wait_until
 
@@ -44,12 +43,12 @@ def test_answers_are_bytes_on_either_backend(
 
 
 def test_djangos_own_backend_is_never_taken_unasked_but_is_listed(use, configure):
-    assert parse.unused_redis_aliases() == []
+    assert unused_redis_aliases() == []
     use("redis://127.0.0.1:1", DJANGOS)
-    assert (conf.cache, parse.unused_redis_aliases()) == (None, ["default"])
+    assert (conf.cache, unused_redis_aliases()) == (None, ["default"])
     for chosen in ("default", None):
         configure(CACHE=chosen)
-        assert (conf.cache, parse.unused_redis_aliases()) == (chosen, [])
+        assert (conf.cache, unused_redis_aliases()) == (chosen, [])
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ import pytest
 from envhealth.api import register_habitat, report_mcp
 from envhealth.markers import processes, registration
 from envhealth.markers.habitat import Habitat, renew
-from envhealth.probes import lineage
 
 
 @pytest.fixture
@@ -22,7 +21,7 @@ def start(monkeypatch):
     def start(name=None):
         started.append(child := subprocess.Popen(["sleep", "120"]))
         with monkeypatch.context() as patch:
-            patch.setattr(lineage, "root_pid", lambda: child.pid)
+            patch.setattr(processes, "root_pid", lambda: child.pid)
             register_habitat(name)
         return child
 

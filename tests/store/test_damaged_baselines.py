@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envhealth.api import environment_status, notification_context, system_prompt
-from envhealth.baseline.codec import NewerFormatError
+from envhealth.store.baseline import NewerFormatError
 from tests.support.generated import JSON
 from tests.support.readings import tick
 

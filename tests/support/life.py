@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from envhealth.core.decision import begin, decide, resolve
 from envhealth.core.inputs import Present
-from envhealth.core.reading import Reading
+from envhealth.core.marker import Reading
 from envhealth.markers.registry import Registry
 from tests.support.readings import GIB, MIB
 

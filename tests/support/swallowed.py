@@ -15,7 +15,7 @@ from tests.support.servers import Postgres, Redis
 HANG = r"OverrunError|the tick ran out of time|RefusesWritesError"
 OUTAGES = {
     Postgres: rf"^django\.db\.utils\.(Operational|Interface|Internal)Error|{HANG}",
-    Redis: rf"^redis\.exceptions\.|^envhealth\.(servers|infra\.redis)\.|{HANG}",
+    Redis: rf"^redis\.exceptions\.|^envhealth\.infra\.redis\.|{HANG}",
 }
 FAULTS = ["stop", "freeze", "read_only", "wrong_password", "inbox_locked", "out_of_memory"]
 

@@ -7,7 +7,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from envhealth.infra import files
-from envhealth.probes import disk
+from envhealth.markers import system
 from tests.support.readings import MIB, inbox, story, tick, titles
 
 
@@ -153,4 +153,4 @@ def test_with_nothing_to_remember_it_pushes_hourly(
 
 def test_a_full_disk_is_no_fault_of_homes_storage(small_disk):
     fill(small_disk)
-    assert (disk.storage().raw, disk.why_unwritable()) == ("ok", "the disk is full")
+    assert (system.home_storage().raw, system.why_unwritable()) == ("ok", "the disk is full")

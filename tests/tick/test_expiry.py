@@ -6,13 +6,13 @@ import pytest
 from django.db.models.signals import post_delete
 
 from envhealth.models import Baseline, Snapshot
-from envhealth.tick import chores
+from envhealth.tick import database as tick_database
 from tests.support.readings import tick
 
 
 @pytest.fixture
 def expired(monkeypatch):
-    monkeypatch.setattr(chores, "BATCH", 10)
+    monkeypatch.setattr(tick_database, "BATCH", 10)
 
     def make(count, instance=""):
         Snapshot.objects.bulk_create(
@@ -38,13 +38,13 @@ def test_they_go_without_being_loaded_for_a_hosts_receiver(database, expired, re
 
 
 def test_what_one_tick_has_no_time_for_is_left_to_the_next(sqlite, expired, clock, monkeypatch):
-    delete = chores._delete_batch
+    delete = tick_database._delete_batch
 
     def slow(day):
         clock.tick(2)  # of the 3 s that a step has
         return delete(day)
 
-    monkeypatch.setattr(chores, "_delete_batch", slow)
+    monkeypatch.setattr(tick_database, "_delete_batch", slow)
     expired(45)
     left = []
     for version in "123":

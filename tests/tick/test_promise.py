@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 )
 
 from envhealth.api import builtin_marker, end_silence, environment_status, silence
-from envhealth.core.changes import MAX_STEPS
+from envhealth.core.state import MAX_STEPS
 from envhealth.infra.threads import Budget
 from envhealth.models import Baseline, Notification
 from tests.support import backups

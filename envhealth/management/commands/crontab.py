@@ -3,11 +3,10 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth.baseline import blindness
 from envhealth.cron import trial
 from envhealth.cron.jobs import Jobs
 from envhealth.management.base import EnvhealthCommand
-from envhealth.store import status
+from envhealth.store.status import blindness_warnings, read_status
 
 
 class Command(EnvhealthCommand):
@@ -38,7 +37,7 @@ class Command(EnvhealthCommand):
             jobs.refuse_shared_baseline()
             warnings = trial.run(jobs.tick_command(trial.FLAG), jobs.variables())
             lines, heading = jobs.add(), "Installed:"
-            for warning in warnings + blindness.warnings(status.read(local_only=True).state):
+            for warning in warnings + blindness_warnings(read_status(local_only=True).state):
                 self.stderr.write(warning, self.style.WARNING)
         if options["verbosity"]:
             absent = "This project has no line in the crontab; `crontab add` installs it."

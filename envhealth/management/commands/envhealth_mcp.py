@@ -2,7 +2,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from envhealth import extras
+from envhealth.infra.errors import require_extra
 from envhealth.management.base import EnvhealthCommand
 
 STDOUT, STDERR = 1, 2
@@ -12,7 +12,7 @@ class Command(EnvhealthCommand):
     help = "Serve this instance's environment, activity and agent inbox over MCP, on stdio."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        extras.require("mcp.server", "mcp", "The MCP server")
+        require_extra("mcp.server", "mcp", "The MCP server")
 
         from envhealth.agent.mcp import build
 

@@ -2,7 +2,6 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth import durations
 from envhealth.management.base import EnvhealthCommand
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
@@ -25,7 +24,7 @@ class Command(EnvhealthCommand):
         if options["end"]:
             line = "The silence has ended." if silences.end_silence() else "There was no silence."
         elif duration:
-            started = silences.silence(durations.minutes(duration), keys, reason)
+            started = silences.silence(silences.parse_duration(duration), keys, reason)
             line = wording.silence(started.silence, Registry())
         else:
             raise CommandError("Give a duration first, as in `envhealth_silence 10m`, or --end.")

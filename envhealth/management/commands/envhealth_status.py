@@ -2,15 +2,13 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth.baseline import blindness, report
-from envhealth.core.changes import untold
+from envhealth.core.state import undelivered
 from envhealth.infra import clock, push_targets
-from envhealth.management.base import EnvhealthCommand
-from envhealth.management.report import marker_table
+from envhealth.management.base import EnvhealthCommand, marker_table
 from envhealth.markers import wording
 from envhealth.markers.builtin import POSTGRES
 from envhealth.store import status
-from envhealth.store.status import Status
+from envhealth.store.status import Status, blindness_warnings, read_status
 
 _PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
@@ -27,11 +25,11 @@ class Command(EnvhealthCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        known = status.read()
+        known = read_status()
         if known.refusal:
             raise known.refusal
         if options["json"]:
-            self.say_json(report.as_dict(known))
+            self.say_json(status.status_as_dict(known))
         elif options["verbosity"]:
             self.say("\n".join(_lines(known)))
         if options["check"] and (failure := _failure(known)):
@@ -57,16 +55,16 @@ def _lines(known: Status) -> list[str]:
     lines += [f"Unstable: {key}" for key in state.unstable]
     lines += [f"Range: {key}, {wording.span(ends)}" for key, ends in known.ranges.items()]
     lines += [f"Silence: {wording.silence(known.silence, known.registry)}"] if known.silence else []
-    held = wording.body(untold(state), known.registry)
+    held = wording.body(undelivered(state), known.registry)
     lines += [f"Held: {line}" for line in held.splitlines()]
-    lines += [f"Blind: {warning}" for warning in blindness.warnings(state)]
+    lines += [f"Blind: {warning}" for warning in blindness_warnings(state)]
     return lines + [
-        f"Problem: {problem}" for problem in [*report.problems(known), *push_targets.unusable()]
+        f"Problem: {problem}" for problem in [*status.all_problems(known), *push_targets.unusable()]
     ]
 
 
 def _failure(known: Status) -> str:
-    if problem := report.unsavable(known):
+    if problem := status.unsavable(known):
         return problem
     if known.checked_at is None:
         return "No tick has run; run envhealth_tick, and schedule it with `crontab add` or --loop."

@@ -3,11 +3,9 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from envhealth.management.base import EnvhealthCommand
-from envhealth.management.report import tick_line
+from envhealth.management.base import EnvhealthCommand, tick_line
 from envhealth.tick import schedule
-from envhealth.tick.result import TickResult
-from envhealth.tick.run import Tick, logged
+from envhealth.tick.run import Tick, TickResult, logged
 
 
 class Command(EnvhealthCommand):

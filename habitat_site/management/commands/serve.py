@@ -14,11 +14,9 @@ from waitress.server import create_server
 
 from envhealth.api import register_habitat
 from envhealth.infra.errors import describe
-from envhealth.management.base import EnvhealthCommand
-from envhealth.management.report import marker_table, tick_line
+from envhealth.management.base import EnvhealthCommand, marker_table, tick_line
 from envhealth.tick import schedule
-from envhealth.tick.result import TickResult
-from envhealth.tick.run import Tick, logged
+from envhealth.tick.run import Tick, TickResult, logged
 from habitat_site import embedded
 
 MAX_REQUEST = 8 << 20

@@ -1,1 +1,0 @@
-"""Where the baseline is kept, and what can be said of it."""

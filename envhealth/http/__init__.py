@@ -1,1 +1,0 @@
-"""The HTTP interface: JSON views over `envhealth.api`."""

@@ -1,1 +1,0 @@
-"""Notices: their words, and their rows."""

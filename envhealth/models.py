@@ -1,0 +1,237 @@
+from typing import ClassVar, Self, TypeVar
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from envhealth.conf import conf
+from envhealth.infra import validate
+
+M = TypeVar("M", bound=models.Model)
+
+
+class Manager(models.Manager[M]):
+    """Follows the DATABASE setting, so that a host needs no router."""
+
+    def get_queryset(self) -> models.QuerySet[M]:
+        return super().get_queryset().using(self._db or conf.database)
+
+    def own(self) -> models.QuerySet[M]:
+        """The rows of this instance."""
+        return self.filter(instance=conf.instance)
+
+
+class InstanceRow(models.Model):
+    instance = models.CharField(_("instance"), max_length=50, blank=True, default="")
+
+    objects: ClassVar[Manager[Self]] = Manager()
+
+    class Meta:
+        abstract = True
+
+
+class Notification(InstanceRow):
+    """One notice in one recipient's inbox."""
+
+    class Recipient(models.TextChoices):
+        USER = "user", _("User")
+        AGENT = "agent", _("Agent")
+
+    class Severity(models.TextChoices):
+        CRITICAL = "critical", _("Critical")
+        WARNING = "warning", _("Warning")
+        INFO = "info", _("Info")
+
+    class Source(models.TextChoices):
+        SYSTEM = "system", _("System")
+        HOST = "host", _("Host project")
+
+    recipient_kind = models.CharField(_("recipient"), max_length=16, choices=Recipient)
+    recipient_id = models.CharField(_("recipient id"), max_length=50, blank=True, default="")
+    title = models.CharField(_("title"), max_length=validate.TITLE)
+    body = models.TextField(_("body"), blank=True)
+    severity = models.CharField(
+        _("severity"), max_length=16, choices=Severity, default=Severity.INFO
+    )
+    severity_rank = models.GeneratedField(
+        expression=models.Case(
+            models.When(severity="critical", then=2),
+            models.When(severity="warning", then=1),
+            default=0,
+        ),
+        output_field=models.SmallIntegerField(),
+        db_persist=True,
+    )
+    payload = models.JSONField(_("payload"), default=dict, blank=True)
+    source_kind = models.CharField(
+        _("source"), max_length=16, choices=Source, default=Source.SYSTEM
+    )
+    source_ref = models.TextField(_("source reference"), blank=True, default="")
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    read_at = models.DateTimeField(_("read at"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("notification")
+        verbose_name_plural = _("notifications")
+        default_permissions = ["view", "change"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["source_ref", "instance", "recipient_kind", "recipient_id"],
+                condition=~models.Q(source_ref=""),
+                name="envhealth_notification_once",
+            )
+        ]
+        indexes = [
+            models.Index(
+                fields=["instance", "recipient_kind", "-severity_rank", "-id"],
+                condition=models.Q(read_at=None),
+                name="envhealth_notification_unread",
+            ),
+            models.Index(fields=["-created_at", "-id"], name="envhealth_notification_newest"),
+            models.Index(fields=["instance", "-id"], name="envhealth_notification_inbox"),
+            models.Index(
+                fields=["instance", "-id"],
+                condition=models.Q(source_kind="system"),
+                name="envhealth_notification_ticks",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class AgentNotification(Notification):
+    """Gives the agent's notifications an address of its own in the admin."""
+
+    class Meta:
+        proxy = True
+        verbose_name = _("agent's notification")
+        verbose_name_plural = _("agent's notifications")
+        default_permissions = []
+
+
+class Baseline(InstanceRow):
+    """One revision of a baseline, for people to browse, and for a tick that finds no copy."""
+
+    identity = models.CharField(max_length=32, unique=True, editable=False)
+    revision = models.PositiveBigIntegerField(_("revision"))
+    markers = models.JSONField(_("markers"))
+    changes = models.JSONField(_("changes"), default=list, blank=True)
+    source_ref = models.TextField(_("source reference"), blank=True, default="")
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    checked_at = models.DateTimeField(_("last checked"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("baseline")
+        verbose_name_plural = _("baselines")
+        default_permissions = ["view", "change"]
+        indexes = [models.Index(fields=["instance", "-id"], name="envhealth_baseline_latest")]
+
+    def __str__(self) -> str:
+        return gettext("Revision %(number)d") % {"number": self.revision}
+
+
+class Snapshot(InstanceRow):
+    """One section of one conversation's prompt, frozen from one 02:00 to the next."""
+
+    day = models.DateField()
+    conversation = models.CharField(max_length=validate.KEY)
+    section = models.CharField(max_length=validate.KEY)
+    order = models.IntegerField()
+    # NULL until the section can be built; empty text is a section that has nothing to say.
+    text = models.TextField(null=True)  # noqa: DJ001
+    # The values and ranges that the baseline's text gives. NULL for other sections, and old rows.
+    facts = models.JSONField(null=True)
+
+    class Meta:
+        default_permissions = []
+        constraints = [
+            models.UniqueConstraint(
+                fields=["instance", "day", "conversation", "section"],
+                name="envhealth_snapshot_once",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.section} of {self.conversation}"
+
+
+class Conversation(InstanceRow):
+    """`opened_at` and `last_at` span its user messages. They stay NULL if it counts nowhere."""
+
+    key = models.CharField(max_length=validate.KEY)
+    kind = models.CharField(max_length=16)
+    opened_at = models.DateTimeField(null=True)
+    last_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = []
+        constraints = [
+            models.UniqueConstraint(fields=["instance", "key"], name="envhealth_conversation_once")
+        ]
+        indexes = [models.Index(fields=["instance", "last_at"], name="envhealth_conversation_last")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Message(InstanceRow):
+    """That a user wrote, and when. `digest` stands for the conversation and the host's id."""
+
+    conversation = models.ForeignKey(Conversation, models.CASCADE, db_index=False)
+    at = models.DateTimeField()
+    digest = models.UUIDField(null=True, unique=True)
+
+    class Meta:
+        default_permissions = []
+        indexes = [
+            models.Index(fields=["conversation", "at"], name="envhealth_message_by_thread"),
+            models.Index(fields=["instance", "at"], name="envhealth_message_by_time"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Message at {self.at}"
+
+
+class WaitingMessage(InstanceRow):
+    """A message whose conversation another transaction held. It is stored before the next count."""
+
+    conversation = models.CharField(max_length=validate.KEY)
+    role = models.CharField(max_length=16)
+    at = models.DateTimeField()
+    kind = models.CharField(max_length=16)
+    message_id = models.CharField(max_length=validate.KEY, null=True)  # noqa: DJ001
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"Message at {self.at}"
+
+
+class Tally(InstanceRow):
+    """User messages in a quarter of an hour. Every zone's midnight falls between two quarters.
+
+    A quarter may have several rows, so that no writer waits for another's transaction.
+    """
+
+    start = models.DateTimeField()
+    messages = models.PositiveBigIntegerField()
+
+    class Meta:
+        default_permissions = []
+        indexes = [models.Index(fields=["instance", "start"], name="envhealth_tally_by_time")]
+
+    def __str__(self) -> str:
+        return f"{self.messages} from {self.start}"
+
+
+class DailyActivity(Tally):
+    """Gives the admin's list of days its address and its permission. The days are computed."""
+
+    class Meta:
+        proxy = True
+        verbose_name = _("user activity")
+        verbose_name_plural = _("user activity")
+        default_permissions = ["view"]
