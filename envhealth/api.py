@@ -1,4 +1,7 @@
-"""The public interface. With `envhealth.models` and `envhealth.urls`, this is all of it."""
+"""The public interface.
+
+The only other public modules are `envhealth.models` and `envhealth.urls`.
+"""
 
 from asgiref.sync import sync_to_async
 

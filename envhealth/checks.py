@@ -1,4 +1,4 @@
-"""System checks. They import a host's markers and sections, and reach no server unasked."""
+"""System checks. They connect to the database only when it is named with `--database`."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
 
 @register(Tags.database)
 def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> list[CheckMessage]:
-    """Only warnings, since an error would stop the host's `migrate`."""
+    """These are only warnings, because an error would stop the host's `migrate`."""
     from django import db
 
     from envhealth.infra.tick_db import inspect_database
@@ -35,7 +35,7 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
         found = inspect_database(db.connections[conf.database])
     except db.Error as error:
         return [Warning(f"Cannot examine the database: {describe(error)}.", id="envhealth.W007")]
-    if sys.argv[1:2] == ["migrate"]:  # it runs the checks first, and is the remedy
+    if sys.argv[1:2] == ["migrate"]:  # `migrate` runs the checks first, and is about to fix this
         found = found._replace(migrated=True)
     return [Warning(f"{found.cause}.", id="envhealth.W007")] if found.cause else []
 

@@ -1,4 +1,8 @@
-"""The `ENVHEALTH` setting: every key, its default and its rules. Keys are read when used."""
+"""The `ENVHEALTH` setting: every key, its default and its validation. Keys are read when used.
+
+A `parse_*` function raises a ValueError whose message completes a sentence that starts with the
+name of the setting.
+"""
 
 import os
 import re
@@ -28,6 +32,10 @@ def parse_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise ValueError(f"must be a path, not {value!r}")
     return Path(os.path.abspath(os.path.expanduser(_file_name(os.fsdecode(value)))))  # noqa: PTH100, PTH111
+
+
+def parse_optional_path(value: object) -> Path | None:
+    return None if value == "" else parse_path(value)
 
 
 def parse_zone(value: object) -> ZoneInfo:
@@ -116,12 +124,12 @@ def parse_cache(value: object) -> str | None:
 
 
 def redis_aliases() -> list[str]:
-    """The django-redis caches, which alone are taken unasked."""
+    """The aliases of django-redis caches. Only these are used without being named in CACHE."""
     return _aliases_on("django_redis.cache")
 
 
 def unused_redis_aliases() -> list[str]:
-    """Caches that look like Redis, while envhealth uses none and was not told to use none."""
+    """Caches that look like Redis but are not used, although CACHE was not set to None."""
     given = getattr(settings, "ENVHEALTH", {})
     if "CACHE" in given or redis_aliases():
         return []
@@ -142,7 +150,7 @@ def _aliases_on(module: str) -> list[str]:
 
 
 def _comes_from(backend: str, module: str) -> bool:
-    # A backend is imported only if it may be a host's subclass.
+    # Import a backend only if it may be a host's subclass, because importing is slow.
     if backend.startswith(("django.", "django_redis.")):
         return backend.startswith(module)
     try:
@@ -181,10 +189,29 @@ def _given() -> Mapping[str, object]:
     return given
 
 
-class _Setting(Generic[T]):
-    def __init__(self, convert: Callable[[object], T], default: Callable[[], object]) -> None:
-        self.convert = convert
+def _default_language() -> str:
+    return "zh" if settings.LANGUAGE_CODE.lower().startswith("zh") else "en"
+
+
+class Setting(Generic[T]):
+    """One key of ENVHEALTH. Reading it from `conf` applies the default and validates the value.
+
+    `variable` is the environment variable from which the ready site sets it. With `affects_tick`,
+    `crontab add` warns if the value would differ under cron.
+    """
+
+    def __init__(
+        self,
+        parse: Callable[[object], T],
+        default: Callable[[], object],
+        variable: str | None = None,
+        *,
+        affects_tick: bool = True,
+    ) -> None:
+        self.parse = parse
         self.default = default
+        self.variable = variable
+        self.affects_tick = affects_tick
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.key = name.upper()
@@ -192,38 +219,42 @@ class _Setting(Generic[T]):
     def __get__(self, instance: object, owner: type) -> T:
         given = _given()
         value = given.get(self.key)
-        # None asks for the default, except that CACHE=None turns Redis off.
+        # None means the default, except that CACHE=None turns Redis off.
         if value is None and not (self.key == "CACHE" and self.key in given):
             value = self.default()
         try:
-            return self.convert(value)
+            return self.parse(value)
         except ValueError as error:
             raise SettingError(self.key, str(error)) from None
 
 
 class Conf:
-    home = _Setting(parse_path, lambda: os.environ.get("FREEANIMA_HOME") or DEFAULT_HOME)
-    dev = _Setting(parse_flag, lambda: os.environ.get("FREEANIMA_DEV_HABITAT") == "1")
-    cache = _Setting(parse_cache, lambda: next(iter(redis_aliases()), None))
-    database = _Setting(parse_database, lambda: "default")
-    version = _Setting(parse_version, lambda: __version__)
-    time_zone = _Setting(parse_zone, lambda: DEFAULT_TIME_ZONE)
-    language = _Setting(
-        parse_language, lambda: "zh" if settings.LANGUAGE_CODE.lower().startswith("zh") else "en"
+    """The table of settings. The checks, the ready site and `crontab add` all read this one."""
+
+    home = Setting(
+        parse_path, lambda: os.environ.get("FREEANIMA_HOME") or DEFAULT_HOME, "FREEANIMA_HOME"
     )
-    instance = _Setting(parse_instance, str)
-    pidfile = _Setting(lambda value: parse_path(value) if value != "" else None, str)
-    timeout = _Setting(parse_timeout, lambda: DEFAULT_TIMEOUT)
-    notify_urls = _Setting(parse_strings, list)
-    heartbeat_url = _Setting(parse_secret_url, str)
-    api_token = _Setting(parse_token, str)
-    markers = _Setting(parse_strings, list)
-    ignore = _Setting(parse_strings, list)
-    sections = _Setting(parse_list, list)
-    activity_source = _Setting(parse_dotted_path, lambda: None)
+    dev = Setting(
+        parse_flag, lambda: os.environ.get("FREEANIMA_DEV_HABITAT") == "1", "FREEANIMA_DEV_HABITAT"
+    )
+    cache = Setting(parse_cache, lambda: next(iter(redis_aliases()), None))
+    database = Setting(parse_database, lambda: "default")
+    version = Setting(parse_version, lambda: __version__, "ENVHEALTH_VERSION")
+    time_zone = Setting(parse_zone, lambda: DEFAULT_TIME_ZONE, "ENVHEALTH_TIME_ZONE")
+    language = Setting(parse_language, _default_language, "ENVHEALTH_LANGUAGE")
+    instance = Setting(parse_instance, str, "ENVHEALTH_INSTANCE")
+    pidfile = Setting(parse_optional_path, str, "ENVHEALTH_PIDFILE")
+    timeout = Setting(parse_timeout, lambda: DEFAULT_TIMEOUT, "ENVHEALTH_TIMEOUT")
+    notify_urls = Setting(parse_strings, list, "ENVHEALTH_NOTIFY_URLS")
+    heartbeat_url = Setting(parse_secret_url, str, "ENVHEALTH_HEARTBEAT_URL")
+    api_token = Setting(parse_token, str, "ENVHEALTH_API_TOKEN", affects_tick=False)
+    markers = Setting(parse_strings, list)
+    ignore = Setting(parse_strings, list, "ENVHEALTH_IGNORE")
+    sections = Setting(parse_list, list, affects_tick=False)
+    activity_source = Setting(parse_dotted_path, lambda: None, affects_tick=False)
 
     def errors(self) -> list[ImproperlyConfigured]:
-        """What is wrong with the settings, as far as shows without importing a host's code."""
+        """Every error in the settings that can be found without importing a host's code."""
         try:
             errors: list[ImproperlyConfigured] = [
                 SettingError(key, f"is not a setting{suggestion(str(key), KEYS)}")
@@ -243,6 +274,7 @@ class Conf:
 
 
 def suggestion(name: str, names: list[str], cutoff: float = 0.6) -> str:
+    """Text to append to an error, naming the closest of `names`. Empty if none is close."""
     from difflib import get_close_matches
 
     close = get_close_matches(name.upper(), names, n=1, cutoff=cutoff)
@@ -258,5 +290,6 @@ def load(key: str, path: str) -> Any:
         raise SettingError(key, f"cannot import {path!r}: {cause}") from error
 
 
-KEYS = [value.key for value in vars(Conf).values() if isinstance(value, _Setting)]
+SETTINGS = [value for value in vars(Conf).values() if isinstance(value, Setting)]
+KEYS = [setting.key for setting in SETTINGS]
 conf = Conf()

@@ -1,3 +1,5 @@
+"""envhealth's tables. Every row belongs to one instance."""
+
 from typing import ClassVar, Self, TypeVar
 
 from django.db import models
@@ -12,7 +14,7 @@ M = TypeVar("M", bound=models.Model)
 
 
 class Manager(models.Manager[M]):
-    """Follows the DATABASE setting, so that a host needs no router."""
+    """Uses the alias in the DATABASE setting, so that a host needs no database router."""
 
     def get_queryset(self) -> models.QuerySet[M]:
         return super().get_queryset().using(self._db or conf.database)
@@ -102,7 +104,7 @@ class Notification(InstanceRow):
 
 
 class AgentNotification(Notification):
-    """Gives the agent's notifications an address of its own in the admin."""
+    """A proxy that gives the agent's notifications their own page in the admin."""
 
     class Meta:
         proxy = True
@@ -112,7 +114,10 @@ class AgentNotification(Notification):
 
 
 class Baseline(InstanceRow):
-    """One revision of a baseline, for people to browse, and for a tick that finds no copy."""
+    """One revision of a baseline.
+
+    The admin lists them, and a tick that has no copy uses the last.
+    """
 
     identity = models.CharField(max_length=32, unique=True, editable=False)
     revision = models.PositiveBigIntegerField(_("revision"))
@@ -139,9 +144,9 @@ class Snapshot(InstanceRow):
     conversation = models.CharField(max_length=validate.KEY)
     section = models.CharField(max_length=validate.KEY)
     order = models.IntegerField()
-    # NULL until the section can be built; empty text is a section that has nothing to say.
+    # NULL until the section can be built. Empty text is a finished section with no content.
     text = models.TextField(null=True)  # noqa: DJ001
-    # The values and ranges that the baseline's text gives. NULL for other sections, and old rows.
+    # The values and ranges in the baseline section's text. NULL for other sections.
     facts = models.JSONField(null=True)
 
     class Meta:
@@ -158,7 +163,7 @@ class Snapshot(InstanceRow):
 
 
 class Conversation(InstanceRow):
-    """`opened_at` and `last_at` span its user messages. They stay NULL if it counts nowhere."""
+    """`opened_at` and `last_at` are its first and last user message, or NULL if none counts."""
 
     key = models.CharField(max_length=validate.KEY)
     kind = models.CharField(max_length=16)
@@ -177,7 +182,7 @@ class Conversation(InstanceRow):
 
 
 class Message(InstanceRow):
-    """That a user wrote, and when. `digest` stands for the conversation and the host's id."""
+    """The time of one user message. `digest` is a hash of its conversation and the host's id."""
 
     conversation = models.ForeignKey(Conversation, models.CASCADE, db_index=False)
     at = models.DateTimeField()
@@ -195,7 +200,7 @@ class Message(InstanceRow):
 
 
 class WaitingMessage(InstanceRow):
-    """A message whose conversation another transaction held. It is stored before the next count."""
+    """A message whose conversation was locked. It is moved to Message before the next count."""
 
     conversation = models.CharField(max_length=validate.KEY)
     role = models.CharField(max_length=16)
@@ -211,7 +216,7 @@ class WaitingMessage(InstanceRow):
 
 
 class Tally(InstanceRow):
-    """User messages in a quarter of an hour. Every zone's midnight falls between two quarters.
+    """The number of user messages in a quarter of an hour, which fits every zone's midnight.
 
     A quarter may have several rows, so that no writer waits for another's transaction.
     """
@@ -228,7 +233,7 @@ class Tally(InstanceRow):
 
 
 class DailyActivity(Tally):
-    """Gives the admin's list of days its address and its permission. The days are computed."""
+    """A proxy that gives the admin's activity page its URL and its permission."""
 
     class Meta:
         proxy = True

@@ -1,4 +1,4 @@
-"""What every endpoint shares: the token, the limits on a body, and errors as JSON."""
+"""The HTTP API: JSON views over `envhealth.api`, behind a bearer token."""
 
 import hmac
 import logging
@@ -29,7 +29,7 @@ logger = logging.getLogger("envhealth")
 
 
 def endpoint(**views: View) -> Callable[[HttpRequest], JsonResponse]:
-    """A Django view that answers each HTTP method with the function given for it."""
+    """Build a Django view from one function for each HTTP method, as in `endpoint(GET=status)`."""
 
     @csrf_exempt
     def respond(request: HttpRequest) -> JsonResponse:
@@ -37,13 +37,16 @@ def endpoint(**views: View) -> Callable[[HttpRequest], JsonResponse]:
         add_never_cache_headers(response)
         return response
 
-    # The token stands in for a login, and an endpoint must answer while the database is away.
+    # The token replaces a login, which would need the database.
     respond.login_required = False  # type: ignore[attr-defined]
     return never_atomic(respond)
 
 
 def fields(request: HttpRequest, *required: str, optional: tuple[str, ...] = ()) -> dict[str, Any]:
-    """The body, a JSON object with these fields and no others. The API checks their values."""
+    """Parse the body as a JSON object with these fields and no others.
+
+    The API checks the values.
+    """
     length = request.headers.get("Content-Length", "")
     if (length.isdecimal() and int(length[:20]) > MAX_BODY) or len(request.body) > MAX_BODY:
         raise RequestDataTooBig

@@ -13,7 +13,7 @@ from django.core.management import execute_from_command_line, handle_default_opt
 from envhealth import __version__
 from habitat_site import embedded, secret_key
 
-# These either need no tables, or are how a person looks after the tables themselves.
+# Commands that do not migrate the embedded database first: they need no tables, or manage them.
 _LEAVE_DATABASE = {
     "check",
     "crontab",
@@ -35,9 +35,9 @@ def main() -> None:
         print(__version__)
         return
     _choose_settings(arguments)
-    # For the MCP server, stdout is the protocol's alone.
+    # The MCP server's stdout must carry only the protocol.
     with redirect_stdout(sys.stderr if arguments[0] == "envhealth_mcp" else sys.stdout):
-        # Start-up is most of a tick, and what it imports is never garbage.
+        # Start-up is most of a tick's time, and collecting garbage during imports frees nothing.
         gc.disable()
         _set_up(arguments)
         gc.freeze()

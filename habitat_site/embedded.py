@@ -18,7 +18,7 @@ logger = logging.getLogger("habitat_site")
 
 
 def prepare(*, migrate: bool = True) -> None:
-    """Never raises: a tick has work to do without its database."""
+    """Create and migrate the SQLite file. This never raises, because a tick can run without it."""
     file = getattr(settings, "EMBEDDED_DATABASE", None)
     if file is None or str(file) != str(connection.settings_dict["NAME"]):
         return
@@ -37,7 +37,7 @@ def prepare(*, migrate: bool = True) -> None:
 
 
 def _is_behind(file: Path) -> bool:
-    """Compare names only. Loading the migrations would slow every command down."""
+    """Whether a migration is missing. Only names are compared, as loading them is slow."""
     try:
         with closing(sqlite3.connect(file, timeout=0.1)) as database:
             applied = set(database.execute("SELECT app, name FROM django_migrations"))

@@ -3,38 +3,29 @@
 import io
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 
-from envhealth.conf import DEFAULT_HOME, parse_path, suggestion
+from envhealth.conf import DEFAULT_HOME, SETTINGS, parse_path, parse_strings, suggestion
 from envhealth.core.text import decode
 from envhealth.infra import files
+from habitat_site import parsers
 
 T = TypeVar("T")
 
 FILE = "habitat.env"
 NAMES = [
+    *(setting.variable for setting in SETTINGS if setting.variable),
     "DATABASE_URL",
     "REDIS_URL",
-    "FREEANIMA_HOME",
-    "FREEANIMA_DEV_HABITAT",
     "ENVHEALTH_ALLOWED_HOSTS",
-    "ENVHEALTH_API_TOKEN",
     "ENVHEALTH_DEBUG",
-    "ENVHEALTH_HEARTBEAT_URL",
     "ENVHEALTH_HTTPS",
-    "ENVHEALTH_IGNORE",
-    "ENVHEALTH_INSTANCE",
-    "ENVHEALTH_LANGUAGE",
-    "ENVHEALTH_NOTIFY_URLS",
-    "ENVHEALTH_PIDFILE",
-    "ENVHEALTH_TIME_ZONE",
-    "ENVHEALTH_TIMEOUT",
-    "ENVHEALTH_VERSION",
 ]
-_LISTS = ("ENVHEALTH_IGNORE", "ENVHEALTH_NOTIFY_URLS")
+_LISTS = [setting.variable for setting in SETTINGS if setting.parse is parse_strings]
 
 
 class Environment:
@@ -54,6 +45,15 @@ class Environment:
         except ValueError as error:
             where = "" if name in os.environ else f" in {self.home / FILE}"
             raise ImproperlyConfigured(f"{name}{where} {error}.") from None
+
+    def app_settings(self) -> dict[str, Any]:
+        """The ENVHEALTH dict. An unset variable gives None, which means the default."""
+        values = {
+            setting.key: self.get(setting.variable, partial(parsers.setting_value, setting))
+            for setting in SETTINGS
+            if setting.variable
+        }
+        return values | {"HOME": self.home}
 
 
 def read_file(file: Path) -> dict[str, str]:

@@ -1,13 +1,13 @@
-"""Values of the site's variables. A URL is never quoted in an error."""
+"""Parsing the site's variables. An error never quotes a URL, which may hold a password."""
 
 import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from envhealth.conf import parse_timeout
+from envhealth.conf import Setting, parse_flag, parse_strings, parse_timeout
 
 _ENCODE = "percent-encode any @ : / ? # in the password"
-# libpq takes host:port,host:port, which is no URL to Python.
+# libpq accepts host:port,host:port, which Python's URL parser does not.
 _SEVERAL_HOSTS = re.compile(r"(postgres(?:ql)?://(?:[^/?]*@)?)([^/?@]*,[^/?@]*)(?=[/?]|$)")
 
 
@@ -17,9 +17,17 @@ def flag(value: str) -> bool:
     return value.lower() in ("1", "true", "yes", "on")
 
 
-def seconds(value: str) -> float:
-    is_number = re.fullmatch(r"[0-9]*\.?[0-9]+", value)
-    return parse_timeout(float(value) if is_number else value)
+def setting_value(setting: Setting[Any], text: str) -> object:
+    """Convert a variable's text to the type of its ENVHEALTH key, and validate it."""
+    value: object = text
+    if setting.parse is parse_flag:
+        value = flag(text)
+    elif setting.parse is parse_strings:
+        value = text.split()
+    elif setting.parse is parse_timeout and re.fullmatch(r"[0-9]*\.?[0-9]+", text):
+        value = float(text)
+    setting.parse(value)
+    return value
 
 
 def hosts(value: str) -> list[str]:

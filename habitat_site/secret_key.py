@@ -8,7 +8,7 @@ may_create = True  # `habitat --help` has to load the settings, and must write n
 
 
 def load_or_create(folder: Path) -> str:
-    """The key kept in HOME. Where none can be kept, one for this process lets the tick run."""
+    """The key stored in HOME. If it cannot be stored, a temporary key still lets the tick run."""
     file = folder / "secret-key"
     fresh = secrets.token_urlsafe(50)
     if not may_create:

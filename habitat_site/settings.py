@@ -7,13 +7,7 @@ from typing import Any
 from envhealth.conf import (
     DEFAULT_TIME_ZONE,
     DEFAULT_TIMEOUT,
-    parse_instance,
     parse_language,
-    parse_path,
-    parse_secret_url,
-    parse_token,
-    parse_version,
-    parse_zone,
 )
 from envhealth.cron import TICK
 from habitat_site import environment, parsers, secret_key
@@ -21,27 +15,14 @@ from habitat_site import environment, parsers, secret_key
 _env = environment.Environment()
 _package = Path(__file__).resolve().parent
 _in_checkout = (_package.parent / "manage.py").is_file() and not (_package / "templates").is_dir()
-_zone = _env.get("ENVHEALTH_TIME_ZONE", parse_zone)
-_language = _env.get("ENVHEALTH_LANGUAGE", parse_language)
-_timeout = _env.get("ENVHEALTH_TIMEOUT", parsers.seconds) or DEFAULT_TIMEOUT
 
-TIME_ZONE = _zone.key if _zone else DEFAULT_TIME_ZONE
+ENVHEALTH = _env.app_settings()
+_language = ENVHEALTH["LANGUAGE"] and parse_language(ENVHEALTH["LANGUAGE"])
+_timeout = ENVHEALTH["TIMEOUT"] or DEFAULT_TIMEOUT
+
+TIME_ZONE: str = ENVHEALTH["TIME_ZONE"] or DEFAULT_TIME_ZONE
 LANGUAGE_CODE: str = _language or "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
-
-ENVHEALTH = {
-    "HOME": _env.home,
-    "DEV": bool(_env.get("FREEANIMA_DEV_HABITAT", parsers.flag)),
-    "VERSION": _env.get("ENVHEALTH_VERSION", parse_version),
-    "TIME_ZONE": TIME_ZONE,
-    "INSTANCE": _env.get("ENVHEALTH_INSTANCE", parse_instance),
-    "PIDFILE": _env.get("ENVHEALTH_PIDFILE", parse_path),
-    "TIMEOUT": _timeout,
-    "NOTIFY_URLS": _env.get("ENVHEALTH_NOTIFY_URLS", str.split),
-    "HEARTBEAT_URL": _env.get("ENVHEALTH_HEARTBEAT_URL", parse_secret_url),
-    "IGNORE": _env.get("ENVHEALTH_IGNORE", str.split),
-    "API_TOKEN": _env.get("ENVHEALTH_API_TOKEN", parse_token),
-}
 
 EMBEDDED_DATABASE = _env.home / "habitat.sqlite3"
 _database: dict[str, Any] = _env.get("DATABASE_URL", parsers.database) or {

@@ -1,19 +1,17 @@
 import os
-import threading
 
 import django
 
+from envhealth.infra.threads import spawn
 from habitat_site import embedded
 
 
 def start_habitat() -> None:
-    """What the site does once, as a server loads it."""
+    """Set up Django, migrate the embedded database and register, as a server loads the site."""
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "habitat_site.settings")
     django.setup(set_prefix=False)
     # An ASGI server loads the site inside its event loop, where the ORM refuses to run.
-    migration = threading.Thread(target=embedded.prepare)
-    migration.start()
-    migration.join()
+    spawn("migrate", embedded.prepare).result()
 
     from envhealth.api import register_habitat
 

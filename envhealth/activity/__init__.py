@@ -1,1 +1,1 @@
-"""How much the user has been writing."""
+"""Counts of the user's messages and conversations."""

@@ -1,8 +1,8 @@
-"""The seven windows, computed once a day and shared between processes."""
+"""The counts for the seven time windows, computed once a day and shared between processes."""
 
 import logging
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime
 from typing import Any, cast
 
@@ -10,11 +10,11 @@ import msgspec
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.activity.record import catch_up
+from envhealth.activity.record import store_waiting_messages
 from envhealth.activity.source import ActivitySource, Counts, RecordedActivity
 from envhealth.conf import SettingError, conf, load
 from envhealth.infra import clock, files, redis
-from envhealth.infra.db import contained, retrying
+from envhealth.infra.db import run_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.store import status
 from envhealth.store.status import read_status
@@ -68,31 +68,32 @@ def user_activity(fresh: bool = False) -> Activity:
 
 
 def compute() -> Activity:
+    """Store any messages that had to wait, and then count."""
     if not conf.activity_source:
-        catch_up()
+        store_waiting_messages()
     return count()
 
 
 def count() -> Activity:
-    """The counts as the tables stand, with no write."""
+    """Count what is in the tables, without writing anything."""
     now = clock.local(timezone.now()).replace(microsecond=0)
     spans = clock.window_spans(now.date(), conf.time_zone)
-    with contained():
-        return Activity(conf.time_zone.key, now, retrying(lambda: source().windows(spans)))
+    with savepoints():
+        return Activity(conf.time_zone.key, now, run_query(lambda: source().windows(spans)))
 
 
 class Cache:
-    """In Redis, or in a file where Redis is not configured or fails."""
+    """Today's counts. They are kept in Redis, or in a file if Redis is not configured or fails."""
 
-    def __init__(self, known: status.Status) -> None:
-        self._uses_redis = known.may_try_redis
+    def __init__(self, status: status.Status) -> None:
+        self._uses_redis = status.may_try_redis
         self._file = files.path("user-activity-stats")
-        self._redis_refuses = known.redis_fails
+        self._redis_refuses = status.redis_fails
 
     def get(self) -> Activity | None:
         if self._uses_redis:
             try:
-                data = redis.briefly(lambda client: client.get(redis.key(KEY)))
+                data = redis.with_short_timeout(lambda client: client.get(redis.key(KEY)))
             except Exception as error:
                 self._give_up_redis(error)
             else:
@@ -109,7 +110,9 @@ class Cache:
             _, midnight = clock.day_span(activity.day, activity.day, conf.time_zone)
             seconds = int((midnight - activity.computed_at).total_seconds())
             try:
-                redis.briefly(lambda client: client.set(redis.key(KEY), data, ex=seconds))
+                redis.with_short_timeout(
+                    lambda client: client.set(redis.key(KEY), data, ex=seconds)
+                )
                 return activity
             except Exception as error:
                 self._give_up_redis(error)
@@ -123,15 +126,14 @@ class Cache:
 
 
 def _todays(data: bytes | None) -> Activity | None:
+    """The cached counts, if they are intact and were made today in the configured zone."""
     try:
-        stored = msgspec.json.decode(data or b"")
-        computed_at = clock.local(datetime.fromisoformat(stored["computed_at"]))
-        windows = {name: msgspec.convert(stored["windows"][name], Counts) for name in clock.WINDOWS}
-        activity = Activity(stored["time_zone"], computed_at, windows)
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        cached = msgspec.json.decode(data or b"", type=Activity)
+        cached = replace(cached, computed_at=clock.local(cached.computed_at))
+    except (ValueError, OverflowError, RecursionError):
         return None
-    current = (activity.day, activity.time_zone) == (clock.today(), conf.time_zone.key)
-    return activity if current else None
+    is_todays = (cached.day, cached.time_zone) == (clock.today(), conf.time_zone.key)
+    return cached if is_todays and cached.windows.keys() == clock.WINDOWS.keys() else None
 
 
 def labelled(activity: Activity) -> list[tuple[str, Counts]]:

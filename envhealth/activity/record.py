@@ -1,4 +1,4 @@
-"""Recording that the user wrote. No text is stored."""
+"""Validating and recording the user's messages. Only their times are stored, and no text."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -14,7 +14,7 @@ from envhealth.activity.tables import Entry
 from envhealth.conf import conf
 from envhealth.core.text import shorten
 from envhealth.infra import validate
-from envhealth.infra.db import BusyError, attempt, retrying, with_lock_timeout
+from envhealth.infra.db import BusyError, optional_query, run_query, with_lock_timeout
 from envhealth.infra.errors import InvalidInputError
 from envhealth.models import WaitingMessage
 
@@ -41,8 +41,8 @@ def record_messages(messages: Iterable[Mapping[str, Any]]) -> int:
     return _record([_parse_message(item, f"messages[{n}]") for n, item in enumerate(listed)])
 
 
-def catch_up() -> None:
-    """Store the messages that had to wait. Those that still cannot be stored wait on."""
+def store_waiting_messages() -> None:
+    """Store the messages whose conversation was locked. Any that still are stay waiting."""
     waiting = WaitingMessage.objects.own().order_by("id")
 
     def move() -> int:
@@ -56,23 +56,23 @@ def catch_up() -> None:
             while with_lock_timeout(move) == validate.BATCH:
                 pass
 
-    if retrying(waiting.exists):
-        attempt("store the messages that wait", move_all, None)
+    if run_query(waiting.exists):
+        optional_query("store the messages that wait", move_all, None)
 
 
 def _record(entries: list[Entry]) -> int:
-    # Another role's message matters only in that it may show a conversation's kind.
+    # Other roles are not counted, but their messages can mark a conversation as debug or cron.
     entries = [entry for entry in entries if entry.role == "user" or entry.kind != "chat"]
     if not entries:
         return 0
     try:
         return with_lock_timeout(lambda: tables.store(entries))
     except BusyError:
-        return retrying(lambda: _set_aside(entries), atomic=True)
+        return run_query(lambda: _set_aside(entries), atomic=True)
 
 
 def _set_aside(entries: list[Entry]) -> int:
-    """Another transaction holds the conversation, and may do so for the whole of a request."""
+    """Queue the messages, because the lock on their conversation may last a whole request."""
     WaitingMessage.objects.bulk_create(
         [WaitingMessage(instance=conf.instance, **asdict(entry)) for entry in entries],
         batch_size=2000,
@@ -81,7 +81,7 @@ def _set_aside(entries: list[Entry]) -> int:
 
 
 def _parse_message(message: Mapping[str, Any], name: str = "") -> Entry:
-    """`name` is how errors call the message, such as `messages[3]`."""
+    """`name` is how error messages refer to it, such as `messages[3]`."""
     if not isinstance(message, Mapping):
         raise InvalidInputError(name, f"must be a mapping, not {type(message).__name__}.")
     prefix = f"{name}." if name else ""

@@ -1,4 +1,4 @@
-"""Counts straight from a table of messages."""
+"""Counting messages and conversations, from a host's table or from our own."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -25,7 +25,10 @@ def within(field: str, span: Span) -> Q:
 
 @dataclass(frozen=True, eq=False)
 class ActivitySource:
-    """`messages` are the user's, outside debug and cron conversations; the rest are field names."""
+    """Counts from a host's table. `conversation` and `at` name fields of `messages`.
+
+    `messages` must select only the user's messages, outside debug and cron conversations.
+    """
 
     messages: QuerySet[Any]
     conversation: str = "conversation"
@@ -81,6 +84,8 @@ class ActivitySource:
 
 
 class RecordedActivity(ActivitySource):
+    """Counts from our own tables, whose tallies avoid reading a year of messages."""
+
     def __init__(self) -> None:
         super().__init__(Message.objects.own(), "conversation", "at")
 
@@ -103,7 +108,7 @@ class RecordedActivity(ActivitySource):
         for name, span in spans.items():
             updated = row[f"updated_{name}"]
             if span[1] < tonight or (row["latest"] and row["latest"] >= tonight):
-                updated += _passing_through(span)
+                updated += _spanning_conversations(span)
             counts[name] = Counts(row[f"created_{name}"], updated, int(messages[name] or 0))
         return counts
 
@@ -119,8 +124,8 @@ class RecordedActivity(ActivitySource):
         return opened.values_list("opened_at", flat=True)
 
 
-def _passing_through(span: Span) -> int:
-    """Conversations that began before a window and went on after it: only their messages tell."""
+def _spanning_conversations(span: Span) -> int:
+    """Count the conversations that began before a window, ended after it, and wrote in it."""
     active = Message.objects.own().filter(within("at", span), conversation=OuterRef("pk"))
     around = Conversation.objects.own().filter(opened_at__lt=span[0], last_at__gte=span[1])
     return around.filter(Exists(active)).count()

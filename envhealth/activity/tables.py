@@ -1,6 +1,6 @@
-"""A message's way into the three tables of activity. Call these inside a transaction.
+"""Writing messages to the Conversation, Message and Tally tables, inside a transaction.
 
-They run on every turn, and building querysets would take longer than the queries do.
+This is raw SQL: it runs on every turn, and building querysets takes longer than the queries do.
 """
 
 import hashlib
@@ -15,20 +15,23 @@ from django.db import connections
 
 from envhealth.conf import conf
 
-OPEN = "INSERT INTO envhealth_conversation (instance, key, kind) VALUES {} ON CONFLICT DO NOTHING"
-FIND = """SELECT key, id, kind FROM envhealth_conversation
+ADD_CONVERSATION = """INSERT INTO envhealth_conversation (instance, key, kind)
+    VALUES {} ON CONFLICT DO NOTHING"""
+FIND_CONVERSATIONS = """SELECT key, id, kind FROM envhealth_conversation
     WHERE key IN {} AND instance = %s ORDER BY key"""
-SEEN = "SELECT digest FROM envhealth_message WHERE digest IN {}"
-ADD = "INSERT INTO envhealth_message (instance, conversation_id, at, digest) VALUES {}"
-WIDEN = """INSERT INTO envhealth_conversation AS was (instance, key, kind, opened_at, last_at)
+FIND_DIGESTS = "SELECT digest FROM envhealth_message WHERE digest IN {}"
+ADD_MESSAGE = """INSERT INTO envhealth_message (instance, conversation_id, at, digest)
+    VALUES {}"""
+EXTEND_CONVERSATION = """INSERT INTO envhealth_conversation AS was
+    (instance, key, kind, opened_at, last_at)
     VALUES {} ON CONFLICT (instance, key) DO UPDATE SET
     opened_at = CASE WHEN was.opened_at < excluded.opened_at
         THEN was.opened_at ELSE excluded.opened_at END,
     last_at = CASE WHEN was.last_at > excluded.last_at
         THEN was.last_at ELSE excluded.last_at END"""
-TALLIES = "SELECT start, id FROM envhealth_tally WHERE start IN {} AND instance = %s"
-START_TALLY = "INSERT INTO envhealth_tally (instance, start, messages) VALUES {}"
-RAISE_TALLY = """INSERT INTO envhealth_tally AS was (instance, start, messages, id)
+FIND_TALLIES = "SELECT start, id FROM envhealth_tally WHERE start IN {} AND instance = %s"
+ADD_TALLY = "INSERT INTO envhealth_tally (instance, start, messages) VALUES {}"
+INCREASE_TALLY = """INSERT INTO envhealth_tally AS was (instance, start, messages, id)
     VALUES {} ON CONFLICT (id) DO UPDATE SET messages = was.messages + excluded.messages"""
 ROWS_AT_ONCE = 250
 
@@ -47,12 +50,12 @@ class Entry:
 def store(entries: list[Entry]) -> int:
     """Return how many are new. Conversations are locked in one order, which avoids deadlock."""
     kinds = _first_kinds(entries)
-    _write(OPEN, sorted(kinds.items()))
-    rows = _read(FIND, kinds, conf.instance, lock="FOR UPDATE")
+    _write(ADD_CONVERSATION, sorted(kinds.items()))
+    rows = _read(FIND_CONVERSATIONS, kinds, conf.instance, lock="FOR UPDATE")
     found = {key: (id_, kind) for key, id_, kind in rows}
     new = _new(entries, found)
-    _write(ADD, [(found[e.conversation][0], _time(e.at), _digest(e, found)) for e in new])
-    _widen(new)
+    _write(ADD_MESSAGE, [(found[e.conversation][0], _time(e.at), _digest(e, found)) for e in new])
+    _extend_conversations(new)
     _tally(new)
     return len(new)
 
@@ -60,7 +63,9 @@ def store(entries: list[Entry]) -> int:
 def count_new(entries: list[Entry]) -> int:
     """What `store` would return, as far as can be seen without waiting for other transactions."""
     found: Conversations = {key: (None, kind) for key, kind in _first_kinds(entries).items()}
-    found |= {key: (id_, kind) for key, id_, kind in _read(FIND, found, conf.instance)}
+    found |= {
+        key: (id_, kind) for key, id_, kind in _read(FIND_CONVERSATIONS, found, conf.instance)
+    }
     return len(_new(entries, found))
 
 
@@ -71,7 +76,7 @@ def _first_kinds(entries: list[Entry]) -> dict[str, str]:
 
 def _new(entries: list[Entry], found: Conversations) -> list[Entry]:
     chat = [(e, _digest(e, found)) for e in entries if found[e.conversation][1] == e.kind == "chat"]
-    stored = _read(SEEN, {digest for _, digest in chat if digest})
+    stored = _read(FIND_DIGESTS, {digest for _, digest in chat if digest})
     seen: set[str | None] = {str(digest).replace("-", "") for (digest,) in stored}
     new = []
     for entry, digest in chat:
@@ -82,27 +87,31 @@ def _new(entries: list[Entry], found: Conversations) -> list[Entry]:
 
 
 def _digest(entry: Entry, found: Conversations) -> str | None:
-    """32 hex digits, which both databases take for a UUID."""
+    """A hash of the conversation and the message id, as 32 hex digits for a UUID column."""
     name = f"{found[entry.conversation][0] or entry.conversation}:{entry.message_id}"
     return entry.message_id and hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
-def _widen(new: list[Entry]) -> None:
+def _extend_conversations(new: list[Entry]) -> None:
+    """Move each conversation's first and last time to cover its new messages."""
     times = defaultdict(list)
     for entry in new:
         times[entry.conversation].append(entry.at)
-    _write(WIDEN, [(key, "chat", _time(min(at)), _time(max(at))) for key, at in times.items()])
+    _write(
+        EXTEND_CONVERSATION,
+        [(key, "chat", _time(min(at)), _time(max(at))) for key, at in times.items()],
+    )
 
 
 def _tally(new: list[Entry]) -> None:
-    """Add to a row of each quarter that no other transaction holds, or else start another."""
+    """Add to an unlocked row for each quarter of an hour, or insert another row for it."""
     counts = Counter(
         _time(e.at.replace(minute=e.at.minute // 15 * 15, second=0, microsecond=0)) for e in new
     )
-    rows = _read(TALLIES, counts, conf.instance, lock="FOR UPDATE SKIP LOCKED")
+    rows = _read(FIND_TALLIES, counts, conf.instance, lock="FOR UPDATE SKIP LOCKED")
     free = {_time(start): id_ for start, id_ in rows}
-    _write(RAISE_TALLY, [(start, counts[start], id_) for start, id_ in free.items()])
-    _write(START_TALLY, [(start, n) for start, n in counts.items() if start not in free])
+    _write(INCREASE_TALLY, [(start, counts[start], id_) for start, id_ in free.items()])
+    _write(ADD_TALLY, [(start, n) for start, n in counts.items() if start not in free])
 
 
 def _time(at: datetime) -> object:

@@ -1,4 +1,4 @@
-"""What envhealth's admin pages share."""
+"""What envhealth's admin pages share: permissions, paging, and the instance filter."""
 
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from django.utils.translation import gettext, gettext_lazy
 
 from envhealth.admin import display
 from envhealth.conf import conf
-from envhealth.infra.db import contained
+from envhealth.infra.db import savepoints
 from envhealth.infra.errors import describe
 
 M = TypeVar("M", bound=models.Model)
@@ -27,7 +27,7 @@ UNNAMED = "(default)"  # no instance can have this name
 
 
 class CappedPaginator(Paginator):  # type: ignore[type-arg]
-    """Counts only so far past the present page, so that a huge table opens as fast as any."""
+    """Stops counting `cap` rows past the current page, so that a huge table opens quickly."""
 
     cap = COUNT_AHEAD
 
@@ -63,7 +63,7 @@ class InstanceFilter(admin.SimpleListFilter):
 
 
 def _instances_in(model: type[models.Model]) -> list[str]:
-    """Hop along the index from one name to the next; DISTINCT would read every row."""
+    """The distinct instance names, by skipping along the index. DISTINCT would read every row."""
     connection = connections[conf.database]
     table = connection.ops.quote_name(model._meta.db_table)
     with connection.cursor() as cursor:
@@ -103,11 +103,11 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return super().has_change_permission(request)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        """With logins in another database, the admin outlives ours and says what is wrong."""
+        """If our database is down but logins use another, show what is wrong."""
         if not self.has_view_permission(request):
             raise PermissionDenied
         try:
-            with contained():
+            with savepoints():
                 return self.list_view(request, extra_context or {})
         except Error as error:
             context = {"cause": describe(error)}
@@ -144,5 +144,5 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
 
 def may_view(request: HttpRequest, model_name: str) -> bool:
-    """As the admin decides it: the permission to change includes that to view."""
+    """Like Django's admin, treat the change permission as including the view permission."""
     return any(request.user.has_perm(f"envhealth.{to}_{model_name}") for to in ("view", "change"))

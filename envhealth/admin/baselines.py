@@ -37,7 +37,7 @@ class BaselineAdmin(base.ReadOnlyAdmin):
             "end_silence": partial(self.control_view, controls.end_silence),
             "retire": self.retire_view,
         }
-        # A request's transaction would hold the very database that the tick writes to.
+        # With ATOMIC_REQUESTS, the request would lock the database that the tick writes to.
         return [
             path(
                 f"{name}/",
@@ -48,11 +48,11 @@ class BaselineAdmin(base.ReadOnlyAdmin):
         ] + super().get_urls()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Baseline]:
-        told = Notification.objects.exclude(source_ref="").filter(
+        notices = Notification.objects.exclude(source_ref="").filter(
             source_ref=OuterRef("source_ref"), instance=OuterRef("instance"), recipient_kind="user"
         )
         rows: QuerySet[Baseline] = super().get_queryset(request)
-        return rows.annotate(notice_id=Subquery(told.values("pk")[:1]))
+        return rows.annotate(notice_id=Subquery(notices.values("pk")[:1]))
 
     def get_list_display(self, request: HttpRequest) -> Any:
         notice = ["notice"] if base.may_view(request, "notification") else []
@@ -65,19 +65,19 @@ class BaselineAdmin(base.ReadOnlyAdmin):
     get_readonly_fields = get_fields
 
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
-        known = read_status(or_history=True)
-        present = {
-            "own": Overview(conf.instance, known),
-            "others": instances.others(known),
+        status = read_status(or_history=True)
+        current = {
+            "own": Overview(conf.instance, status),
+            "others": instances.others(status),
             "can_act": self.has_act_permission(request),
-            "silence_form": controls.SilenceForm(known),
+            "silence_form": controls.SilenceForm(status),
         }
-        return super().list_view(request, present | context)
+        return super().list_view(request, current | context)
 
     def control_view(
         self, control: Callable[[QueryDict], controls.Outcome], request: HttpRequest
     ) -> HttpResponse:
-        """A GET, which follows the login after an expired session, only leads to the list."""
+        """Run a button's action. A GET, as after logging in again, only redirects."""
         if not self.has_act_permission(request):
             raise PermissionDenied
         if request.method != "POST":
@@ -114,8 +114,8 @@ class BaselineAdmin(base.ReadOnlyAdmin):
         if row.changes:
             label = Registry().label
             lines = [
-                (label(change["key"]), *map(display.value, (change["before"], change["after"])))
-                for change in row.changes
+                (label(change.key), display.value(change.before), display.value(change.after))
+                for change in history.changes_of(row)
             ]
             return format_html_join("", "<div><b>{}</b> {} → {}</div>", lines)
         if row.source_ref:
@@ -137,7 +137,11 @@ class BaselineAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def change_table(self, row: Baseline) -> str:
-        return display.change_table(row.changes, Registry()) if row.changes else self.summary(row)
+        return (
+            display.change_table(history.changes_of(row), Registry())
+            if row.changes
+            else self.summary(row)
+        )
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:

@@ -1,4 +1,4 @@
-"""The buttons of the baselines page. Each gives its outcome as a level and a message."""
+"""The buttons on the baselines page. Each returns a message level and a message."""
 
 import time
 from datetime import timedelta
@@ -21,7 +21,7 @@ from envhealth.tick.run import TickResult, run_tick
 Outcome = tuple[str, str]
 
 JUST_NOW = timedelta(minutes=1)
-TOLD = {
+MESSAGES = {
     "notified": _("Checked, and told: %(title)s"),
     "deduped": _("Checked. This had been told already: %(title)s"),
     "held": _("Checked. Held for now: %(title)s"),
@@ -33,26 +33,28 @@ class SilenceForm(forms.Form):
     key = forms.ChoiceField(label=_("Marker"), required=False)
     reason = forms.CharField(label=_("Reason"), required=False, max_length=silences.MAX_REASON)
 
-    def __init__(self, known: status.Status, data: Any = None) -> None:
+    def __init__(self, status: status.Status, data: Any = None) -> None:
         super().__init__(data, label_suffix="")
-        markers = [(key, known.registry.label(key)) for key in known.state.markers]
+        markers = [(key, status.registry.label(key)) for key in status.state.markers]
         self.fields["key"].choices = [("", gettext("All markers")), *markers]  # type: ignore[attr-defined]
 
 
 def check(data: QueryDict) -> Outcome:
-    result = _tick_in_turn()
+    result = _tick_when_free()
     if result.unsaved:
         return "error", result.unsaved
     if result.action == "busy":
         return "warning", gettext("Another tick is running. Reload in a moment.")
-    if result.action in TOLD:
-        return "warning", TOLD[result.action] % {"title": wording.title(result.changes, Registry())}
+    if result.action in MESSAGES:
+        return "warning", MESSAGES[result.action] % {
+            "title": wording.title(result.changes, Registry())
+        }
     # After a double click, the browser shows the answer to the second.
     latest = Notification.objects.own().filter(source_kind="system").order_by("-id").first()
     if latest and timezone.now() - latest.created_at < JUST_NOW:
         return "warning", gettext("Checked. Told a moment ago: %(title)s") % {"title": latest.title}
-    known = read_status()
-    if labels := gettext(", ").join(map(known.registry.label, known.conditions)):
+    status = read_status()
+    if labels := gettext(", ").join(map(status.registry.label, status.conditions)):
         return "warning", gettext("Checked. Nothing is new, and these are still wrong: %s") % labels
     if result.action == "baseline_init":
         return "success", gettext("Checked. The present is now the baseline.")
@@ -60,8 +62,8 @@ def check(data: QueryDict) -> Outcome:
 
 
 def silence(data: QueryDict) -> Outcome:
-    known = read_status(or_history=True)
-    form = SilenceForm(known, data)
+    status = read_status(or_history=True)
+    form = SilenceForm(status, data)
     if not form.is_valid():
         wrong = next(field for field in form if field.errors)
         return "error", gettext("%(label)s: %(value)s") % {
@@ -70,7 +72,7 @@ def silence(data: QueryDict) -> Outcome:
         }
     duration, key, reason = (form.cleaned_data[name] for name in ("duration", "key", "reason"))
     started = silences.silence(silences.parse_duration(duration), key or None, reason)
-    return "success", wording.silence(started.silence, known.registry)
+    return "success", wording.silence(started.silence, status.registry)
 
 
 def end_silence(data: QueryDict) -> Outcome:
@@ -78,8 +80,8 @@ def end_silence(data: QueryDict) -> Outcome:
     return "success", gettext("The silence has ended. The next tick tells what it has held.")
 
 
-def _tick_in_turn() -> TickResult:
-    """Wait for a running tick, such as that of a first click, for about as long as it may take."""
+def _tick_when_free() -> TickResult:
+    """Run a tick, after waiting for one that is already running, as after a double click."""
     for _attempt in range(int(3 * conf.timeout / 0.1)):
         if (result := run_tick()).action != "busy":
             return result

@@ -1,7 +1,7 @@
-"""Times, values and levels, written for people."""
+"""Times, values, levels and changes as HTML."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -17,7 +17,7 @@ from envhealth.infra import clock
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
-from envhealth.store import payload
+from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status
 
 WORDS = {
@@ -38,7 +38,7 @@ UNBROKEN = 24  # a value up to this long stays on one line
 
 
 def value(shown: object, level: str = "ok") -> str:
-    """With a badge's colour if its level is not ok."""
+    """A marker's value, shown as a coloured badge if its level is not ok."""
     text = "-" if shown is None else str(WORDS.get(str(shown), shown))
     with suppress(ValueError, OverflowError):
         if (moment := datetime.fromisoformat(text)).tzinfo and "T" in text:
@@ -49,7 +49,7 @@ def value(shown: object, level: str = "ok") -> str:
 
 
 def prose(text: str) -> str:
-    """Text in which no band, such as 1-2GiB, is broken at its hyphen."""
+    """Escape text, and keep each band such as 1-2GiB from wrapping at its hyphen."""
     parts = re.split(r"(\b\d{1,9}-\d{1,9}(?:[MG]iB|%))", text)
     pairs = zip(parts[::2], [*parts[1::2], ""], strict=True)
     return format_html_join("", '{}<span class="eh-value">{}</span>', pairs)
@@ -86,8 +86,8 @@ def when(moment: datetime | float | None) -> str:
     )
 
 
-def marker_table(known: Status) -> str:
-    state, registry = known.state, known.registry
+def marker_table(status: Status) -> str:
+    state, registry = status.state, status.registry
     # PostgreSQL returns a JSON object's keys in an order of its own.
     keys = [key for key in {**registry, **state.markers} if key in state.markers]
     rows = [
@@ -96,27 +96,27 @@ def marker_table(known: Status) -> str:
             "value": value(state.markers[key], found.level if found else "ok"),
             "level": found and level(found.level),
             "unstable": key in state.unstable,
-            "reading": wording.reading(registry[key], state.track(key).reading),
-            "range": known.ranges.get(key),
+            "reading": wording.reading(registry[key], state.marker_state(key).reading),
+            "range": status.ranges.get(key),
             "cause": found and found.cause,
         }
         for key in keys
-        for found in [known.conditions.get(key)]
+        for found in [status.conditions.get(key)]
     ]
     return render_to_string("admin/envhealth/markers.html", {"rows": rows})
 
 
-def change_table(entries: Iterable[Mapping[str, Any]], registry: Registry) -> str:
-    rows = [row for entry in entries for row in _step_rows(entry, registry[entry["key"]])]
+def change_table(entries: Iterable[ChangeEntry], registry: Registry) -> str:
+    rows = [row for entry in entries for row in _step_rows(entry, registry[entry.key])]
     return render_to_string("admin/envhealth/changes.html", {"rows": rows})
 
 
-def _step_rows(entry: Mapping[str, Any], marker: Marker) -> list[dict[str, Any]]:
+def _step_rows(entry: ChangeEntry, marker: Marker) -> list[dict[str, Any]]:
     def row(before: Any, after: Any, *notes: str) -> dict[str, Any]:
         values = value(before), value(after, marker.level_of(after))
         return {"label": marker.label, "before": values[0], "after": values[1], "notes": notes}
 
     return [
         row(step.before, step.after, clock.stamp(step.at), *wording.remarks(step, marker))
-        for step in payload.steps_in(entry)
-    ] or [row(entry.get("before"), entry["after"])]
+        for step in entry.steps
+    ] or [row(entry.before, entry.after)]

@@ -1,4 +1,4 @@
-"""The other instances that share this database: how they are, and retiring one."""
+"""The other instances that share this database: their status, and retiring one."""
 
 import logging
 from contextlib import suppress
@@ -20,7 +20,7 @@ logger = logging.getLogger("envhealth")
 
 
 def others(own: Status) -> list[Overview]:
-    """Their files are out of reach, so each is read from Redis, or else from its last row."""
+    """Their HOME cannot be read from here, so each comes from Redis or its last history row."""
     latest = Baseline.objects.filter(id__in=history.latest_ids()).exclude(instance=conf.instance)
     rows = list(latest.order_by("instance"))
     keys = [redis.key(baseline.KEY, row.instance) for row in rows]
@@ -35,14 +35,14 @@ def retire(name: str) -> None:
             model.objects.filter(instance=name).delete()
     if conf.cache is not None:
         try:
-            redis.briefly(lambda client: client.delete(redis.key(baseline.KEY, name)))
+            redis.with_short_timeout(lambda client: client.delete(redis.key(baseline.KEY, name)))
         except Exception as error:
             logger.warning("The baseline of %s stays in Redis: %s", name, describe(error))
 
 
 def _documents(keys: list[str]) -> dict[str, Any]:
     try:
-        documents = redis.briefly(lambda client: client.mget(keys))
+        documents = redis.with_short_timeout(lambda client: client.mget(keys))
         return dict(zip(keys, documents, strict=True))
     except Exception as error:
         logger.warning("Cannot read the other instances from Redis: %s", describe(error))
@@ -55,6 +55,6 @@ def _overview(row: Baseline, key: str, document: bytes | None) -> Overview:
         if state.revision >= row.revision:
             return Overview(row.instance, Status(state, key, "redis"))
     state = history.as_state(row) or State(markers={})
-    # An instance that saves to Redis leaves no word of its quiet ticks in the database.
+    # An instance that saves to Redis does not record its quiet ticks in the database.
     in_redis = state.markers.get(REDIS.key) == "connected"
     return Overview(row.instance, Status(state, kind="history"), ticks_unknown=in_redis)

@@ -1,4 +1,4 @@
-"""How a list of notices, and one notice, are shown. inboxes.py has the two lists."""
+"""The user's inbox, the agent's inbox, and the preview of what the agent is given."""
 
 from typing import Any
 
@@ -58,7 +58,7 @@ class InboxAdmin(base.ReadOnlyAdmin):
         return super().get_queryset(request).filter(recipient_kind=self.recipient_kind)
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        content = "changes" if obj and payload.changes_in(obj.payload) else "text"
+        content = "changes" if obj and payload.parse(obj.payload).changes else "text"
         revision = (
             ["revision"] if content == "changes" and base.may_view(request, "baseline") else []
         )
@@ -115,7 +115,7 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
-        return display.change_table(payload.changes_in(row.payload), Registry())
+        return display.change_table(payload.parse(row.payload).changes, Registry())
 
     @admin.display(description=_("body"))
     def text(self, row: Notification) -> str:
@@ -123,8 +123,8 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("revision"))
     def revision(self, row: Notification) -> str:
-        told = Baseline.objects.filter(instance=row.instance, source_ref=row.source_ref)
-        if not (found := told.exclude(source_ref="").order_by("id").last()):
+        notices = Baseline.objects.filter(instance=row.instance, source_ref=row.source_ref)
+        if not (found := notices.exclude(source_ref="").order_by("id").last()):
             return gettext("No longer kept")
         return format_html('<a href="{}">{}</a>', self.url("baseline_change", found.pk), found)
 
@@ -154,7 +154,8 @@ class NotificationAdmin(InboxAdmin):
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_view_permission(request):
             raise PermissionDenied
-        from envhealth.agent.preview import preview  # every tick's process loads the admin
+        # imported late, because every tick loads the admin
+        from envhealth.agent.preview import preview
 
         form = PreviewForm(request.GET, label_suffix="")
         context: dict[str, Any] = {"form": form}

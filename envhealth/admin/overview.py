@@ -12,7 +12,7 @@ from envhealth.admin import display
 from envhealth.admin.base import COUNT_AHEAD, UNNAMED
 from envhealth.conf import conf
 from envhealth.core.state import worst
-from envhealth.infra.db import retrying
+from envhealth.infra.db import run_query
 from envhealth.infra.errors import describe
 from envhealth.markers import wording
 from envhealth.models import Notification
@@ -24,10 +24,13 @@ logger = logging.getLogger("envhealth")
 
 @dataclass
 class Overview:
-    """`ticks_unknown` is for another instance whose latest ticks are not to be seen from here."""
+    """One instance's status.
+
+    `ticks_unknown` is set if its latest ticks cannot be seen from here.
+    """
 
     instance: str
-    known: Status
+    status: Status
     ticks_unknown: bool = False
 
     @property
@@ -40,81 +43,79 @@ class Overview:
 
     @property
     def verdict(self) -> str:
-        """Why nothing can be said, or else how bad the worst thing is."""
-        known = self.known
-        if known.refusal or (not known.kind and known.errors):
+        """A name for the overall state, which `verdict.html` turns into a heading."""
+        status = self.status
+        if status.refusal or (not status.kind and status.errors):
             return "unreadable"
-        if known.checked_at is None:
+        if status.checked_at is None:
             return "never"
-        if known.stale:
+        if status.stale:
             return "unknown" if self.ticks_unknown else "stale"
-        if known.conditions:
+        if status.conditions:
             return "trouble"
-        return "doubt" if self.problems or known.state.unstable else "well"
+        return "doubt" if self.problems or status.state.unstable else "well"
 
     @property
     def tone(self) -> str:
-        level = worst(found.level for found in self.known.conditions.values())
+        level = worst(found.level for found in self.status.conditions.values())
         return "well" if self.verdict == "well" else worst([level, "warning"])
 
     @cached_property
     def conditions(self) -> list[dict[str, Any]]:
-        state, registry = self.known.state, self.known.registry
         return [
             {
-                "level": display.badge(found.level),
-                "label": registry.label(key),
-                "value": display.value(found.value),
-                "reading": gettext("last known value")
-                if found.last_known
-                else wording.reading(registry[key], state.track(key).reading),
-                "cause": found.cause,
-                "since": found.since is not None and display.when(found.since),
+                "level": display.badge(row.level),
+                "label": row.marker.label,
+                "value": display.value(row.value),
+                "reading": gettext("last known value") if row.last_known else row.reading,
+                "cause": row.cause,
+                "since": row.since is not None and display.when(row.since),
             }
-            for key, found in self.known.conditions.items()
+            for row in self.status.conditions.values()
         ]
 
     @cached_property
     def problems(self) -> list[str]:
-        """Less those that only repeat the cause of a condition."""
+        """The problems, except those that only repeat the cause of a condition."""
         is_own = self.instance == conf.instance
-        problems = status.all_problems(self.known) if is_own else self.known.problems
-        causes = [found.cause for found in self.known.conditions.values() if found.cause]
+        problems = status.all_problems(self.status) if is_own else self.status.problems
+        causes = [found.cause for found in self.status.conditions.values() if found.cause]
         return [text for text in problems if not text.endswith(tuple(causes))]
 
     @property
     def last_tick(self) -> str:
-        return display.when(self.known.checked_at)
+        return display.when(self.status.checked_at)
 
     @property
     def silence(self) -> str:
-        active = self.known.silence
-        return wording.silence(active, self.known.registry) if active else ""
+        active = self.status.silence
+        return wording.silence(active, self.status.registry) if active else ""
 
     @property
     def unstable(self) -> list[str]:
-        return [self.known.registry.label(key) for key in self.known.state.unstable]
+        return [self.status.registry.label(key) for key in self.status.state.unstable]
 
     @cached_property
     def held(self) -> str:
-        return display.change_table(held, self.known.registry) if (held := self.known.held) else ""
+        changes = self.status.held.changes
+        return display.change_table(changes, self.status.registry) if changes else ""
 
     @property
     def markers(self) -> str:
-        return display.marker_table(self.known) if self.known.state.markers else ""
+        return display.marker_table(self.status) if self.status.state.markers else ""
 
     @cached_property
     def blindness(self) -> list[str]:
-        return blindness_warnings(self.known.state)
+        return blindness_warnings(self.status.state)
 
     @cached_property
     def unread(self) -> int | None:
         """The person's unread notices, up to a limit. None while the inbox cannot be read."""
-        if self.known.database_away:
+        if self.status.database_unreachable:
             return None
         rows = Notification.objects.own().filter(recipient_kind="user", read_at=None)
         try:
-            return retrying(rows.values("pk")[:COUNT_AHEAD].count)
+            return run_query(rows.values("pk")[:COUNT_AHEAD].count)
         except Error as error:
             logger.warning("Cannot count the unread notices: %s", describe(error))
             return None

@@ -1,95 +1,98 @@
-"""Which unread notices still stand, and which are history."""
+"""Sorting unread notices into those shown in full, and outdated ones folded into one line."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from envhealth.core.state import SEVERITIES, Value
 from envhealth.models import Notification
 from envhealth.store import payload
+from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status
 
 
 @dataclass
-class Sorted:
-    standing: list[Notification] = field(default_factory=list)  # the most severe first
+class SortedNotices:
+    shown_in_full: list[Notification] = field(default_factory=list)  # the most severe first
     folded: list[Notification] = field(default_factory=list)  # the newest first
-    endings: list[Notification] = field(default_factory=list)  # folded, and the end of a trouble
-    # Markers of which a notice knows a later value than the stored baseline does.
+    # The folded notices that report a recovery.
+    endings: list[Notification] = field(default_factory=list)
+    # Markers for which a notice has a newer value than the stored baseline.
     outdated: set[str] = field(default_factory=set)
 
 
-def sort(notices: list[Notification], known: Status) -> Sorted:
+def sort(notices: list[Notification], status: Status) -> SortedNotices:
     """`notices` are oldest first."""
-    result, weights = Sorted(), {}
+    result, weights = SortedNotices(), {}
     later: set[str] = set()
     for notice in reversed(notices):
         changes = _changes(notice)
-        latest = [change for change in changes if change["key"] not in later]
-        later.update(change["key"] for change in changes)
+        latest = [change for change in changes if change.key not in later]
+        later.update(change.key for change in changes)
 
-        if not changes or _is_ahead(notice, known):
+        if not changes or _is_newer_than_baseline(notice, status):
             weights[notice] = _rank(notice.severity)
-            result.outdated.update(c["key"] for c in latest if not _is_true(c, known))
+            result.outdated.update(c.key for c in latest if not _is_current(c, status))
             continue
-        true = [change for change in latest if _is_true(change, known)]
-        if standing := [change for change in true if not _is_over(change, known)]:
-            weights[notice] = max(_weight(change, known) for change in standing)
+        current = [change for change in latest if _is_current(change, status)]
+        if ongoing := [change for change in current if not _is_over(change, status)]:
+            weights[notice] = max(_weight(change, status) for change in ongoing)
         else:
             result.folded.append(notice)
-            result.endings += [notice] if true else []
-    result.standing = sorted(weights, key=lambda notice: -weights[notice])
+            result.endings += [notice] if current else []
+    result.shown_in_full = sorted(weights, key=lambda notice: -weights[notice])
     return result
 
 
 def corrections(
-    shown: list[Notification], folded: list[Notification], known: Status
+    shown: list[Notification], folded: list[Notification], status: Status
 ) -> dict[str, Value]:
-    """The present value of each marker that these notices speak of, unless those shown give it."""
-    markers = known.state.markers
-    told: dict[str, list[object]] = {c["key"]: [] for n in folded for c in _changes(n)}
+    """The current values of the markers in these notices, where the shown ones do not give them."""
+    markers = status.state.markers
+    notified: dict[str, list[object]] = {c.key: [] for n in folded for c in _changes(n)}
     for notice in shown:
         for change in _changes(notice):
-            told.setdefault(change["key"], []).append(change["after"])
-    return {key: markers[key] for key in told if key in markers and told[key] != [markers[key]]}
+            notified.setdefault(change.key, []).append(change.after)
+    return {
+        key: markers[key] for key in notified if key in markers and notified[key] != [markers[key]]
+    }
 
 
 def gives_a_range(notice: Notification) -> bool:
-    """Whether that is all it does, so that its title says everything."""
-    steps = [step for change in _changes(notice) for step in payload.steps_in(change)]
+    """Whether the notice only announces a range. Its title then says everything."""
+    steps = [step for change in _changes(notice) for step in change.steps]
     return [step.kind for step in steps] == ["range"]
 
 
-def _changes(notice: Notification) -> list[dict[str, Any]]:
-    return payload.changes_in(notice.payload) if notice.source_kind == "system" else []
+def _changes(notice: Notification) -> tuple[ChangeEntry, ...]:
+    return payload.parse(notice.payload).changes if notice.source_kind == "system" else ()
 
 
-def _is_ahead(notice: Notification, known: Status) -> bool:
-    """A tick that cannot save the baseline still delivers, so a notice may be the newer word."""
-    return known.checked_at is None or int(notice.created_at.timestamp()) > known.checked_at
+def _is_newer_than_baseline(notice: Notification, status: Status) -> bool:
+    """This happens when a tick delivers its notice but cannot save the baseline."""
+    return status.checked_at is None or int(notice.created_at.timestamp()) > status.checked_at
 
 
-def _is_true(change: dict[str, Any], known: Status) -> bool:
-    key, state = change["key"], known.state
-    if change.get("unstable") and key in state.unstable:
+def _is_current(change: ChangeEntry, status: Status) -> bool:
+    key, state = change.key, status.state
+    if change.unstable and key in state.unstable:
         return True
-    if key in known.ranges and change.get("range") == list(known.ranges[key]):
-        return known.holds(key, known.ranges[key], state.markers[key])
-    return key in state.markers and change["after"] in (state.markers[key], state.known(key))
+    if key in status.ranges and change.range == status.ranges[key]:
+        return status.holds(key, status.ranges[key], state.markers[key])
+    return key in state.markers and change.after in (state.markers[key], state.known(key))
 
 
-def _is_over(change: dict[str, Any], known: Status) -> bool:
-    """Whether it tells of a trouble together with its end."""
-    steps = payload.steps_in(change)
-    if not steps or change["key"] in known.conditions or change.get("unstable"):
+def _is_over(change: ChangeEntry, status: Status) -> bool:
+    """Whether the change includes the recovery from its own trouble."""
+    steps = change.steps
+    if not steps or change.key in status.conditions or change.unstable:
         return False
     last = steps[-1]
-    return last.lasted is not None or last.severity == "info" != change.get("severity")
+    return last.lasted is not None or last.severity == "info" != change.severity
 
 
-def _weight(change: dict[str, Any], known: Status) -> int:
-    """By how things are now, which an earlier step of the change does not show."""
-    steps, condition = payload.steps_in(change), known.conditions.get(change["key"])
-    severity = steps[-1].severity if steps else change.get("severity")
+def _weight(change: ChangeEntry, status: Status) -> int:
+    """How severe the change is now, by its last step and the marker's condition."""
+    steps, condition = change.steps, status.conditions.get(change.key)
+    severity = steps[-1].severity if steps else change.severity
     return max(_rank(severity), _rank(condition and condition.level))
 
 

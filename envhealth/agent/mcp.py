@@ -30,7 +30,7 @@ def build() -> MCPServer:
 
 
 def _served(tool: Tool) -> Tool:
-    """The SDK calls a plain function on a worker thread, so one call holds up no other."""
+    """Add the time limit. The SDK runs each call on a worker thread, so none blocks another."""
 
     @wraps(tool)
     def call(**arguments: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The system prompt: frozen for a conversation, or as it is at present."""
+"""The system prompt and its sections. With a conversation key, the text is frozen until 02:00."""
 
 import logging
 from collections.abc import Callable
@@ -14,11 +14,11 @@ from django.utils.translation import gettext as _
 from envhealth.activity import panel
 from envhealth.agent import snapshots
 from envhealth.agent.render import as_data, render
-from envhealth.agent.snapshots import Conversation, Facts, Part
+from envhealth.agent.snapshots import ConversationKey, Facts, Part
 from envhealth.conf import SettingError, conf, load
 from envhealth.core.text import storable
 from envhealth.infra import clock, validate
-from envhealth.infra.db import attempt, contained
+from envhealth.infra.db import optional_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.markers import wording
 from envhealth.store.status import Status, read_status
@@ -31,7 +31,7 @@ logger = logging.getLogger("envhealth")
 
 class Content(NamedTuple):
     text: str
-    final: bool = True  # if not, the text only says that there is nothing to show yet
+    final: bool = True  # False for a placeholder, which is not frozen
     facts: Facts | None = None
 
 
@@ -53,67 +53,67 @@ class Section:
         return Part(self.order, self.id, storable(text).strip(), final, facts)
 
 
-def system_prompt(conversation: Conversation = None) -> str:
-    """All sections in order. For one conversation the text holds until the next 02:00."""
+def system_prompt(conversation: ConversationKey = None) -> str:
+    """All sections in order. For one conversation, the text stays the same until 02:00."""
     return _prompt(conversation)
 
 
-def env_health_baseline(conversation: Conversation = None) -> str:
+def env_health_baseline(conversation: ConversationKey = None) -> str:
     return _prompt(conversation, only=BASELINE)
 
 
-def user_activity_stats(conversation: Conversation = None) -> str:
+def user_activity_stats(conversation: ConversationKey = None) -> str:
     return _prompt(conversation, only=ACTIVITY)
 
 
-def _prompt(conversation: Conversation, *, only: str | None = None) -> str:
+def _prompt(conversation: ConversationKey, *, only: str | None = None) -> str:
     key, day = snapshots.key_of(conversation), clock.prompt_day()
-    # A prompt that is already frozen needs only to know that the database is there, and no Redis.
+    # Reading a frozen prompt needs no Redis, only to know whether the database is reachable.
     stored = frozen_parts(key, day, read_status(local_only=True)) if key else None
     if stored and all(part.final for part in stored):
         return join_parts(stored, only)
 
-    known = read_status(or_history=True)
-    fresh = build_missing(stored, known, only=only if stored is None else None, writes=True)
+    status = read_status(or_history=True)
+    fresh = build_missing(stored, status, only=only if stored is None else None, writes=True)
     if stored == [] or (stored and any(part.final for part in fresh)):
         new = not stored
-        stored = attempt(
+        stored = optional_query(
             "freeze a prompt", lambda: snapshots.freeze(key, day, fresh, new=new), stored
         )
     return join_parts([*fresh, *(stored or [])], only)
 
 
-def frozen_parts(key: str, day: date, known: Status) -> list[Part] | None:
-    """None if they cannot be read."""
-    if known.database_away:
+def frozen_parts(key: str, day: date, status: Status) -> list[Part] | None:
+    """The conversation's stored sections, or None if the database cannot be read."""
+    if status.database_unreachable:
         return None
-    return attempt("read a frozen prompt", lambda: snapshots.load(key, day), None)
+    return optional_query("read a frozen prompt", lambda: snapshots.load(key, day), None)
 
 
 def build_missing(
-    stored: list[Part] | None, known: Status, *, only: str | None = None, writes: bool
+    stored: list[Part] | None, status: Status, *, only: str | None = None, writes: bool
 ) -> list[Part]:
-    """Build all sections of a new snapshot, so that they describe one moment, or fill its gaps."""
+    """Build the sections that are not frozen yet. For a new conversation that is all of them."""
     gaps = {part.section for part in stored or [] if not part.final}
     return [
         section.build()
-        for section in all_sections(known, writes=writes)
+        for section in all_sections(status, writes=writes)
         if (section.id in gaps if stored else only in (None, section.id))
     ]
 
 
 def join_parts(parts: list[Part], only: str | None = None) -> str:
-    """Of two parts for one section the later counts, unless it has no text of its own."""
+    """Join the sections. If two parts are for one section, the later wins unless it is empty."""
     latest = {part.section: part for part in parts if part.text or part.final}
     return "\n\n".join(
         part.text for part in sorted(latest.values()) if part.text and only in (None, part.section)
     )
 
 
-def all_sections(known: Status, *, writes: bool) -> list[Section]:
+def all_sections(status: Status, *, writes: bool) -> list[Section]:
     return [
-        Section(BASELINE, 15, partial(_baseline_content, known)),
-        Section(ACTIVITY, 16, partial(_activity_content, known, writes=writes)),
+        Section(BASELINE, 15, partial(_baseline_content, status)),
+        Section(ACTIVITY, 16, partial(_activity_content, status, writes=writes)),
         *host_sections(),
     ]
 
@@ -137,31 +137,33 @@ def host_sections() -> list[Section]:
 
 
 def _host_content(source: Callable[[], object]) -> Content:
-    with contained():
+    with savepoints():
         text = source()
     if not isinstance(text, str | None):
         raise TypeError(f"it returned {type(text).__name__}, not text")
     return Content(text or "")
 
 
-def _baseline_content(known: Status) -> Content:
-    values = known.state.markers
+def _baseline_content(status: Status) -> Content:
+    values = status.state.markers
     if not values:
         return Content(render("baseline", {}), final=False)
-    markers = [_marker_row(known, key) for key in values]
-    checked = known.checked_at and clock.stamp(known.checked_at)
+    markers = [_marker_row(status, key) for key in values]
+    checked = status.checked_at and clock.stamp(status.checked_at)
     text = render("baseline", {"markers": markers, "checked_at": checked})
-    # A host's template may leave the ranges out, and then the agent cannot go by them.
-    given = {m["key"]: known.ranges[m["key"]] for m in markers if m["range"] and m["range"] in text}
+    # A host's template may leave the ranges out, so record only those that the text has.
+    given = {
+        m["key"]: status.ranges[m["key"]] for m in markers if m["range"] and m["range"] in text
+    }
     return Content(text, facts=Facts({key: str(value) for key, value in values.items()}, given))
 
 
-def _activity_content(known: Status, *, writes: bool) -> Content:
-    cache = panel.Cache(known)
+def _activity_content(status: Status, *, writes: bool) -> Content:
+    cache = panel.Cache(status)
     counted = cache.get()
-    if counted is None and not known.database_away:
+    if counted is None and not status.database_unreachable:
         count = (lambda: cache.put(panel.compute())) if writes else panel.count
-        counted = attempt("count the user's activity", count, None)
+        counted = optional_query("count the user's activity", count, None)
     if counted is None:
         return Content(render("activity", {}), final=False)
     variables = {
@@ -172,11 +174,11 @@ def _activity_content(known: Status, *, writes: bool) -> Content:
     return Content(render("activity", variables))
 
 
-def _marker_row(known: Status, key: str) -> dict[str, Any]:
-    marker, state = known.registry[key], known.state
-    condition = known.conditions.get(key)
-    detail = condition and (wording.reading(marker, state.track(key).reading) or condition.cause)
-    ends = known.ranges.get(key)
+def _marker_row(status: Status, key: str) -> dict[str, Any]:
+    marker, state = status.registry[key], status.state
+    condition = status.conditions.get(key)
+    detail = condition and (condition.reading or condition.cause)
+    ends = status.ranges.get(key)
     return {
         "key": key,
         "label": as_data(marker.label, 60),

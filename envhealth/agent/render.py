@@ -1,4 +1,4 @@
-"""Prompt templates, and the care that keeps other people's text from becoming markup."""
+"""Rendering the prompt templates, and escaping the text that goes into them."""
 
 import re
 from functools import cache
@@ -17,14 +17,14 @@ _ENTRY = re.compile(r"\[(?=\W{0,20}id\W{0,20}[:：])", re.IGNORECASE)
 
 
 def as_data(value: object, limit: int) -> str:
-    """One line that opens no tag and starts no entry. `<1GiB` stays as it is."""
+    """Escape text into one line that cannot open a tag or fake an `[id:` entry. `<1GiB` is kept."""
     lines = storable(str(value)[: limit * 4]).splitlines()
     text = " | ".join(one_line(line) for line in lines if line.strip())
     return shorten(_ENTRY.sub("(", _TAG.sub("‹", text)), limit)
 
 
 def render(name: str, context: dict[str, Any]) -> str:
-    """Plain text, never a safe string: the tags leave escaping to the template that uses them."""
+    """Return plain text and not a SafeString, so that a host's template can still escape it."""
     template = _find(f"envhealth/prompts/{name}.txt")
     lines = template.render(Context(context, autoescape=False, use_l10n=False)).splitlines()
     return "\n".join(line.rstrip() for line in lines if line.strip())

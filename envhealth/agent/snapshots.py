@@ -1,6 +1,6 @@
-"""A conversation's frozen sections. The database settles who was first.
+"""A conversation's frozen sections. If two requests freeze at once, the first row wins.
 
-The two reads run on every turn, and building a queryset would take longer than the query does.
+The reads are raw SQL: they run on every turn, and building a queryset takes longer than they do.
 """
 
 from collections.abc import Iterable
@@ -14,14 +14,14 @@ from django.db import connections
 
 from envhealth.conf import conf
 from envhealth.infra import clock, validate
-from envhealth.infra.db import retrying, with_lock_timeout
+from envhealth.infra.db import run_query, with_lock_timeout
 from envhealth.models import Snapshot
 
-Conversation = str | int | UUID | None
+ConversationKey = str | int | UUID | None
 
 
 class Facts(msgspec.Struct, frozen=True):
-    """What a baseline section says of each marker: its value, and the two ends of its range."""
+    """The values and ranges that the text of a baseline section contains, by marker key."""
 
     values: dict[str, str] = {}
     ranges: dict[str, tuple[str, str]] = {}
@@ -32,12 +32,12 @@ class Part:
     order: int
     section: str
     text: str
-    final: bool = True  # if not, the section could not be built, and the text is a stand-in
+    final: bool = True  # False if the section could not be built, so the text is a placeholder
     facts: Facts | None = field(default=None, compare=False)
 
 
-def key_of(conversation: Conversation) -> str:
-    """Empty for no conversation."""
+def key_of(conversation: ConversationKey) -> str:
+    """The validated key, or empty text if there is no conversation."""
     return "" if conversation in (None, "") else validate.key("conversation", conversation)
 
 
@@ -53,7 +53,10 @@ def facts(key: str) -> Facts | None:
 
 
 def freeze(key: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Part]:
-    """Store the parts that have no text yet, and return what stands: ours, or a rival's."""
+    """Store the parts that have no text yet.
+
+    Return what is stored, which may be another request's.
+    """
     where = {"instance": conf.instance, "day": day, "conversation": key}
     rows = [
         Snapshot(
@@ -88,4 +91,4 @@ def _select(columns: str, key: str, day: date) -> list[Any]:
             )
             return list(cursor.fetchall())
 
-    return retrying(read)
+    return run_query(read)

@@ -11,7 +11,7 @@ from envhealth.activity import panel
 from envhealth.agent import context, prompt
 from envhealth.core.text import harmless, shorten
 from envhealth.infra import clock, validate
-from envhealth.infra.db import retrying, tidily
+from envhealth.infra.db import closing_connections, run_query
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.store.inbox import mark_read, newest
 from envhealth.store.status import environment_status
@@ -59,7 +59,7 @@ def notification_list(unread: bool = True, limit: Number = 50) -> dict[str, Any]
     listed = newest("agent", unread=unread).values_list(
         "id", "severity", "title", Left("body", room + 1), "created_at", "read_at"
     )
-    found = retrying(lambda: list(listed[: limit + 1]))
+    found = run_query(lambda: list(listed[: limit + 1]))
     notifications = [
         {
             "id": id_,
@@ -97,16 +97,16 @@ def agent_tools() -> list[Tool]:
     """Functions for an agent framework. One that fails returns `{"error": "..."}`."""
     inbox: list[Tool] = [notification_list, notification_mark_read]
     prompts: list[Tool] = [system_prompt, notification_context]
-    return [_answering(tool) for tool in (environment, user_activity, *inbox, *prompts)]
+    return [_returning_errors(tool) for tool in (environment, user_activity, *inbox, *prompts)]
 
 
-def _answering(tool: Tool) -> Tool:
-    """An exception would end the agent's run, so the model is given the error to read."""
+def _returning_errors(tool: Tool) -> Tool:
+    """Return an error for the model to read, because an exception would end the agent's run."""
 
     @wraps(tool)
     def answer(*args: Any, **kwargs: Any) -> dict[str, Any]:
         try:
-            with tidily():
+            with closing_connections():
                 return tool(*args, **kwargs)
         except EnvhealthError as error:
             return {"error": str(error)}

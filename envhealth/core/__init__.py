@@ -1,1 +1,3 @@
-"""The rules, as pure functions and frozen values. Nothing here imports Django or does I/O."""
+"""The monitoring rules, as pure functions and frozen values. Nothing here imports Django or does
+I/O.
+"""

@@ -1,4 +1,4 @@
-"""Bands turn a continuous reading into a label that holds still."""
+"""Bands turn a continuous reading into a label, so that small fluctuations are not changes."""
 
 import re
 from bisect import bisect_right
@@ -39,6 +39,7 @@ class Bands:
         self._margin = margin
 
     def band(self, reading: float, previous: object = None) -> str:
+        """The label for a reading. `previous` is the last label, which the margin applies to."""
         index = bisect_right(self._edges, reading)
         was = self._index(previous)
         while was is not None and (was - index) * self._worse > 0:
@@ -59,7 +60,7 @@ class Bands:
         return 0 if was is None or now is None else now - was
 
     def place_from_worst(self, label: object) -> int | None:
-        """0 for the worst band, 1 for the next. None for the best one, and for what is no band."""
+        """0 for the worst band, 1 for the next. None for the best band or an unknown label."""
         if (index := self._index(label)) is None:
             return None
         place = len(self._edges) - index if self._worse > 0 else index
@@ -69,7 +70,7 @@ class Bands:
         return self._index(label) is not None
 
     def holds(self, ends: Sequence[str], label: object) -> bool:
-        """Whether the band lies within a range, whose lower end comes first."""
+        """Whether the band lies within the range `ends`, given as (lowest, highest)."""
         low, high, index = self._index(ends[0]), self._index(ends[-1]), self._index(label)
         return low is not None and high is not None and index is not None and low <= index <= high
 
@@ -89,7 +90,7 @@ class Bands:
 
 
 class _MemoryBands(Bands):
-    """Steps of 512 MiB, without a top."""
+    """Bands of 512 MiB each, with no upper limit."""
 
     def __init__(self) -> None:
         self._edges = range(512 * MIB, 1 << 62, 512 * MIB)

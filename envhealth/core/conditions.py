@@ -1,10 +1,8 @@
-"""Conditions: what is wrong now, for as long as it lasts."""
+"""Conditions: the markers whose level is not `ok`, for as long as that lasts."""
 
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
-from envhealth.core.inputs import Case
+from envhealth.core.inputs import MarkerCheck
 from envhealth.core.marker import Marker
 from envhealth.core.state import (
     UNKNOWN,
@@ -12,71 +10,74 @@ from envhealth.core.state import (
     Level,
     Severity,
     State,
-    Track,
     Value,
     rank,
     worst,
 )
 
-FAILING_FOR = 15 * 60
+FAILING_FOR = 15 * 60  # a probe that fails for this long is a warning
 
 
-def judge(case: Case) -> Case:
-    """The first stage: keep the reading, the last known value and the condition."""
-    began = case.was.failing_since
-    failing_since = min(case.now if began is None else began, case.now)
-    track = replace(
-        case.track,
-        reading=_number(case),
+def update_condition(check: MarkerCheck) -> MarkerCheck:
+    """Stage: record the marker's reading, its last known value and its condition."""
+    began = check.previous.failing_since
+    failing_since = min(check.now if began is None else began, check.now)
+    check = check.storing(
+        reading=_number(check),
         ignored=False,
-        known=case.known if case.blind else None,
-        failing_since=failing_since if case.reading.fault else None,
-        overdue=bool(case.reading.fault) and case.now - failing_since >= FAILING_FOR,
+        known=check.known if check.unreadable else None,
+        failing_since=failing_since if check.reading.fault else None,
+        overdue=bool(check.reading.fault) and check.now - failing_since >= FAILING_FOR,
     )
-    return replace(case, track=replace(track, condition=_condition(case, track)))
+    return check.storing(condition=_condition(check))
 
 
-def present(state: State, markers: Mapping[str, Marker]) -> dict[str, Condition]:
-    """The worst first. A baseline without tracks, as from a history row, is judged by value."""
-    found = {key: c for key in state.markers if (c := state.track(key).condition)}
+def current(state: State, markers: Mapping[str, Marker]) -> dict[str, Condition]:
+    """The conditions by key, worst first.
+
+    A state that was rebuilt from a history row has only values, so those are graded here.
+    """
+    found = {key: c for key in state.markers if (c := state.marker_state(key).condition)}
     for key, value in state.markers.items():
-        if not state.tracks and (level := markers[key].level_of(value)) != "ok":
+        if not state.marker_states and (level := markers[key].level_of(value)) != "ok":
             ticked = state.last_tick.at if state.last_tick else None
             found[key] = Condition(value, level, state.since.get(key, ticked))
     return dict(sorted(found.items(), key=lambda item: -rank(item[1].level)))
 
 
-def standing(state: State, marker: Marker, origin: Value) -> Severity:
-    """How much is left of the trouble that began when the marker left `origin`."""
-    track, value = state.track(marker.key), state.known(marker.key)
-    level = track.condition.level if track.condition else "ok"
-    if track.habit and track.habit.ranged:  # within its range, only an unusual hour is trouble
-        origin = track.habit.strayed or value
+def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:
+    """How severe the marker's current value still is, compared with the earlier value `origin`."""
+    marker_state, value = state.marker_state(marker.key), state.known(marker.key)
+    level = marker_state.condition.level if marker_state.condition else "ok"
+    # Once a range is reported, only a sustained level above the normal peak counts.
+    if marker_state.range_stats and marker_state.range_stats.reported:
+        origin = marker_state.range_stats.normal_peak or value
     moved = value not in (origin, UNKNOWN)
     return worst([level, marker.severity_of(origin, value) if moved else "info"])
 
 
-def _number(case: Case) -> float | None:
-    raw = case.reading.raw
-    if not case.marker.bands or not isinstance(raw, int | float):
+def _number(check: MarkerCheck) -> float | None:
+    """The number behind a banded value, or None for a marker without bands."""
+    raw = check.reading.raw
+    if not check.marker.bands or not isinstance(raw, int | float):
         return None
     return int(raw) if isinstance(raw, bool) else raw
 
 
-def _condition(case: Case, track: Track) -> Condition | None:
-    suspects: list[tuple[Value, Level]] = [(case.value, case.marker.level_of(case.value))]
-    if case.blind:
-        suspects.append((case.known, case.marker.level_of(case.known)))
-    if track.overdue:
-        suspects.append((case.value, "warning"))
-    value, level = max(suspects, key=lambda suspect: rank(suspect[1]))
+def _condition(check: MarkerCheck) -> Condition | None:
+    candidates: list[tuple[Value, Level]] = [(check.value, check.marker.level_of(check.value))]
+    if check.unreadable:
+        candidates.append((check.known, check.marker.level_of(check.known)))
+    if check.marker_state.overdue:
+        candidates.append((check.value, "warning"))
+    value, level = max(candidates, key=lambda candidate: rank(candidate[1]))
     if level == "ok":
         return None
-    earlier = case.was.condition
+    earlier = check.previous.condition
     if earlier and earlier.level == level:
         since = earlier.since
-    elif value == case.before and case.since is not None:
-        since = case.since
+    elif value == check.before and check.since is not None:
+        since = check.since
     else:
-        since = case.now
-    return Condition(value, level, since, case.reading.cause, last_known=value != case.value)
+        since = check.now
+    return Condition(value, level, since, check.reading.cause, last_known=value != check.value)

@@ -1,21 +1,21 @@
-"""Flap damping: a marker that keeps changing is told once as unstable, and once as settled."""
+"""Flap damping: a marker that keeps changing is reported once as unstable, and once as settled."""
 
 from msgspec.structs import replace
 
 from envhealth.core.state import Flap, Step, rank, worst
 
+CHANGES = 4  # this many changes within WINDOW make a marker unstable
 WINDOW = 3600
-CHANGES = 4
-STILL = 1800
+STILL = 1800  # it has settled after this long without a change
 
 
 def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
-    """Note a step, and return what is to be told of it."""
+    """Record a step. Return the new record, and the step to report, or None to suppress it."""
     if flap and flap.unstable and not has_settled(flap, step.at):
-        told = worst(severity for _, severity in flap.recent)
-        louder = rank(step.severity) > rank(told)
-        flap = Flap(((step.at, worst([told, step.severity])),), unstable=True)
-        return flap, replace(step, note="unstable") if louder else None
+        reported = worst(severity for _, severity in flap.recent)
+        is_worse = rank(step.severity) > rank(reported)
+        flap = Flap(((step.at, worst([reported, step.severity])),), unstable=True)
+        return flap, replace(step, note="unstable") if is_worse else None
 
     earlier = flap.recent if flap and not flap.unstable else ()
     recent = (
@@ -25,8 +25,8 @@ def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
     if len(recent) < CHANGES:
         return Flap(recent), step
     step = replace(step, note="unstable", severity=worst([step.severity, "warning"]))
-    told = worst([step.severity, *(severity for _, severity in recent)])
-    return Flap(((step.at, told),), unstable=True), step
+    reported = worst([step.severity, *(severity for _, severity in recent)])
+    return Flap(((step.at, reported),), unstable=True), step
 
 
 def has_settled(flap: Flap, now: int) -> bool:
@@ -34,7 +34,7 @@ def has_settled(flap: Flap, now: int) -> bool:
 
 
 def age(flap: Flap | None, now: int) -> Flap | None:
-    """Forget old changes, and pull back any that a clock step has left in the future."""
+    """Drop an expired record. If the clock was set back, move future times to now."""
     if flap is None or (not flap.unstable and now - flap.recent[-1][0] > WINDOW):
         return None
     return replace(flap, recent=tuple((min(at, now), severity) for at, severity in flap.recent))

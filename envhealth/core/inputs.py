@@ -1,7 +1,7 @@
-"""All that a decision takes from outside."""
+"""The inputs of a decision: the readings, the settings and the silence."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from envhealth.core.marker import Marker, Reading
 from envhealth.core.state import (
     UNKNOWN,
+    DiskSamples,
     Flap,
+    MarkerState,
     Severity,
     State,
     Step,
     Text,
     Time,
-    Track,
-    Trail,
     Value,
 )
 
@@ -26,7 +26,10 @@ Muting = Literal["", "dev", "ignored", "silenced"]
 
 
 class Silence(Struct, frozen=True):
-    """`keys` is None for all markers. Of two copies, the one with the higher `serial` is newer."""
+    """A period in which the changes of some markers are held. `keys` is None for all markers.
+
+    It is stored in two places. Of two copies, the one with the higher `serial` is newer.
+    """
 
     serial: int
     until: Time
@@ -34,34 +37,40 @@ class Silence(Struct, frozen=True):
     reason: Text = ""
 
     def is_active(self, now: int) -> bool:
-        """A clock that is set far back must not make it last for ever."""
+        """The upper bound ends a silence that a clock set far back would otherwise prolong."""
         return 0 < self.until - now <= MAX_SILENCE + 86400
 
     def covers(self, key: str) -> bool:
         return self.keys is None or key in self.keys
 
 
-class Case(Struct, frozen=True, kw_only=True):
-    # The facts, which no stage changes.
+class MarkerCheck(Struct, frozen=True, kw_only=True):
+    """One marker at one tick. Each of `stages.STAGES` takes one and returns an updated one."""
+
+    # Inputs, which no stage changes.
     marker: Marker
     now: int
     reading: Reading
     value: Value
     before: Value | None  # None if the marker is new to the baseline
-    known: Value  # the last value that was really read, else `before`, else unknown
+    known: Value  # see `State.known`
     since: int | None  # when `before` began
-    was: Track
+    previous: MarkerState
     muting: Muting
-    # The outcome: what to store, and what to tell.
-    track: Track
+    # Outputs: what to store, and the step to report.
+    marker_state: MarkerState
     flap: Flap | None
     step: Step | None = None
-    within_range: bool = False  # it has moved, and that is not even history
+    within_range: bool = False  # changed within its range, so no history row is written
 
     @property
-    def blind(self) -> bool:
-        """Whether this tick has learned nothing of the marker's real value."""
+    def unreadable(self) -> bool:
+        """Whether this tick failed to learn the marker's real value."""
         return self.value == UNKNOWN or bool(self.reading.fault)
+
+    def storing(self, **fields: Any) -> Self:
+        """A copy with these fields of `marker_state` replaced."""
+        return replace(self, marker_state=replace(self.marker_state, **fields))
 
     def to_step(self, severity: Severity) -> Step:
         before = self.known if self.before is None else self.before
@@ -71,15 +80,17 @@ class Case(Struct, frozen=True, kw_only=True):
             self.value,
             severity,
             known=None if self.known == before else self.known,
-            reading=self.track.reading,
+            reading=self.marker_state.reading,
             cause=self.reading.cause,
             refused=self.reading.fault == "refused",
         )
 
 
-class Present(Struct, frozen=True, kw_only=True):
+class TickInput(Struct, frozen=True, kw_only=True):
+    """Everything that a decision needs besides the stored state."""
+
     now: int
-    identity: str  # a fresh random name, for the new state if it needs one
+    identity: str  # a new nonce, used if the state changes
     markers: Mapping[str, Marker]
     readings: Mapping[str, Reading]
     host_key: str = ""
@@ -88,19 +99,21 @@ class Present(Struct, frozen=True, kw_only=True):
     dev: bool = False
     ignored: Collection[str] = ()
     silence: Silence | None = None
-    # Whether a marker without a reading may come back, rather than having been removed.
-    is_awaited: Callable[[str], bool] = lambda key: False
+    # Whether a stored marker that has no reading may come back, or has been removed for good.
+    may_return: Callable[[str], bool] = lambda key: False
 
     def is_silenced(self, key: str) -> bool:
         return self.silence is not None and self.silence.covers(key)
 
-    def case(self, old: State, key: str) -> Case:
+    def start_check(self, old: State, key: str) -> MarkerCheck:
         marker, reading = self.markers[key], self.readings[key]
-        track, known = old.track(key), old.known(key)
+        marker_state, known = old.marker_state(key), old.known(key)
         if marker.forecast and reading == Reading():
-            trail, reading = marker.forecast(track.trail or Trail(), self.readings, known, self.now)
-            track = replace(track, trail=trail)
-        return Case(
+            disk_samples, reading = marker.forecast(
+                marker_state.disk_samples or DiskSamples(), self.readings, known, self.now
+            )
+            marker_state = replace(marker_state, disk_samples=disk_samples)
+        return MarkerCheck(
             marker=marker,
             now=self.now,
             reading=reading,
@@ -108,9 +121,9 @@ class Present(Struct, frozen=True, kw_only=True):
             before=old.markers.get(key),
             known=known,
             since=old.since.get(key),
-            was=old.track(key),
+            previous=old.marker_state(key),
             muting=self._muting(marker),
-            track=track,
+            marker_state=marker_state,
             flap=old.flaps.get(key),
         )
 

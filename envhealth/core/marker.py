@@ -1,4 +1,4 @@
-"""A marker: one named fact about the environment, and all the rules for it."""
+"""Markers and readings. A marker is one named fact about the environment, with its rules."""
 
 import math
 import re
@@ -16,11 +16,11 @@ from envhealth.core.state import (
     MAX_VALUE,
     SEVERITIES,
     UNKNOWN,
+    DiskSamples,
     Level,
     Range,
     Severity,
     Step,
-    Trail,
     Value,
     rank,
     worst,
@@ -36,10 +36,10 @@ MAX_NUMBER = 1 << 60
 
 
 class Reading(Struct, frozen=True):
-    """A probe may return one of these in place of a bare reading, to give its cause.
+    """The result of a probe. A probe may return one instead of a bare value, to add a cause.
 
-    `fault` is `failed` if the probe raised or overran, and `refused` if its server answered but
-    takes no writes.
+    `fault` is `failed` if the probe raised or timed out, and `refused` if its server answered but
+    does not accept writes.
     """
 
     raw: object = None
@@ -48,19 +48,19 @@ class Reading(Struct, frozen=True):
 
 
 def plain(raw: object) -> object:
-    """Python's own number for one of NumPy's or a Decimal, which could not be stored."""
+    """Convert a NumPy number or a Decimal to int or float, so that it can be stored as JSON."""
     if isinstance(raw, bool) or not isinstance(raw, Real | Decimal):
         return raw
     return int(raw) if isinstance(raw, Integral) else float(raw)
 
 
-# From a marker's trail, all readings, its last value and the time, to a new trail and its reading.
-Forecast = Callable[[Trail, Mapping[str, Reading], Value, int], tuple[Trail, Reading]]
+# Takes (samples, all readings, the marker's last value, now). Returns new samples and a reading.
+Forecast = Callable[[DiskSamples, Mapping[str, Reading], Value, int], tuple[DiskSamples, Reading]]
 
 
 @dataclass(frozen=True)
 class Phrases:
-    """A marker's own words. Where one is missing, or gives None, the general wording is used."""
+    """Marker-specific wording. Where a function is missing or returns None, the default is used."""
 
     title: Callable[[Step], str | None] | None = None
     reading: Callable[[float], str] | None = None
@@ -69,11 +69,11 @@ class Phrases:
 
 @dataclass(frozen=True)
 class Marker:
-    """`probe()` gives a reading, which `bands`, if any, turn into the marker's value.
+    """`probe()` returns a reading. `bands`, if given, turn the reading into the marker's value.
 
-    `severity` is a function of the values before and after, or one severity: that of every move to
-    a worse band, or, without bands, of every change but a recovery. `level` is a function of the
-    value.
+    `level` maps a value to `ok`, `warning` or `critical`. `severity` grades a change: it is a
+    function of the values before and after, or a constant. A constant applies to every move to a
+    worse band or, without bands, to every change that is not a recovery.
     """
 
     key: str
@@ -85,11 +85,11 @@ class Marker:
     fallback: str | None = None
     level: Callable[[Any], Level] | None = None
     learn_range: bool = False
-    # The rest is not public. It serves the built-in markers, and survives `dataclasses.replace`.
+    # The fields below are private, and are for the built-in markers.
     phrases: Phrases = Phrases()
-    worst_levels: tuple[Level, ...] = ()  # of the worst band, the next one, and so on
+    worst_levels: tuple[Level, ...] = ()  # the levels of the worst band, the next worst, and so on
     quiet_in_dev: bool = False
-    forecast: Forecast | None = None  # stands in for a probe that gives None
+    forecast: Forecast | None = None  # computes the reading if the probe returns None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,39}", self.key):
@@ -109,11 +109,11 @@ class Marker:
 
     @property
     def failed(self) -> str:
-        """The value when the probe raises or overruns."""
+        """The marker's value when its probe raises or times out."""
         return self.fallback or (UNKNOWN if self.bands else "error")
 
     def value(self, reading: object, previous: Value | None = None) -> Value:
-        """Raise ValueError for a reading that cannot be one of this marker."""
+        """Turn a reading into the marker's value. Raise ValueError if it does not fit."""
         if reading is None or (isinstance(reading, str) and reading == UNKNOWN):
             return UNKNOWN
         if isinstance(reading, int | float):
@@ -128,13 +128,14 @@ class Marker:
         return one_line(storable(reading))
 
     def level_of(self, value: Value) -> Level:
-        """A host's function that fails must not cost a notice, so the default stands in for it."""
+        """The level of a value. If the host's `level` function fails, the default rule applies."""
         try:
             return self.checked_level(value)
         except Exception:
             return self._default_level(value)
 
     def checked_level(self, value: Value) -> Level:
+        """Like `level_of`, but raise if the host's `level` function fails."""
         if self.level is None or value == UNKNOWN:
             return self._default_level(value)
         if (level := self.level(value)) not in LEVELS:
@@ -142,8 +143,9 @@ class Marker:
         return level
 
     def severity_of(self, before: Value, after: Value) -> Severity:
+        """The severity of a change. It is at least that of a worse level that the change enters."""
         was, now = self.level_of(before), self.level_of(after)
-        # One named fault after another, such as `error` after `stopped`, is a new fault.
+        # Going from one bad value to another, such as `stopped` to `error`, is a new fault.
         new_fault = now == was and isinstance(after, str) and not self.bands
         entered = now if rank(now) > rank(was) or new_fault else "ok"
         return worst([entered, self._own_severity(before, after, rank(now) < rank(was))])
@@ -166,7 +168,7 @@ class Marker:
             try:
                 severity = self.severity(before, after)
             except Exception:
-                # A host's rule that trips over "unknown" must not cost the notice.
+                # The host's function may fail on "unknown". Report the change anyway.
                 return "warning"
             return severity if severity in SEVERITIES else "warning"
         worsens = self.trend(before, after) > 0 if self.bands else not recovers

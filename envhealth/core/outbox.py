@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from envhealth.core import conditions
-from envhealth.core.inputs import Present
+from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Marker
 from envhealth.core.state import UNKNOWN, Change, Push, State, Step
 
@@ -20,28 +20,31 @@ Receipts = Mapping[str, Iterable[tuple[Push, bool]]]
 
 
 def enqueue(
-    old: State, state: State, news: Iterable[Change], present: Present
+    old: State, state: State, news: Iterable[Change], inputs: TickInput
 ) -> tuple[State, Push | None]:
     """Queue the changes of severity warning or worse, and each step of the way back."""
-    if not present.pushes:
+    if not inputs.pushes:
         return replace(state, alarms={}, outbox=()), None
     changes = {change.key: change for change in news}
     due = {key: change for key, change in changes.items() if change.steps[-1].severity != "info"}
     alarms = {key: change.steps[0].origin for key, change in due.items()} | state.alarms
     for key in state.alarms.keys() - due.keys():
-        if not _can_recover(state, key, present):
+        if not _can_recover(state, key, inputs):
             continue
-        marker = present.markers[key]
-        if key not in state.markers or conditions.standing(state, marker, alarms[key]) == "info":
+        marker = inputs.markers[key]
+        if (
+            key not in state.markers
+            or conditions.remaining_severity(state, marker, alarms[key]) == "info"
+        ):
             del alarms[key]
-            due[key] = changes.get(key) or _unannounced_recovery(old, state, key, present.now)
+            due[key] = changes.get(key) or _unannounced_recovery(old, state, key, inputs.now)
         elif key in changes and _improves(marker, changes[key].steps[-1]):
             due[key] = changes[key]
 
-    push = Push(present.now, tuple(due[key] for key in sorted(due))) if due else None
-    waiting = [replace(earlier, at=min(earlier.at, present.now)) for earlier in state.outbox]
+    push = Push(inputs.now, tuple(due[key] for key in sorted(due))) if due else None
+    waiting = [replace(earlier, at=min(earlier.at, inputs.now)) for earlier in state.outbox]
     state = replace(state, alarms=alarms, outbox=(*waiting, push) if push else tuple(waiting))
-    return _expire(state, present.now), push
+    return _expire(state, inputs.now), push
 
 
 def owed(state: State, target: str, now: int) -> list[Push]:
@@ -75,10 +78,10 @@ def acknowledge(state: State, receipts: Receipts, now: int) -> State:
     return replace(state, outbox=tuple(outbox))
 
 
-def _can_recover(state: State, key: str, present: Present) -> bool:
-    """There is no good news of a marker that cannot be read, keeps changing, or is muted."""
-    is_muted = present.is_silenced(key) or key in present.ignored
-    return not (is_muted or key in state.unstable or state.track(key).known is not None)
+def _can_recover(state: State, key: str, inputs: TickInput) -> bool:
+    """No recovery is pushed while a marker is unreadable, unstable, silenced or ignored."""
+    is_muted = inputs.is_silenced(key) or key in inputs.ignored
+    return not (is_muted or key in state.unstable or state.marker_state(key).known is not None)
 
 
 def _expire(state: State, now: int) -> State:
@@ -101,5 +104,5 @@ def _improves(marker: Marker, step: Step) -> bool:
 def _unannounced_recovery(old: State, state: State, key: str, now: int) -> Change:
     """For an alarm that has ended without a change to tell: at a reset, or as its marker goes."""
     step = Step(now, old.markers.get(key, UNKNOWN), state.known(key), "info")
-    step = replace(step, reading=state.track(key).reading)
+    step = replace(step, reading=state.marker_state(key).reading)
     return Change(key, (step if key in state.markers else replace(step, kind="left"),))

@@ -1,4 +1,4 @@
-"""The disk's outlook: whether, at the rate of its recent fall, it is full within a day."""
+"""The disk's outlook: whether it will be full within a day at the rate at which it is filling."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,55 +6,55 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from envhealth.core.bands import GIB
-from envhealth.core.state import Trail
+from envhealth.core.state import DiskSamples
 
 Sample = tuple[int, float]  # a time, and the bytes that were free
 
 HORIZON = 24 * 3600
 SHORTEST_FALL = 30 * 60
-TRUST = 8  # a fall is trusted this many times as far ahead as it has lasted
-WELL_BELOW = 0.75
-INCIDENT = 2 * GIB
-MEMORY = 8 * 86400
+EXTRAPOLATION = 8  # forecast at most this many times as far ahead as the fall has lasted
+WELL_BELOW = 0.75  # warn only below this share of a low that the disk has recovered from
+LOWEST_NORMAL = 2 * GIB  # a low point under this is never remembered as normal
+LOWS_KEPT_FOR = 8 * 86400
 MAX_LOWS = 32
 MIN_SPACING = 4 * 60
 MAX_GAP = 30 * 60
 JITTER = 60  # ticks are not exactly five minutes apart
 
 
-def observe(trail: Trail, now: int, free: float) -> Trail:
-    """Add a reading. A gap in the ticks, or a clock step, starts the samples afresh."""
-    samples = trail.samples
+def observe(history: DiskSamples, now: int, free: float) -> DiskSamples:
+    """Add a reading. After a gap in the ticks or a clock change, start the samples again."""
+    samples = history.samples
     if samples and not 0 <= now - samples[-1][0] <= MAX_GAP:
         samples = ()
     if not samples or now - samples[-1][0] >= MIN_SPACING:
-        recent = (s for s in samples if now - s[0] <= HORIZON // TRUST + MAX_GAP)
+        recent = (s for s in samples if now - s[0] <= HORIZON // EXTRAPOLATION + MAX_GAP)
         samples = (*recent, (now, free))
 
-    lows = tuple((min(at, now), low) for at, low in trail.lows if now - at <= MEMORY)
-    trough = free if trail.trough is None else min(trail.trough, free)
+    lows = tuple((min(at, now), low) for at, low in history.lows if now - at <= LOWS_KEPT_FOR)
+    trough = free if history.trough is None else min(history.trough, free)
     if free - GIB >= trough and free * WELL_BELOW >= trough:  # the disk has recovered
-        if trough >= INCIDENT:
+        if trough >= LOWEST_NORMAL:
             lower = [entry for entry in lows if entry[1] < trough]
             lows = (*lower[: MAX_LOWS - 1], (now, trough))
         trough = free
-    return replace(trail, samples=samples, lows=lows, trough=trough)
+    return replace(history, samples=samples, lows=lows, trough=trough)
 
 
-def rate(trail: Trail, *, filling: bool) -> float | None:
+def rate(history: DiskSamples, *, filling: bool) -> float | None:
     """Bytes lost per second if the disk is filling, else None. `filling` is the last outlook."""
-    if not trail.samples:
+    if not history.samples:
         return None
-    now, free = trail.samples[-1]
-    if not filling and any(free > WELL_BELOW * low for _, low in trail.lows):
+    now, free = history.samples[-1]
+    if not filling and any(free > WELL_BELOW * low for _, low in history.lows):
         return None
-    # Once told, a forecast is kept until it is wrong by half, so that it does not come and go.
+    # Once reported, the limits are twice as lenient, so that the warning does not flap.
     slack = 2 if filling else 1
-    for start in reversed(range(len(trail.samples))):
-        fall = trail.samples[start:]
+    for start in reversed(range(len(history.samples))):
+        fall = history.samples[start:]
         lasted = now - fall[0][0]
         speed = _steady_speed(fall, slack) if lasted >= SHORTEST_FALL - JITTER else None
-        if speed and free / speed <= slack * min(HORIZON, TRUST * lasted):
+        if speed and free / speed <= slack * min(HORIZON, EXTRAPOLATION * lasted):
             return speed
     return None
 

@@ -5,56 +5,59 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from envhealth.core.bands import Bands
-from envhealth.core.inputs import Case
+from envhealth.core.inputs import MarkerCheck
 from envhealth.core.marker import Marker
-from envhealth.core.state import Habit, Range, Step, Track, Value
+from envhealth.core.state import Range, RangeStats, Step, Value
 
-MEMORY = 8 * 86400
+HISTORY = 8 * 86400
 HOUR = 3600
 MAX_BANDS = 32
 
 
-def learn(case: Case) -> Case:
-    """The stage that keeps quiet about moves within the range, and speaks of an unusual hour."""
-    marker, now = case.marker, case.now
+def learn_range(check: MarkerCheck) -> MarkerCheck:
+    """Stage: drop a step within the usual range, and report an hour spent above the normal peak."""
+    marker, now = check.marker, check.now
     if not (marker.learn_range and marker.bands):
-        return replace(case, track=replace(case.track, habit=None))
-    habit = _aged(case.track.habit or Habit(), marker, now)
-    if not is_ordinary(marker, case.value):
-        return replace(case, track=replace(case.track, habit=replace(habit, climb={})))
+        return check.storing(range_stats=None)
+    stats = _without_expired(check.marker_state.range_stats or RangeStats(), marker, now)
+    if not is_ordinary(marker, check.value):
+        return check.storing(range_stats=replace(stats, at_least_since={}))
 
-    bands, band, step = marker.bands, str(case.value), case.step
-    usual = _ends(marker, habit.seen)
-    habit = replace(habit, seen=_noted(habit.seen, band, now, bands))
-    ends = _ends(marker, habit.seen)
+    # 1. Add this band to the range.
+    bands, band, step = marker.bands, str(check.value), check.step
+    usual = _ends(marker, stats.last_seen)
+    stats = replace(stats, last_seen=_with_band(stats.last_seen, band, now, bands))
+    ends = _ends(marker, stats.last_seen)
+
+    # 2. Drop a move within a reported range. Report the range when it widens, or when the marker
+    # first goes back to a worse band that it has been in before.
     if ends is None:
-        habit = replace(habit, ranged=False, strayed=None)
-    elif step and is_routine(marker, step) and usual and bands.holds(usual, band):
-        if habit.ranged:
+        stats = replace(stats, reported=False, normal_peak=None)
+    elif step and is_routine(marker, step):
+        was_seen = usual is not None and bands.holds(usual, band)
+        if was_seen and stats.reported:
             step = None
-        elif bands.trend(step.before, band) > 0:
-            habit, step = replace(habit, ranged=True), replace(step, severity="info", kind="range")
-    elif step and is_routine(marker, step) and habit.ranged:
-        step = replace(step, severity="info", kind="range")
+        elif stats.reported or (was_seen and bands.trend(step.before, band) > 0):
+            stats = replace(stats, reported=True)
+            step = replace(step, severity="info", kind="range")
 
-    habit, unusual = _watch_hours(habit, case, bands)
+    # 3. A full hour above the normal peak is reported even within the range.
+    stats, unusual = _track_sustained_level(stats, check, bands)
     if unusual and (step is None or is_routine(marker, step)):
         step = unusual
-    if step and habit.ranged:
+    if step and stats.reported:
         step = replace(step, range=ends)
-    track = replace(case.track, habit=habit)
-    return replace(
-        case, track=track, step=step, within_range=case.step is not None and step is None
-    )
+    dropped = check.step is not None and step is None
+    return replace(check.storing(range_stats=stats), step=step, within_range=dropped)
 
 
-def of(marker: Marker, track: Track) -> Range | None:
-    """The labels of the range's end bands, the lower first, once the marker has one."""
-    return _ends(marker, track.habit.seen) if track.habit and track.habit.ranged else None
+def range_of(marker: Marker, stats: RangeStats | None) -> Range | None:
+    """The marker's (lowest, highest) band, once a notice has announced its range."""
+    return _ends(marker, stats.last_seen) if stats and stats.reported else None
 
 
 def is_ordinary(marker: Marker, value: Value) -> bool:
-    """Whether a range may hold this value."""
+    """Whether the value is a band with the level `ok`. Only those can be part of a range."""
     return marker.bands is not None and value in marker.bands and marker.level_of(value) == "ok"
 
 
@@ -64,49 +67,62 @@ def is_routine(marker: Marker, step: Step) -> bool:
     return marker.learn_range and among and step.severity != "critical"
 
 
-def _watch_hours(habit: Habit, case: Case, bands: Bands) -> tuple[Habit, Step | None]:
-    """Find a full hour that is worse than any hour remembered, or the return from one."""
-    band, now = str(case.value), case.now
-    climb = {b: at for b, at in habit.climb.items() if bands.trend(b, band) > 0}
-    climb[band] = min((at for b, at in habit.climb.items() if b not in climb), default=now)
-    floor = bands.worst(b for b, at in climb.items() if now - at >= HOUR)
-    record = bands.worst(habit.stayed)
-    if floor is not None:
-        climb = {b: at for b, at in climb.items() if bands.trend(floor, b) >= 0}
-        habit = replace(habit, stayed=_noted(habit.stayed, floor, now, bands))
-    habit = replace(habit, climb=climb)
+def _track_sustained_level(
+    stats: RangeStats, check: MarkerCheck, bands: Bands
+) -> tuple[RangeStats, Step | None]:
+    """Return a step if the marker has spent an hour above its normal peak, or has come back.
 
-    if habit.ranged and floor and record and bands.trend(record, floor) > 0:
-        step = replace(case.to_step(case.marker.severity_of(record, floor)), kind="stayed")
-        return replace(habit, strayed=habit.strayed or record), step
-    # More than halfway back counts: after a leak, memory seldom lands on the very same band.
-    if habit.strayed and bands.trend(habit.strayed, band) < bands.trend(band, record):
-        return replace(habit, strayed=None), replace(case.to_step("info"), kind="returned")
-    return habit, None
+    The normal peak is the worst band in which it has spent a full hour in the last 8 days.
+    """
+    band, now = str(check.value), check.now
+    # Better bands keep their times. This band takes the earliest time of itself and worse ones.
+    since = {b: at for b, at in stats.at_least_since.items() if bands.trend(b, band) > 0}
+    since[band] = min((at for b, at in stats.at_least_since.items() if b not in since), default=now)
+    sustained = bands.worst(b for b, at in since.items() if now - at >= HOUR)
+    peak = bands.worst(stats.last_sustained)
+    if sustained is not None:
+        since = {b: at for b, at in since.items() if bands.trend(sustained, b) >= 0}
+        hours = _with_band(stats.last_sustained, sustained, now, bands)
+        stats = replace(stats, last_sustained=hours)
+    stats = replace(stats, at_least_since=since)
+
+    if stats.reported and sustained and peak and bands.trend(peak, sustained) > 0:
+        step = replace(check.to_step(check.marker.severity_of(peak, sustained)), kind="stayed")
+        return replace(stats, normal_peak=stats.normal_peak or peak), step
+    # More than halfway back counts, because memory seldom returns to exactly its old band.
+    if stats.normal_peak and bands.trend(stats.normal_peak, band) < bands.trend(band, peak):
+        return replace(stats, normal_peak=None), replace(check.to_step("info"), kind="returned")
+    return stats, None
 
 
-def _ends(marker: Marker, seen: Collection[str]) -> Range | None:
-    """None unless they span two bands or more, all of them ordinary."""
-    between = marker.bands.spanning(seen) if marker.bands else []
+def _ends(marker: Marker, last_seen: Collection[str]) -> Range | None:
+    """The (lowest, highest) of these bands. None if there is only one, or a bad one between."""
+    between = marker.bands.spanning(last_seen) if marker.bands else []
     if len(between) < 2 or any(marker.level_of(band) != "ok" for band in between):
         return None
     return between[0], between[-1]
 
 
-def _aged(habit: Habit, marker: Marker, now: int) -> Habit:
-    """Forget old bands, and those that the marker no longer has. Undo a clock step back."""
+def _without_expired(stats: RangeStats, marker: Marker, now: int) -> RangeStats:
+    """Drop bands that are old or no longer exist. If the clock was set back, move times to now."""
 
     def recent(times: dict[str, int]) -> dict[str, int]:
-        kept = (b for b, at in times.items() if now - at <= MEMORY and is_ordinary(marker, b))
+        kept = (b for b, at in times.items() if now - at <= HISTORY and is_ordinary(marker, b))
         return {band: min(times[band], now) for band in kept}
 
-    seen, stayed, climb = map(recent, (habit.seen, habit.stayed, habit.climb))
-    ranged = habit.ranged and len(seen) > 1
-    return Habit(seen, stayed, climb, ranged, habit.strayed if ranged else None)
+    last_seen = recent(stats.last_seen)
+    reported = stats.reported and len(last_seen) > 1
+    return RangeStats(
+        last_seen=last_seen,
+        last_sustained=recent(stats.last_sustained),
+        at_least_since=recent(stats.at_least_since),
+        reported=reported,
+        normal_peak=stats.normal_peak if reported else None,
+    )
 
 
-def _noted(times: dict[str, int], band: str, now: int, bands: Bands) -> dict[str, int]:
-    """When there are too many, the oldest band that is not at either end goes."""
+def _with_band(times: dict[str, int], band: str, now: int, bands: Bands) -> dict[str, int]:
+    """Record that the band was seen. Past MAX_BANDS, drop the oldest that is not at either end."""
     times = times | {band: now}
     if len(times) > MAX_BANDS:
         inner = sorted(times, key=lambda other: bands.rise(band, other))[1:-1]

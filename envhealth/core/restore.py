@@ -1,6 +1,7 @@
-"""After a store is restored or lost, the inbox's last words become what the tick compares with.
+"""Recovery after a store was restored from a backup, or lost.
 
-It does not matter which of the two is behind. Whatever differs from the present is then told.
+The inbox and the stored state then disagree about what has been reported. Whichever of them is
+behind, the tick compares the readings with the inbox's last values and reports the difference.
 """
 
 import hashlib
@@ -11,75 +12,88 @@ from msgspec.structs import replace
 
 from envhealth.core.conditions import FAILING_FOR
 from envhealth.core.marker import Marker
-from envhealth.core.state import UNKNOWN, Flap, Habit, State, Step, Track, Value
+from envhealth.core.state import UNKNOWN, Flap, MarkerState, RangeStats, State, Step, Value
 
 
-class Account(Struct, frozen=True):
-    """What the database says has been told. It has `words` only if that is not what we think."""
+class InboxState(Struct, frozen=True):
+    """What the database says has been reported. `source_ref` is that of its newest notice."""
 
     source_ref: str
-    words: dict[str, Step] = {}
-    told: frozenset[tuple[str, int, Value]] = frozenset()  # the key, time and value of each step
+    # The last notified step of each marker. Set only when the inbox and the state disagree.
+    last_notified: dict[str, Step] = {}
+    # The key, time and value of every step in the recent notices.
+    notified_steps: frozenset[tuple[str, int, Value]] = frozenset()
 
 
-def adopt(state: State, account: Account, markers: Mapping[str, Marker], now: int) -> State:
-    """A change that is still to be told keeps its story, which will end in the present anyway."""
+def adopt(state: State, inbox: InboxState, markers: Mapping[str, Marker], now: int) -> State:
+    """Return the state with the last notified values as its baseline.
+
+    A marker with a held change is left alone, because delivering that will correct the inbox.
+    """
     held = tuple(
         change
         for change in state.held
-        if (change.key, change.steps[-1].at, change.steps[-1].after) not in account.told
+        if (change.key, change.steps[-1].at, change.steps[-1].after) not in inbox.notified_steps
     )
-    waiting = {change.key for change in held}
-    known = markers.keys() | state.markers.keys()
-    words = {key: w for key, w in account.words.items() if key in known and key not in waiting}
-    flaps = {key: f for key, f in state.flaps.items() if not (key in words and f.unstable)}
-    # The same change may have been told from this state before; its reference must be new.
-    identity = hashlib.sha256(f"{state.identity}{account.source_ref}".encode()).hexdigest()[:32]
+    keys = (markers.keys() | state.markers.keys()) - {change.key for change in held}
+    # This state may have reported the same change before, so the next `source_ref` must differ.
+    identity = hashlib.sha256(f"{state.identity}{inbox.source_ref}".encode()).hexdigest()[:32]
+    state = replace(state, identity=identity, held=held)
+    for key, step in inbox.last_notified.items():
+        if key in keys:
+            state = _adopt_step(state, markers[key], step, now)
+    return state
+
+
+def _adopt_step(state: State, marker: Marker, step: Step, now: int) -> State:
+    """Set one marker's stored state to what it was just after `step` was notified."""
+    key = marker.key
+    since, flaps, alarms = dict(state.since), dict(state.flaps), dict(state.alarms)
+    if key not in since or state.markers.get(key) != step.after:
+        since[key] = step.at
+    if step.note == "unstable":
+        flaps[key] = Flap(((step.at, step.severity),), unstable=True)
+    elif key in flaps and flaps[key].unstable:
+        del flaps[key]
+    if _is_alarm(marker, step):
+        alarms.setdefault(key, step.origin)
     return replace(
         state,
-        identity=identity,
-        held=held,
-        markers=state.markers | {key: word.after for key, word in words.items()},
-        since=state.since | {k: w.at for k, w in words.items() if _is_other(state, k, w)},
-        tracks=state.tracks | {k: _track(state, markers[k], w, now) for k, w in words.items()},
-        flaps=flaps | {k: _flap(w) for k, w in words.items() if w.note == "unstable"},
-        alarms={k: w.origin for k, w in words.items() if _is_alarm(markers[k], w)} | state.alarms,
+        markers=state.markers | {key: step.after},
+        marker_states=state.marker_states | {key: _restored_marker_state(state, marker, step, now)},
+        since=since,
+        flaps=flaps,
+        alarms=alarms,
     )
 
 
-def _is_other(state: State, key: str, word: Step) -> bool:
-    return key not in state.since or state.markers.get(key) != word.after
-
-
-def _flap(word: Step) -> Flap:
-    return Flap(((word.at, word.severity),), unstable=True)
-
-
-def _is_alarm(marker: Marker, word: Step) -> bool:
-    """Whether the word was pushed, and tells of trouble that had not ended."""
-    if word.severity == "info":
+def _is_alarm(marker: Marker, step: Step) -> bool:
+    """Whether this step would have been pushed, and reports trouble that had not ended."""
+    if step.severity == "info":
         return False
-    if word.note == "unstable" or word.kind in ("failing", "stayed"):
+    if step.note == "unstable" or step.kind in ("failing", "stayed"):
         return True
-    worsened = not word.range and marker.severity_of(word.origin, word.after) != "info"
-    return worsened or marker.level_of(word.after) != "ok"
+    worsened = not step.range and marker.severity_of(step.origin, step.after) != "info"
+    return worsened or marker.level_of(step.after) != "ok"
 
 
-def _track(state: State, marker: Marker, word: Step, now: int) -> Track:
-    track = state.track(marker.key)
-    habit = replace(track.habit or Habit(), climb={}, ranged=word.range is not None)
-    if word.range:
-        habit = replace(habit, seen=dict.fromkeys(word.range, now))
-    if word.kind == "stayed" and word.range and not habit.strayed:
-        best = min(word.range, key=lambda end: marker.trend(word.after, end))
-        habit = replace(habit, stayed={str(word.after): word.at}, strayed=best)
-    if word.kind == "returned":
-        habit = replace(habit, strayed=None)
-    failing = word.kind == "failing"
+def _restored_marker_state(state: State, marker: Marker, step: Step, now: int) -> MarkerState:
+    marker_state = state.marker_state(marker.key)
+    stats = replace(
+        marker_state.range_stats or RangeStats(), at_least_since={}, reported=step.range is not None
+    )
+    if step.range:
+        stats = replace(stats, last_seen=dict.fromkeys(step.range, now))
+    if step.kind == "stayed" and step.range and not stats.normal_peak:
+        best = min(step.range, key=lambda end: marker.trend(step.after, end))
+        stats = replace(stats, last_sustained={str(step.after): step.at}, normal_peak=best)
+    if step.kind == "returned":
+        stats = replace(stats, normal_peak=None)
+    failing = step.kind == "failing"
     return replace(
-        track,
-        known=word.origin if word.after in (UNKNOWN, marker.failed) else None,
-        failing_since=max(0, word.at - FAILING_FOR) if failing else track.failing_since,
+        marker_state,
+        known=step.origin if step.after in (UNKNOWN, marker.failed) else None,
+        failing_since=max(0, step.at - FAILING_FOR) if failing else marker_state.failing_since,
         overdue=failing,
-        habit=habit,
+        range_stats=stats,
     )

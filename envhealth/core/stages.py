@@ -1,107 +1,120 @@
-"""The stages that each marker goes through at each tick. A new rule is a new stage."""
+"""The stages that every marker goes through at each tick. To add a rule, add a stage to STAGES."""
 
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from envhealth.core import conditions, flapping, ranges
-from envhealth.core.inputs import Case, Present
+from envhealth.core.inputs import MarkerCheck, TickInput
 from envhealth.core.state import UNKNOWN, Change, Hosts, State, Step, Value, rank, worst
 
 SHARED_INSTANCE_WINDOW = 3600
 
 
-def compare(case: Case) -> Case:
-    """Find the step that the marker has taken, if any."""
-    condition = case.track.condition
+def compare(check: MarkerCheck) -> MarkerCheck:
+    """Stage: compare the value with the baseline, and set `step` if there is a change."""
+    condition = check.marker_state.condition
     level = worst([condition.level] if condition else [])
-    flap = flapping.age(case.flap, case.now)
+    flap = flapping.age(check.flap, check.now)
     step = None
-    if case.before is None or (case.was.ignored and case.value == case.before):
-        step = replace(case.to_step(level), kind="joined") if condition else None
-    elif case.value != case.before:
-        step = _move(case)
-    elif flap and flapping.has_settled(flap, case.now):
-        step = replace(case.to_step(level), before="unstable", known=case.known, note="settled")
-    elif case.track.overdue and not case.was.overdue and case.marker.level_of(case.value) == "ok":
-        step = replace(case.to_step("warning"), kind="failing")
-    return replace(case, flap=flap, step=step)
+    if check.before is None or (check.previous.ignored and check.value == check.before):
+        step = replace(check.to_step(level), kind="joined") if condition else None
+    elif check.value != check.before:
+        step = _move(check)
+    elif flap and flapping.has_settled(flap, check.now):
+        step = replace(check.to_step(level), before="unstable", known=check.known, note="settled")
+    elif (
+        check.marker_state.overdue
+        and not check.previous.overdue
+        and check.marker.level_of(check.value) == "ok"
+    ):
+        step = replace(check.to_step("warning"), kind="failing")
+    return replace(check, flap=flap, step=step)
 
 
-def mute(case: Case) -> Case:
-    """A silence makes the step wait. `DEV` and `IGNORE` drop it, and `IGNORE` the condition too."""
-    if not case.muting:
-        return case
-    if case.muting == "silenced":
-        step = case.step and replace(case.step, silenced=True)
-        return replace(case, step=step, flap=None if step else case.flap)
-    ignored = case.muting == "ignored"
-    track = replace(
-        case.track, condition=None if ignored else case.track.condition, ignored=ignored
-    )
-    return replace(case, track=track, flap=None, step=None)
+def mute(check: MarkerCheck) -> MarkerCheck:
+    """Stage: a silence holds the step. `DEV` drops it, and `IGNORE` also drops the condition."""
+    if not check.muting:
+        return check
+    if check.muting == "silenced":
+        step = check.step and replace(check.step, silenced=True)
+        return replace(check, step=step, flap=None if step else check.flap)
+    if check.muting == "ignored":
+        check = check.storing(condition=None, ignored=True)
+    return replace(check, flap=None, step=None)
 
 
-def damp(case: Case) -> Case:
-    """Tell of a marker that keeps changing once as unstable, and once as settled."""
-    if case.step is None or case.step.silenced:
-        return case
-    if case.step.note == "settled":
-        return replace(case, flap=None)
-    # Only the way into `unknown` counts, so that one gap in the readings is one change.
-    is_harmless = ranges.is_routine(case.marker, case.step) or case.step.before == UNKNOWN
-    if is_harmless and not (case.flap and case.flap.unstable):
-        return case
-    flap, step = flapping.damp(case.flap, case.step)
-    return replace(case, flap=flap, step=step)
+def damp(check: MarkerCheck) -> MarkerCheck:
+    """Stage: suppress the steps of a marker that keeps changing. See `flapping`."""
+    if check.step is None or check.step.silenced:
+        return check
+    if check.step.note == "settled":
+        return replace(check, flap=None)
+    # Leaving `unknown` does not count, so that one gap in the readings is one change.
+    is_harmless = ranges.is_routine(check.marker, check.step) or check.step.before == UNKNOWN
+    if is_harmless and not (check.flap and check.flap.unstable):
+        return check
+    flap, step = flapping.damp(check.flap, check.step)
+    return replace(check, flap=flap, step=step)
 
 
-STAGES: tuple[Callable[[Case], Case], ...] = (conditions.judge, compare, ranges.learn, mute, damp)
+STAGES: tuple[Callable[[MarkerCheck], MarkerCheck], ...] = (
+    conditions.update_condition,
+    compare,
+    ranges.learn_range,
+    mute,
+    damp,
+)
 
 
-def follow(old: State, present: Present) -> tuple[State, tuple[Change, ...], bool]:
-    """Take every marker through the stages. The flag says whether the history has to know."""
-    cases = {key: present.case(old, key) for key in present.readings}
+def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...], bool]:
+    """Return the new state, the changes to report, and whether a history row is needed."""
+    checks = {key: inputs.start_check(old, key) for key in inputs.readings}
     for stage in STAGES:
-        cases = {key: stage(case) for key, case in cases.items()}
+        checks = {key: stage(check) for key, check in checks.items()}
 
-    # Trouble does not end because its marker has gone missing.
-    missing = [k for k in old.markers if k not in cases and present.is_awaited(k)]
-    missing = [key for key in missing if old.track(key).condition]
-    values = {k: case.value for k, case in cases.items()} | {k: old.markers[k] for k in missing}
+    # A marker with a condition is kept while it has no reading, as when its import is broken.
+    missing = [k for k in old.markers if k not in checks and inputs.may_return(k)]
+    missing = [key for key in missing if old.marker_state(key).condition]
+    values = {k: check.value for k, check in checks.items()} | {k: old.markers[k] for k in missing}
     since = {
-        k: old.since.get(k) if v == old.markers.get(k) else present.now for k, v in values.items()
+        k: old.since.get(k) if v == old.markers.get(k) else inputs.now for k, v in values.items()
     }
-    host = present.host_key
+    host = inputs.host_key
     state = replace(
         old,
         markers=values,
         since={key: at for key, at in since.items() if at is not None},
-        tracks={key: cases[key].track if key in cases else old.track(key) for key in values},
-        flaps={key: case.flap for key, case in cases.items() if case.flap},
-        hosts=_record_hosts(old.hosts, old.markers.get(host), values.get(host), present.now),
+        marker_states={
+            key: checks[key].marker_state if key in checks else old.marker_state(key)
+            for key in values
+        },
+        flaps={key: check.flap for key, check in checks.items() if check.flap},
+        hosts=_record_hosts(old.hosts, old.markers.get(host), values.get(host), inputs.now),
     )
-    steps = {key: case.step for key, case in cases.items() if case.step}
+    steps = {key: check.step for key, check in checks.items() if check.step}
     found = tuple(Change(key, (steps[key],), 0, steps[key].silenced) for key in sorted(steps))
-    moved = any(case.value != case.before and not case.within_range for case in cases.values())
+    moved = any(check.value != check.before and not check.within_range for check in checks.values())
     return state, found, bool(found) or moved or values.keys() != old.markers.keys()
 
 
-def _move(case: Case) -> Step:
-    """A value that follows `unknown`, or a failed probe, is judged against the last known one."""
-    unchanged = case.value == case.known
-    step = case.to_step("info" if unchanged else case.marker.severity_of(case.known, case.value))
-    was, now = (rank(case.marker.level_of(value)) for value in (step.before, step.after))
-    if now < was and not case.blind:
-        if case.since is not None and case.since <= case.now:
-            step = replace(step, lasted=case.now - case.since)
-        if case.was.condition and not case.track.condition:
-            step = replace(step, former_cause=case.was.condition.cause)
+def _move(check: MarkerCheck) -> Step:
+    """The step for a changed value. After `unknown`, it is graded against the last known value."""
+    unchanged = check.value == check.known
+    step = check.to_step(
+        "info" if unchanged else check.marker.severity_of(check.known, check.value)
+    )
+    was, now = (rank(check.marker.level_of(value)) for value in (step.before, step.after))
+    if now < was and not check.unreadable:
+        if check.since is not None and check.since <= check.now:
+            step = replace(step, lasted=check.now - check.since)
+        if check.previous.condition and not check.marker_state.condition:
+            step = replace(step, former_cause=check.previous.condition.cause)
     return step
 
 
 def _record_hosts(hosts: Hosts, before: Value | None, after: Value | None, now: int) -> Hosts:
-    """Keep the last three hosts, each with the time at which it took over."""
+    """Keep the last three hostnames, each with the time at which it first appeared."""
     for host in (before, after):
         if host is not None and (not hosts or hosts[-1][0] != host):
             hosts = (*hosts, (host, now))
@@ -109,6 +122,7 @@ def _record_hosts(hosts: Hosts, before: Value | None, after: Value | None, now: 
 
 
 def alternating_hosts(hosts: Hosts, now: int) -> tuple[Value, Value] | None:
+    """The two hosts, if the hostname went A, B, A within an hour: they share one instance."""
     match hosts:
         case ((first, _), (second, at), (third, _)) if (
             first == third and abs(now - at) <= SHARED_INSTANCE_WINDOW

@@ -1,9 +1,12 @@
-"""What a tick stores. These classes are the baseline's format, field for field."""
+"""The state that a tick stores. These classes define the baseline's JSON format.
+
+Where a field has `name=`, that is its key in the stored JSON, which must never change.
+"""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 Severity = Literal["info", "warning", "critical"]
 Level = Literal["ok", "warning", "critical"]
@@ -16,58 +19,67 @@ FORMAT = 1
 MAX_VALUE = 500
 UNKNOWN = "unknown"
 
-# The constraints keep a damaged document from reaching the database or the calendar.
+# The constraints reject a damaged document before its values reach the database or datetime.
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,32}\Z")]
 Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Time = Annotated[int, Meta(ge=0, lt=1 << 37)]  # Unix seconds
 Number = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)] | Annotated[float, Meta(ge=-2e18, le=2e18)]
 Value = Text | bool | int | float
-Range = tuple[Text, Text]  # the labels of its end bands, the lower first
+Range = tuple[Text, Text]  # the labels of the lowest and the highest band
 Hosts = tuple[tuple[Value, Time], ...]
+Problems = dict[Text, Text]  # what went wrong in a tick, as one message for each subject
 
 MAX_STEPS = 8
 
 
 def rank(grade: Severity | Level) -> int:
+    """0 for `ok` and `info`, 1 for `warning`, 2 for `critical`."""
     return 0 if grade == "ok" else SEVERITIES.index(grade)
 
 
 def worst(grades: Iterable[Severity | Level]) -> Severity:
-    """A level counts as the severity of its name, and `ok` as `info`."""
+    """The highest of these severities or levels, as a severity. `ok` counts as `info`."""
     return SEVERITIES[max(map(rank, grades), default=0)]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
-    """One move of a marker. `lasted` is set on a recovery: the seconds that `before` stood."""
+    """One change of one marker's value, at one tick.
+
+    `kind` is empty for a plain change, and otherwise one of: `joined` (a new marker starts in a bad
+    state), `failing` (its probe has failed for 15 minutes), `range` (its usual range is announced),
+    `stayed` (it spent an hour above its normal peak), `returned` (it came back from that), and
+    `left` (it is no longer configured).
+    """
 
     at: Time
     before: Value
     after: Value
     severity: Severity
     note: Literal["", "unstable", "settled"] = ""
-    lasted: Count | None = None
+    lasted: Count | None = None  # on a recovery, the seconds for which `before` held
     kind: Literal["", "joined", "failing", "range", "stayed", "returned", "left"] = ""
-    known: Value | None = None  # the last known value, where that is not `before`
+    known: Value | None = None  # the last value that was really read, if that is not `before`
     reading: Number | None = None
     cause: Text = ""
-    former_cause: Text = ""  # of the condition that this step ends
-    refused: bool = False
+    former_cause: Text = ""  # the cause of the condition that this step ends
+    refused: bool = False  # the server answers, but refuses writes
     range: Range | None = None
     silenced: bool = False
 
     @property
     def origin(self) -> Value:
+        """The value that this step is compared with."""
         return self.before if self.known is None else self.known
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
-    """What there is to tell of one marker: a single step, or several if it had to wait."""
+    """The steps of one marker that go into one notice. There are several if they were held."""
 
     key: Text
     steps: Annotated[tuple[Step, ...], Meta(min_length=1)]
-    omitted: Count = 0
-    silenced: bool = False  # it waits for a silence to end
+    omitted: Count = 0  # how many steps were dropped to stay within MAX_STEPS
+    silenced: bool = False  # held until a silence ends
 
     @property
     def severity(self) -> Severity:
@@ -75,59 +87,68 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
 
 class Notice(Struct, frozen=True):
+    """The changes that are delivered together, as one inbox row for each recipient."""
+
     source_ref: Text
     changes: tuple[Change, ...]
     revision: Count
 
 
 class Flap(Struct, frozen=True):
-    """A marker's recent changes, and whether it has been told as unstable."""
+    """A marker's recent changes, and whether it has been reported as unstable."""
 
     recent: Annotated[tuple[tuple[Time, Severity], ...], Meta(min_length=1)]
     unstable: bool = False
 
 
 class Condition(Struct, frozen=True, omit_defaults=True):
+    """A marker whose level is not `ok`."""
+
     value: Value
     level: Level
     since: Time | None
     cause: Text = ""
-    last_known: bool = False  # the marker cannot be read now
+    last_known: bool = False  # the marker cannot be read now, so `value` is an earlier one
 
 
-class Habit(Struct, frozen=True, omit_defaults=True):
-    """What a marker's range is learned from. Each dict is by band."""
+class RangeStats(Struct, frozen=True, omit_defaults=True):
+    """The statistics from which a marker's usual range is learned. Each dict is keyed by band."""
 
-    seen: dict[Text, Time] = {}  # when the marker was last in it
-    stayed: dict[Text, Time] = {}  # when it last ended a full hour in it, or worse
-    climb: dict[Text, Time] = {}  # since when it has been in it, or worse
-    ranged: bool = False  # the range has been told
-    strayed: Text | None = None  # the worst usual hour, while a worse one is told and not over
+    # When the marker was last in each band.
+    last_seen: dict[Text, Time] = field(default={}, name="seen")
+    # When it last completed a full hour in that band or a worse one.
+    last_sustained: dict[Text, Time] = field(default={}, name="stayed")
+    # Since when it has been in that band or a worse one, without a break.
+    at_least_since: dict[Text, Time] = field(default={}, name="climb")
+    # Whether a notice has announced the range.
+    reported: bool = field(default=False, name="ranged")
+    # The normal peak before the open alert. Set only while that alert lasts.
+    normal_peak: Text | None = field(default=None, name="strayed")
 
 
-class Trail(Struct, frozen=True, omit_defaults=True):
-    """What the disk's outlook is drawn from, in bytes free."""
+class DiskSamples(Struct, frozen=True, omit_defaults=True):
+    """Recent readings of free space, in bytes, from which the disk's outlook is forecast."""
 
     samples: tuple[tuple[Time, Number], ...] = ()
-    lows: tuple[tuple[Time, Number], ...] = ()  # from which the disk has recovered
+    lows: tuple[tuple[Time, Number], ...] = ()  # low points from which the disk has recovered
     trough: Number | None = None  # the lowest since the last recovery
 
 
-class Track(Struct, frozen=True, omit_defaults=True):
-    """What is kept of one marker besides its value."""
+class MarkerState(Struct, frozen=True, omit_defaults=True):
+    """What is stored about one marker besides its value."""
 
     reading: Number | None = None  # the number behind its band
-    known: Value | None = None  # its last real value, while it cannot be read
+    known: Value | None = None  # its last real value; set only while it cannot be read
     failing_since: Time | None = None
     overdue: bool = False  # its probe has failed for long enough to be a warning
     condition: Condition | None = None
     ignored: bool = False
-    habit: Habit | None = None
-    trail: Trail | None = None
+    range_stats: RangeStats | None = field(default=None, name="habit")
+    disk_samples: DiskSamples | None = field(default=None, name="trail")
 
 
 class Push(Struct, frozen=True):
-    """A message that some push target has yet to take. Targets are named by a digest."""
+    """A message that at least one push target has not accepted yet. Targets are named by digest."""
 
     at: Time
     changes: Annotated[tuple[Change, ...], Meta(min_length=1)]
@@ -137,7 +158,11 @@ class Push(Struct, frozen=True):
 
 
 class Revision(Struct, frozen=True):
-    """A history entry. `source_ref` is None until the notice that tells of it is delivered."""
+    """A history entry that waits to be written to the database.
+
+    `source_ref` names the notice that reports it. It is None until that is delivered, and empty if
+    there is no notice.
+    """
 
     identity: Token
     number: Count
@@ -148,48 +173,53 @@ class Revision(Struct, frozen=True):
 
 
 class LastTick(Struct, frozen=True):
+    """When the last tick ran, what went wrong in it, and which servers it could not reach."""
+
     at: Time
-    problems: dict[Text, Text] = {}
+    problems: Problems = {}
     unreachable: tuple[Text, ...] = ()
 
 
 class State(Struct, frozen=True, kw_only=True):
+    """Everything that one tick passes on to the next. `markers` is the baseline itself."""
+
     format: int = FORMAT
     markers: dict[Text, Value]
-    # Counts saves, so that copies are ordered without a clock. FreeAnima's form has 0.
+    # Counts saves, so that copies are ordered without a clock. FreeAnima's baseline has 0.
     sequence: Count = 1
-    # Random, and renewed with each change and each notice: what makes a recurrence news.
+    # A nonce in `source_ref`, renewed with each change and each notice, so that a repeat of an
+    # earlier change is not deduplicated.
     identity: Token = ""
     revision: Count = 0
     revision_identity: Token = ""
-    since: dict[Text, Time] = {}
-    tracks: dict[Text, Track] = {}
-    held: tuple[Change, ...] = ()
-    pending: Notice | None = None
-    # The source_ref of the last notice delivered, and the identity of the last history row. They
-    # show whether the database is as we left it. None asks to take the inbox as it is.
-    last_told: Text | None = None
+    since: dict[Text, Time] = {}  # when each marker got its current value
+    marker_states: dict[Text, MarkerState] = field(default={}, name="tracks")
+    held: tuple[Change, ...] = ()  # waiting for the database, or for a silence to end
+    pending: Notice | None = None  # saved, but not yet known to be delivered
+    # The `source_ref` of the last notice delivered, and the identity of the last history row. If
+    # the database has others, one of the stores was restored. None skips that check once.
+    last_notice_ref: Text | None = field(default=None, name="last_told")
     last_recorded: Token = ""
     hosts: Hosts = ()
     flaps: dict[Text, Flap] = {}
-    # For each marker with a pushed problem, its value before that problem.
+    # For each marker with a pushed alarm, its value before the alarm.
     alarms: dict[Text, Value] = {}
     outbox: tuple[Push, ...] = ()
     unrecorded: tuple[Revision, ...] = ()
-    # The day on which expired snapshots were last deleted.
-    tidied_on: Text = ""
+    # The day on which expired frozen prompts were last deleted.
+    prompts_expired_on: Text = field(default="", name="tidied_on")
     last_tick: LastTick | None = None
 
     @property
     def unstable(self) -> list[str]:
         return [key for key, flap in self.flaps.items() if flap.unstable and key in self.markers]
 
-    def track(self, key: str) -> Track:
-        return self.tracks.get(key) or Track()
+    def marker_state(self, key: str) -> MarkerState:
+        return self.marker_states.get(key) or MarkerState()
 
     def known(self, key: str) -> Value:
-        """The marker's last real value, else its value, else unknown."""
-        known = self.track(key).known
+        """The marker's last value that was really read, else its current value, else `unknown`."""
+        known = self.marker_state(key).known
         return self.markers.get(key, UNKNOWN) if known is None else known
 
 
@@ -197,7 +227,7 @@ Changes = tuple[Change, ...]
 
 
 def join_changes(*groups: Iterable[Change]) -> Changes:
-    """Join groups of changes, oldest first, into one change per marker, sorted by key."""
+    """Merge groups of changes, oldest first, into one change for each marker, sorted by key."""
     joined: dict[str, Change] = {}
     for group in groups:
         for change in group:
@@ -207,12 +237,12 @@ def join_changes(*groups: Iterable[Change]) -> Changes:
 
 
 def undelivered(state: State) -> Changes:
-    """Everything that the inbox is not known to have."""
+    """The pending and the held changes: all that may be missing from the inbox."""
     return join_changes(state.pending.changes if state.pending else (), state.held)
 
 
 def _append_steps(earlier: Change, later: Change) -> Change:
-    """Keep the first step and the last, and of the others the worst and the longest outages."""
+    """Keep at most MAX_STEPS: the first, the last, and then the most severe and the longest."""
     steps = [*earlier.steps, *later.steps]
     excess = max(0, len(steps) - MAX_STEPS)
     middle = sorted(

@@ -1,11 +1,11 @@
-"""Text from outside, made fit to store and to show."""
+"""Cleaning text from outside, so that it is safe to store and to show."""
 
 import codecs
 import re
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-# A terminal obeys control characters, and a model reads invisible ones that no person sees. The
-# first group is what ordinary text needs of them: three flags, and one variation selector.
+# Control characters can command a terminal, and invisible ones can hide text from a person but not
+# from a model. Group 1 matches the legitimate uses: subdivision flags and variation selectors.
 _INVISIBLE = re.compile(
     "(\U0001f3f4\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f"
     "|(?<=[^\x00-\x7f])(?<![\ufe00-\ufe0f\U000e0000-\U000e01ef])[\ufe00-\ufe0f\U000e0100-\U000e01ef]"
@@ -13,7 +13,7 @@ _INVISIBLE = re.compile(
     "|[\x01-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\u061c\u200e\u200f\u202a-\u202e\u2061-\u206f"
     "\ufe00-\ufe0f\ufff9-\ufffb\U000e0000-\U000e01ef]"
 )
-# What the chat templates of open models put between one speaker and the next.
+# Special tokens that the chat templates of open models use to separate speakers.
 _ANGLED_TOKEN = re.compile(r"<(?=[|｜]|/?(?:s|bos|eos|SYS|(?:start|end)_of_turn)>)")
 _SQUARE_TOKEN = re.compile(r"\[(/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_[A-Z]+))\]")
 _BOMS = (
@@ -30,7 +30,7 @@ def storable(text: str) -> str:
 
 
 def harmless(text: str) -> str:
-    """Text that can steer neither a terminal nor a chat template. Emoji and scripts are kept."""
+    """Remove control characters and defuse chat-template tokens. Emoji and all scripts are kept."""
     visible = _INVISIBLE.sub(r"\1", storable("\n".join(text.splitlines())))
     return _SQUARE_TOKEN.sub(r"(\1)", _ANGLED_TOKEN.sub("‹", visible))
 
@@ -44,7 +44,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Read a file as an editor may have saved it: by its byte-order mark, else as UTF-8."""
+    """Decode by the byte-order mark if there is one, and otherwise as UTF-8."""
     encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
     try:
         return data.decode(encoding)

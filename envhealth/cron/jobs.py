@@ -1,4 +1,4 @@
-"""django-crontab's jobs, with the tick among them, in lines that survive the shell and cron."""
+"""django-crontab's jobs with the tick added, in lines that are safe for cron and the shell."""
 
 import io
 import os
@@ -130,7 +130,7 @@ def _suffix(job: Any) -> str:
 
 
 def _quote(word: object) -> str:
-    """Cron reads a bare % as a newline. Outside the quotes, \\% suits both cron and the shell."""
+    """Quote for the shell, and escape %, which cron would turn into a newline."""
     if re.search(r"[\n\r]", text := str(word)):
         raise EnvhealthError(f"A crontab line cannot hold the line break in {text!r}; rename it.")
     return "\\%".join(shlex.quote(part) for part in text.split("%"))

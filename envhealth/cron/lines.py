@@ -1,4 +1,4 @@
-"""Whose a crontab line is. django-crontab's comment cannot tell: many projects are `config`."""
+"""Finding this project's crontab lines. django-crontab's comment is not unique to a project."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ _TICK = re.compile(
 
 @dataclass(frozen=True)
 class TickLine:
-    """Whose tick a line runs, and digests of the two places that hold its baseline."""
+    """A tick's crontab line: its project, and digests of the HOME and Redis that it uses."""
 
     folder: Path
     project: str
@@ -52,7 +52,7 @@ class TickLine:
         return f"{self.project} (envhealth {self.home}{redis})"
 
     def is_same_project(self, other: "TickLine") -> bool:
-        """A line for our HOME whose folder is gone is ours, from before the project moved."""
+        """A line with our HOME whose folder no longer exists is ours, from before a move."""
         moved = other.home == self.home and _is_gone(other.folder)
         return other.project == self.project and (moved or same_path(self.folder, other.folder))
 

@@ -1,4 +1,4 @@
-"""Reading and writing the user's crontab, with every failure noticed."""
+"""Reading and writing the user's crontab. Unlike django-crontab, this checks every exit status."""
 
 import os
 import re
@@ -31,7 +31,10 @@ def write(executable: str, lines: list[str]) -> None:
 
 
 def cause(result: "subprocess.CompletedProcess[bytes]", lines: int = 3) -> str:
-    """The last lines of what it said. Debian's crontab gives its reason before its verdict."""
+    """The last lines of its stderr.
+
+    Debian's crontab gives the reason on the line before the last.
+    """
     said = result.stderr.decode(errors="replace").strip().splitlines()[-lines:]
     return shorten(one_line("; ".join(said)), 300) or f"exit status {result.returncode}"
 

@@ -1,4 +1,4 @@
-"""A trial of the tick's line in cron's bare environment, before it is installed."""
+"""A trial run of the tick's line in cron's empty environment, before it is installed."""
 
 import hashlib
 import json
@@ -12,31 +12,20 @@ import psutil
 from django.conf import settings
 from django.db import connections
 
-from envhealth.conf import conf
+from envhealth.conf import SETTINGS, conf
 from envhealth.cron import table
 from envhealth.infra.errors import EnvhealthError, describe
 
 FLAG = "--describe"
 
 _ESSENTIAL = ("database", "Redis", "HOME", "INSTANCE")
-_SETTINGS = (
-    "HOME",
-    "INSTANCE",
-    "VERSION",
-    "TIME_ZONE",
-    "LANGUAGE",
-    "PIDFILE",
-    "DEV",
-    "NOTIFY_URLS",
-    "HEARTBEAT_URL",
-    "IGNORE",
-)
+
 _LIBPQ = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGPASSWORD", "PGSERVICE")
 _DAEMONS = {"cron", "crond", "cronie", "dcron", "fcron"}
 
 
-def description() -> dict[str, str]:
-    """Digests of what this process would tick against, so that no secret is printed."""
+def fingerprints() -> dict[str, str]:
+    """A digest of each setting that the tick uses, so that they can be compared without secrets."""
     database = connections[conf.database].settings_dict
     place = [database[part] for part in ("ENGINE", "NAME", "USER", "PASSWORD", "HOST", "PORT")]
     if connections[conf.database].vendor == "sqlite":
@@ -48,15 +37,17 @@ def description() -> dict[str, str]:
         "database": place,
         "Redis": [cache.get("LOCATION"), cache.get("OPTIONS", {}).get("PASSWORD")],
     }
-    for key in _SETTINGS:
-        facts[key] = [getattr(conf, key.lower())]
+    facts |= {s.key: [getattr(conf, s.key.lower())] for s in SETTINGS if s.affects_tick}
     return {name: hashlib.sha256(ascii(fact).encode()).hexdigest() for name, fact in facts.items()}
 
 
 def run(command: str, variables: dict[str, str]) -> list[str]:
-    """Raise if the job would fail or watch another habitat; return warnings of anything less."""
+    """Raise if the job would fail or use other stores.
+
+    Return warnings about smaller differences.
+    """
     theirs = _describe_job(command, variables)
-    different = [name for name, digest in description().items() if theirs.get(name) != digest]
+    different = [name for name, digest in fingerprints().items() if theirs.get(name) != digest]
     remedy = getattr(settings, "CRONTAB_ENVIRONMENT_HINT", "your settings module")
     if essential := [name for name in different if name in _ESSENTIAL]:
         raise EnvhealthError(

@@ -1,4 +1,4 @@
-"""The present, and how times and durations are written."""
+"""The current time, calendar days in the configured zone, and how times are written."""
 
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
@@ -46,7 +46,7 @@ def iso(moment: datetime | float) -> str:
 
 
 def stamp(moment: datetime | float) -> str:
-    """`2027-01-04 07:00 +08:00`: an offset, since CST alone names three zones."""
+    """`2027-01-04 07:00 +08:00`. It has an offset, because a name such as CST is ambiguous."""
     text = local(moment).isoformat(" ", timespec="minutes")
     return f"{text[:16]} {text[16:]}"
 
@@ -62,12 +62,13 @@ def duration(seconds: float) -> str:
 
 
 def prompt_day_at(now: datetime, zone: tzinfo) -> date:
-    """The day of the latest 02:00."""
+    """The date of the latest 02:00 at or before `now`."""
     today = now.astimezone(zone).date()
     return today if now >= _instant(today, REBUILD_AT, zone) else today - timedelta(days=1)
 
 
 def day_span(first: date, last: date, zone: tzinfo) -> Span:
+    """From the start of the first day to the end of the last."""
     return _instant(first, time(0), zone), _instant(last + timedelta(days=1), time(0), zone)
 
 
@@ -79,8 +80,9 @@ def window_spans(today: date, zone: tzinfo) -> dict[str, Span]:
 
 
 def _instant(day: date, at: time, zone: tzinfo) -> datetime:
-    """A repeated time means its first pass, and a skipped one the jump over it.
+    """A local time in UTC, because datetimes in the same zone are compared by their wall clock.
 
-    The result is in UTC because datetimes of one zone compare by their wall clock.
+    When the clocks change, a repeated time means its first occurrence, and a skipped time means the
+    moment of the change.
     """
     return datetime.combine(day, at, zone).astimezone(UTC)

@@ -1,4 +1,7 @@
-"""Queries on the caller's connection, which may be in a transaction or have outlived its server."""
+"""Queries on the caller's connection, which may be in a transaction, or dead.
+
+Queries on a chat turn go through `run_query`. The tick uses `tick_db.TickConnection`.
+"""
 
 import logging
 import time
@@ -19,24 +22,28 @@ V = TypeVar("V", bound=Callable[..., Any])
 
 logger = logging.getLogger("envhealth")
 
-# The monotonic time at which our queries give up. Set it only on a thread of our own.
+# The monotonic time at which queries give up. Set it only on a thread that envhealth started.
 deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
-# Below PostgreSQL's deadlock_timeout, and far above what our own transactions take.
+# Shorter than PostgreSQL's deadlock_timeout, and much longer than our own transactions.
 LOCK_TIMEOUT = "500ms"
-# A lock timeout, a deadlock, and a conflict under a stricter isolation level.
+# The SQLSTATEs of a lock timeout, a deadlock and a serialization failure.
 LOCK_ERRORS = ("55P03", "40P01", "40001")
 SET_LOCK_TIMEOUT = "SELECT current_setting('lock_timeout'), set_config('lock_timeout', %s, true)"
 
 
-def retrying(work: Callable[[], T], *, atomic: bool = False) -> T:
-    """Do work, and do it again on a new connection if the old one turns out to be dead.
+class BusyError(OperationalError):
+    """Another transaction has locked the rows. Nothing was written."""
 
-    It must be safe to repeat, or `atomic`. A failure leaves the caller's transaction as it was.
+
+def run_query(work: Callable[[], T], *, atomic: bool = False) -> T:
+    """Run `work`, and run it again on a new connection if the old one turns out to be dead.
+
+    `work` must be safe to repeat, or `atomic`. If it fails, the caller's transaction stays usable.
     """
     connection = connections[conf.database]
     if in_transaction(connection):
-        # On PostgreSQL, a failed query aborts the whole transaction unless a savepoint holds it.
+        # Without a savepoint, a failed query would abort the caller's PostgreSQL transaction.
         with transaction.atomic(conf.database):
             return work()
 
@@ -62,13 +69,38 @@ def retrying(work: Callable[[], T], *, atomic: bool = False) -> T:
             pool.check()  # its other connections have probably died too
 
 
-def attempt(what: str, work: Callable[[], T], otherwise: D) -> T | D:
-    """For work that a turn can do without. If the database fails, that is logged."""
+def optional_query(what: str, work: Callable[[], T], otherwise: D) -> T | D:
+    """For database work that a turn can do without: log a failure, and return `otherwise`."""
     try:
         return work()
     except Error as error:
         logger.warning("Cannot %s: %s", what, describe(error))
         return otherwise
+
+
+def with_lock_timeout(work: Callable[[], T]) -> T:
+    """Like an atomic `run_query`, but raise BusyError instead of waiting long for a lock."""
+    connection = connections[conf.database]
+    if connection.vendor != "postgresql":
+        return run_query(work, atomic=True)
+    shares_transaction = in_transaction(connection)
+
+    def with_timeout() -> T:
+        with connection.cursor() as cursor:
+            cursor.execute(SET_LOCK_TIMEOUT, [LOCK_TIMEOUT])
+            usual, _ = cursor.fetchone()
+            result = work()
+            if shares_transaction:  # SET LOCAL would last until the caller's transaction ends
+                cursor.execute(SET_LOCK_TIMEOUT, [usual])
+        return result
+
+    try:
+        return run_query(with_timeout, atomic=True)
+    except OperationalError as error:
+        cause = error.__cause__
+        if getattr(cause, "sqlstate", getattr(cause, "pgcode", None)) in LOCK_ERRORS:
+            raise BusyError("another transaction holds the rows") from error
+        raise
 
 
 def in_transaction(connection: BaseDatabaseWrapper) -> bool:
@@ -78,18 +110,18 @@ def in_transaction(connection: BaseDatabaseWrapper) -> bool:
 
 
 @contextmanager
-def contained() -> Iterator[None]:
-    """A savepoint in every open transaction, around host code that may query any database."""
-    with ExitStack() as savepoints:
+def savepoints() -> Iterator[None]:
+    """Set a savepoint in every open transaction, around host code that may query any database."""
+    with ExitStack() as stack:
         for connection in connections.all(initialized_only=True):
             if connection.connection and in_transaction(connection):
-                savepoints.enter_context(transaction.atomic(connection.alias))
+                stack.enter_context(transaction.atomic(connection.alias))
         yield
 
 
 @contextmanager
-def tidily() -> Iterator[None]:
-    """Close the connections that the block opens, for a thread on which no request ends."""
+def closing_connections() -> Iterator[None]:
+    """Close the connections that the block opens. Outside a request, Django would not."""
     already_open = [c for c in connections.all(initialized_only=True) if c.connection]
     try:
         yield
@@ -108,7 +140,7 @@ def never_atomic(view: V) -> V:
 
 @contextmanager
 def _within_deadline(connection: BaseDatabaseWrapper, *, atomic: bool) -> Iterator[None]:
-    """The server is told the deadline too, or it would wait on a lock and write after we left."""
+    """Pass the deadline to the server, or it could wait for a lock and write after we gave up."""
     with ExitStack() as stack:
         if (seconds := _seconds_left()) is not None:
             milliseconds = max(1, int(seconds * 1000))
@@ -135,32 +167,3 @@ def _seconds_left() -> float | None:
 def _execute(connection: BaseDatabaseWrapper, statement: str) -> None:
     with connection.cursor() as cursor:
         cursor.execute(statement)
-
-
-class BusyError(OperationalError):
-    """Another transaction holds what we need. Nothing was written."""
-
-
-def with_lock_timeout(work: Callable[[], T]) -> T:
-    """Do work in one transaction, or raise BusyError rather than wait long for another."""
-    connection = connections[conf.database]
-    if connection.vendor != "postgresql":
-        return retrying(work, atomic=True)
-    shares_transaction = in_transaction(connection)
-
-    def attempt() -> T:
-        with connection.cursor() as cursor:
-            cursor.execute(SET_LOCK_TIMEOUT, [LOCK_TIMEOUT])
-            usual, _ = cursor.fetchone()
-            result = work()
-            if shares_transaction:  # a local setting outlives its savepoint
-                cursor.execute(SET_LOCK_TIMEOUT, [usual])
-        return result
-
-    try:
-        return retrying(attempt, atomic=True)
-    except OperationalError as error:
-        cause = error.__cause__
-        if getattr(cause, "sqlstate", getattr(cause, "pgcode", None)) in LOCK_ERRORS:
-            raise BusyError("another transaction holds the rows") from error
-        raise

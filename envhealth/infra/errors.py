@@ -1,4 +1,4 @@
-"""Errors whose message is meant for a person, and a safe description of any other."""
+"""envhealth's exceptions, and `describe`, which makes any exception safe to show."""
 
 import re
 from contextlib import suppress
@@ -13,11 +13,10 @@ from envhealth.conf import conf
 from envhealth.core.text import one_line, shorten, storable
 
 _CREDENTIALS = re.compile(r"(?<=://)[^\s/]*(?=@)|(?i:(?<=password=)|(?<=token=))[^\s&]+")
-_NO_TABLE = re.compile(r'no such table: envhealth_|relation "envhealth_\w+" does not exist')
 
 
 class EnvhealthError(Exception):
-    """The message is one line that names the cause and the remedy."""
+    """An error for a person to read: one line that names the cause and the remedy."""
 
 
 class InvalidInputError(EnvhealthError, ValueError):
@@ -27,7 +26,7 @@ class InvalidInputError(EnvhealthError, ValueError):
 
 
 def describe(error: BaseException) -> str:
-    """One short line about an error, with every secret that we know of masked."""
+    """One short line about an error, with known passwords, tokens and URLs masked."""
     text = str(error)
     for secret in sorted(_secrets(), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
@@ -36,8 +35,6 @@ def describe(error: BaseException) -> str:
         text = error.strerror
     elif not isinstance(error, EnvhealthError | ImproperlyConfigured):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    if _NO_TABLE.search(text):
-        text += "; run the migrate command"
     return shorten(one_line(storable(text)), 400)
 
 
@@ -53,7 +50,7 @@ def _secrets() -> set[str]:
 
 
 class RefusesWritesError(EnvhealthError):
-    """The server answered, so it can still be read."""
+    """A server answers but does not accept writes. It can still be read from."""
 
 
 def require_extra(module: str, extra: str, purpose: str) -> ModuleType:

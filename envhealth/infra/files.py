@@ -1,4 +1,4 @@
-"""Files in HOME: one set per instance, private, and replaced whole."""
+"""Files in HOME. Each instance has its own; they are private, and replaced atomically."""
 
 import errno
 import fcntl
@@ -29,13 +29,16 @@ def path(name: str, suffix: str = ".json") -> Path:
 
 
 def is_writable() -> bool:
-    """Whether this user may write in HOME, or else make it."""
+    """Whether this user can write in HOME, or can create it if it does not exist."""
     nearest = next(folder for folder in (conf.home, *conf.home.parents) if os.path.exists(folder))  # noqa: PTH110
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def read(file: Path) -> bytes | None:
-    """None if the file is missing, OSError if it is unreadable, ValueError if it is no document."""
+    """Return None if the file is missing.
+
+    Raise ValueError if it is too large or not a plain file.
+    """
     try:
         # Without O_NONBLOCK, a named pipe in the file's place would hang the reader.
         descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
@@ -53,7 +56,7 @@ def read(file: Path) -> bytes | None:
 
 
 def write(file: Path, data: bytes) -> None:
-    """Replace a file atomically, at the cost of the reserve if the disk is full."""
+    """Replace a file atomically. If the disk is full, delete the reserve file and try again."""
     try:
         _replace(file, data)
     except OSError as error:
@@ -63,20 +66,20 @@ def write(file: Path, data: bytes) -> None:
         _replace(file, data)
 
 
-def recall(name: str, kind: type[T]) -> T | None:
-    """A small record of ours, or None if it is missing or damaged."""
+def read_record(name: str, kind: type[T]) -> T | None:
+    """Decode a small JSON file in HOME. Return None if it is missing or damaged."""
     try:
         return msgspec.json.decode(read(path(name)) or b"", type=kind)
     except (ValueError, RecursionError):
         return None
 
 
-def remember(name: str, record: msgspec.Struct) -> None:
+def write_record(name: str, record: msgspec.Struct) -> None:
     write(path(name), msgspec.json.encode(record))
 
 
-def tend_reserve() -> None:
-    """Hold some space while there is plenty, and give it up for the inbox when there is none."""
+def update_reserve() -> None:
+    """Keep a reserve file while there is space. Delete it when the disk is full, for the inbox."""
     with suppress(OSError):
         free = shutil.disk_usage(conf.home).free
         if free < RESERVE_SIZE // 2:
@@ -87,7 +90,10 @@ def tend_reserve() -> None:
 
 
 def lock(file: Path, *, wait: bool = False) -> BinaryIO:
-    """Lock a file until it is closed or the process dies. BlockingIOError means it is taken."""
+    """Lock a file until `unlock`, or until the process dies.
+
+    Raise BlockingIOError if it is taken.
+    """
     create(file)
     handle = file.open("r+b", buffering=0)
     _locks.add(handle)
@@ -116,17 +122,17 @@ def locked(file: Path, *, wait: bool = False) -> Iterator[None]:
 
 
 def create(file: Path, data: bytes = b"") -> None:
-    """Make a file unless it exists. Of two that try at once one wins, and none sees it partial."""
+    """Create a file unless it exists. If two processes try at once, both see one complete file."""
     if os.path.lexists(file):
         return
     _make_folder(file.parent)
     with suppress(FileExistsError):
         if data:
-            with _draft(file, data) as draft:
-                os.link(draft, file)
+            with _temporary_file(file, data) as temporary:
+                os.link(temporary, file)
         else:
             with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)) as made:
-                _hand_over(made.fileno(), file.parent)
+                _give_to_owner(made.fileno(), file.parent)
 
 
 def _reserve() -> Path:
@@ -134,19 +140,19 @@ def _reserve() -> Path:
 
 
 def _replace(file: Path, data: bytes) -> None:
-    with _draft(file, data) as draft:
-        draft.replace(file)
+    with _temporary_file(file, data) as temporary:
+        temporary.replace(file)
 
 
 @contextmanager
-def _draft(file: Path, data: bytes) -> Iterator[Path]:
+def _temporary_file(file: Path, data: bytes) -> Iterator[Path]:
     _make_folder(file.parent)
     descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
-        with os.fdopen(descriptor, "wb") as temporary:
-            _hand_over(descriptor, file.parent)
-            temporary.write(data)
-            temporary.flush()
+        with os.fdopen(descriptor, "wb") as stream:
+            _give_to_owner(descriptor, file.parent)
+            stream.write(data)
+            stream.flush()
             os.fsync(descriptor)
         yield Path(name)
     finally:
@@ -159,20 +165,20 @@ def _make_folder(folder: Path) -> None:
     if not folder.parent.exists():
         _make_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)
-    _hand_over(folder, folder.parent)
+    _give_to_owner(folder, folder.parent)
 
 
-def _hand_over(made: int | Path, folder: Path) -> None:
-    """Give what root has just made in a user's folder to that user, whose ticks must go on."""
+def _give_to_owner(made: int | Path, folder: Path) -> None:
+    """When root creates a file in a user's folder, give it to that user, whose ticks need it."""
     if os.geteuid() == 0 and (owner := folder.stat()).st_uid != 0:
         change = os.fchown if isinstance(made, int) else os.lchown
         with suppress(OSError):  # some file systems have no owners
             change(made, owner.st_uid, owner.st_gid)  # type: ignore[arg-type]
 
 
-def _leave_locks_to_parent() -> None:
+def _close_inherited_locks() -> None:
     for handle in list(_locks):
         handle.close()
 
 
-os.register_at_fork(after_in_child=_leave_locks_to_parent)
+os.register_at_fork(after_in_child=_close_inherited_locks)

@@ -1,4 +1,4 @@
-"""Messages to NOTIFY_URLS, through Apprise. The URLs are secrets, and are never shown."""
+"""Sending messages to NOTIFY_URLS through Apprise. The URLs are secrets, and are never shown."""
 
 import hashlib
 import logging
@@ -28,6 +28,8 @@ class PartlyRefusedError(EnvhealthError):
 
 @dataclass(frozen=True)
 class Target:
+    """One of NOTIFY_URLS."""
+
     number: int
     url: str = field(repr=False)
 
@@ -48,7 +50,7 @@ class Target:
     def client(self) -> "Apprise":
         apprise = require_extra("apprise", "push", "NOTIFY_URLS")
         for name in ("apprise", "urllib3.connectionpool", "urllib3.connection"):
-            logging.getLogger(name).addFilter(_is_not_ours)
+            logging.getLogger(name).addFilter(_is_not_sending)
         # With threads or a time limit of its own, Apprise would keep the process from exiting.
         client: Apprise = apprise.Apprise(
             asset=apprise.AppriseAsset(async_mode=False, service_timeout=0)
@@ -78,7 +80,7 @@ def targets() -> list[Target]:
 
 
 def unusable() -> list[str]:
-    """What is wrong with the targets, as far as shows without sending. It imports Apprise."""
+    """The problems with the targets that can be found without sending. This imports Apprise."""
     problems = []
     for target in targets():
         try:
@@ -89,7 +91,7 @@ def unusable() -> list[str]:
 
 
 def sender(hostname: object) -> str:
-    """What a message starts with: a phone does not know which habitat is speaking."""
+    """The prefix of a message's title, which says which habitat it is from."""
     return f"[{conf.instance or hostname}]"
 
 
@@ -103,5 +105,5 @@ def _muted() -> Iterator[None]:
         _sending.active = False
 
 
-def _is_not_ours(record: logging.LogRecord) -> bool:
+def _is_not_sending(record: logging.LogRecord) -> bool:
     return not getattr(_sending, "active", False)

@@ -1,4 +1,7 @@
-"""Redis, by exact keys and in bytes: patiently for the tick, and briefly for a turn."""
+"""Redis clients that use the host's address and options, on connection pools of our own.
+
+We cannot share the host's pools: we need our own timeouts, and `decode_responses=False`.
+"""
 
 import time
 from collections.abc import Callable, Mapping
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-BRIEF = 0.9
+SHORT_TIMEOUT = 0.9
 PAUSE = 60
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
 _TIMEOUTS = ("socket_timeout", "socket_connect_timeout")
 
 
-class SilentError(EnvhealthError):
+class PausedError(EnvhealthError):
     def __init__(self) -> None:
         super().__init__(_("Redis did not answer in time, and is left alone for a minute"))
 
@@ -54,27 +57,32 @@ def key(name: str, instance: str | None = None) -> str:
 
 
 def client() -> "Redis":
+    """The client for the server that holds our keys. Each command may wait for TIMEOUT."""
     return _server().shards[0]
 
 
-def briefly(work: Callable[["Redis"], T]) -> T:
-    """Call `work` on another thread, and wait under a second. After a hang, fail at once."""
+def with_short_timeout(work: Callable[["Redis"], T]) -> T:
+    """Run `work(client)` for a chat turn, and wait for less than a second.
+
+    It runs on a thread, because a socket timeout does not cover a DNS lookup or several replies.
+    After a timeout, calls fail at once for a minute.
+    """
     from redis.exceptions import TimeoutError as RedisTimeoutError
     from redis.sentinel import MasterNotFoundError
 
     server = _server()
     if server.paused_at is not None and 0 <= time.monotonic() - server.paused_at < PAUSE:
-        raise SilentError
-    future = threads.send_errand(partial(work, server.shards[0]))
-    if wait([future], min(BRIEF, conf.timeout)).done:
+        raise PausedError
+    future = threads.spawn("redis", partial(work, server.shards[0]))
+    if wait([future], min(SHORT_TIMEOUT, conf.timeout)).done:
         with suppress(RedisTimeoutError, MasterNotFoundError):
             return future.result()
     server.paused_at = time.monotonic()
-    raise SilentError
+    raise PausedError
 
 
-def prepare() -> None:
-    """Import the client ahead of the probes' deadline, which is for the server alone."""
+def import_client() -> None:
+    """Import the client libraries now, so that the import does not use up the probe's time."""
     if conf.cache is not None:
         import django_redis.client
         import django_redis.pool  # noqa: F401
@@ -102,13 +110,13 @@ def probe() -> str:
 def _try_writing(shard: "Redis") -> None:
     from redis.exceptions import ResponseError
 
-    # A firewall may have dropped an idle connection without a word, which would read as an outage.
-    with suppress(TypeError):  # an old blocking pool cannot spare the connections that are in use
+    # A firewall may have silently dropped an idle connection, which would look like an outage.
+    with suppress(TypeError):  # older BlockingConnectionPools lack this argument
         shard.connection_pool.disconnect(inuse_connections=False)
     # In a cluster, the braces put this key on the node that the baseline belongs to.
     beside_baseline = f"anima:kv:env-health-probe{{{key('anima:kv:env-health-baseline')}}}"
     try:
-        # XX stores nothing, yet a replica or a server that is out of memory refuses it.
+        # With XX nothing is stored, but a replica or a server that is out of memory still refuses.
         shard.set(beside_baseline, "", xx=True)
     except ResponseError as error:
         with translation.override(conf.language):
@@ -116,7 +124,7 @@ def _try_writing(shard: "Redis") -> None:
 
 
 def _refusal(error: Exception) -> str:
-    # redis-py moves the codes that it knows from the text to the class, and learns more over time.
+    # Depending on its version, redis-py has the error code in the text or in the class name.
     reply = f"{type(error).__name__} {error}".upper()
     causes = {
         ("OUTOFMEMORY", " OOM "): _("out of memory"),
@@ -137,7 +145,7 @@ def _server() -> _Server:
 
 
 @receiver(setting_changed)
-def _forget_pauses(setting: str, **kwargs: Any) -> None:
+def _reset_pauses(setting: str, **kwargs: Any) -> None:
     if setting == "CACHES":
         for server in list(_servers.values()):
             server.paused_at = None
@@ -153,8 +161,8 @@ def _connect(alias: str) -> list["Redis"]:
         backend: Any = caches.create_connection(alias)
         pools = [backend._cache.get_client(write=True).connection_pool]
     for number, pool in enumerate(pools):
-        # Set last, since the options in a URL win over all others. A further shard has less time,
-        # so that the probe can still say which one hangs.
+        # Set these last, because options in the URL override all others. Further shards get less
+        # time, so that the probe can still report which one hangs.
         options = pool.connection_kwargs
         options.update(_timeout_options(options, conf.timeout / 2 if number else conf.timeout))
         options["decode_responses"] = False
@@ -179,7 +187,7 @@ def _django_redis_pools(cache: Mapping[str, Any]) -> list["ConnectionPool"]:
 
 
 def _sentinel_options(options: Mapping[str, Any], seconds: float) -> dict[str, Any]:
-    """One Sentinel that hangs must leave time to ask the next."""
+    """Give each Sentinel a share of the time, so that one that hangs leaves time for the next."""
     general = {name: options.get(name.upper()) for name in _TIMEOUTS}
     general |= options.get("CONNECTION_POOL_KWARGS", {})
     own = options.get("SENTINEL_KWARGS") or {}

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,7 +17,7 @@ from django.db import connections
 
 from envhealth.conf import conf
 from envhealth.infra import db
-from envhealth.infra.threads import OverrunError, run
+from envhealth.infra.threads import OverrunError, spawn
 
 T = TypeVar("T")
 
@@ -44,7 +43,7 @@ def answer(name: str, work: Callable[[], T]) -> T:
 class _Calls:
     """One kind of call. Its methods return None if the work did not end in time."""
 
-    overran_at = -math.inf  # of any kind: what held up one may hold up all
+    overran_at = -math.inf  # shared by all kinds of call
 
     def __init__(self) -> None:
         self._answered_at = -math.inf
@@ -90,22 +89,18 @@ os.register_at_fork(after_in_child=_calls.cache_clear)
 
 
 def _run(
-    work: Callable[[], T], threads: threading.Semaphore, seconds: float, for_queries: float
+    work: Callable[[], T], slots: threading.Semaphore, seconds: float, for_queries: float
 ) -> Future[T] | None:
-    if not threads.acquire(blocking=False):
+    if not slots.acquire(blocking=False):
         return None
-    future: Future[T] = Future()
     ends = time.monotonic() + for_queries
 
-    def in_thread() -> None:
+    def run() -> T:
         db.deadline.set(ends)
         try:
-            run(db.tidily()(work), future)
+            return work()
         finally:
-            threads.release()
+            slots.release()
 
-    context = copy_context()  # which holds the active language
-    threading.Thread(
-        target=context.run, args=[in_thread], name="envhealth answer", daemon=True
-    ).start()
+    future = spawn("answer", run)
     return future if wait([future], seconds).done else None

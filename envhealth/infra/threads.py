@@ -1,7 +1,4 @@
-"""Calls that may hang, made on threads that can be left behind.
-
-The threads are daemons: an executor's would keep the process from exiting.
-"""
+"""Running work that may hang on a thread that the caller can abandon."""
 
 import os
 import threading
@@ -9,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from django.db import connections
@@ -22,54 +18,62 @@ from envhealth.infra.errors import EnvhealthError
 K = TypeVar("K")
 T = TypeVar("T")
 
-# One call at a time per resource, so that a lasting hang costs one thread, not one a tick.
-_turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-os.register_at_fork(after_in_child=_turns.clear)
-
-_Errands = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
-
-_idle: list[_Errands] = []
-os.register_at_fork(after_in_child=_idle.clear)
+_resource_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+os.register_at_fork(after_in_child=_resource_locks.clear)
 
 
 class OverrunError(EnvhealthError):
+    """The work did not finish in time. It may still be running."""
+
     def __init__(self, seconds: float) -> None:
         super().__init__(_("no answer within %s s") % f"{seconds:.2g}")
 
 
-def run(work: Callable[[], T], future: Future[T] | None = None) -> Future[T]:
-    """Do `work` on this thread, and put its outcome in a future."""
-    future = future or Future()
-    try:
-        future.set_result(work())
-    except Exception as error:
-        future.set_exception(error)
-    return future
+def spawn(name: str, work: Callable[[], T]) -> Future[T]:
+    """Run `work` on a new thread, in the caller's language, and close the connections it opens.
 
-
-def start(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:
-    """Begin `work`, unless an earlier call to `resource` is still under way after `seconds`."""
+    The thread is a daemon. A ThreadPoolExecutor would keep the process from exiting while one of
+    its threads hangs.
+    """
     future: Future[T] = Future()
-    turn = _turns[resource]
     language = translation.get_language()
 
-    def take_turn() -> None:
-        if not turn.acquire(timeout=seconds):
-            future.set_exception(OverrunError(seconds))
-            return
+    def run() -> None:
         try:
             with translation.override(language):
-                run(work, future)
-        finally:
-            turn.release()
-            connections.close_all()
+                try:
+                    result = work()
+                finally:
+                    connections.close_all()
+        except Exception as error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
 
-    threading.Thread(target=take_turn, name=f"envhealth {resource}", daemon=True).start()
+    threading.Thread(target=run, name=f"envhealth {name}", daemon=True).start()
     return future
+
+
+def spawn_exclusive(resource: str, work: Callable[[], T], seconds: float) -> Future[T]:
+    """Like `spawn`, but first wait up to `seconds` for any earlier work on `resource` to end.
+
+    So a resource that hangs for good holds one thread, and not one more for each tick.
+    """
+    lock = _resource_locks[resource]
+
+    def run() -> T:
+        if not lock.acquire(timeout=seconds):
+            raise OverrunError(seconds)
+        try:
+            return work()
+        finally:
+            lock.release()
+
+    return spawn(resource, run)
 
 
 def failures(futures: Mapping[K, Future[Any]], seconds: float) -> dict[K, BaseException]:
-    """Wait for them all under one deadline, and return what went wrong with each that failed."""
+    """Wait at most `seconds` for all the futures. Return the error of each one that failed."""
     done = wait(futures.values(), seconds).done
     errors = {
         key: f.exception() if f in done else OverrunError(seconds) for key, f in futures.items()
@@ -80,8 +84,8 @@ def failures(futures: Mapping[K, Future[Any]], seconds: float) -> dict[K, BaseEx
 class Budget:
     """The time that one tick may spend waiting.
 
-    Of the 4 x TIMEOUT that a tick's process has, 2.5 go to the work and 0.5 to the last save. The
-    rest is for starting and leaving Python.
+    A tick's process must exit within 4 x TIMEOUT. Of that, 2.5 are for the work, 0.5 for the last
+    save, and the rest for starting and stopping Python.
     """
 
     def __init__(self) -> None:
@@ -95,45 +99,22 @@ class Budget:
 
     @property
     def step(self) -> float:
+        """The longest that one call may take."""
         return min(self._timeout, self.left)
 
-    def open_reserve(self) -> None:
+    def extend_for_save(self) -> None:
         self._ends = max(self._ends, time.monotonic()) + 0.5 * self._timeout
 
     def call(self, resource: str, work: Callable[[], T]) -> T:
-        """Run `work` for at most one step. A resource that has hung is not waited on again."""
+        """Run `work` on a thread for at most one step.
+
+        After one timeout, `resource` fails at once.
+        """
         if resource in self._hung:
             raise self._hung[resource]
         if not (seconds := self.step):
             raise EnvhealthError(_("the tick ran out of time"))
-        future = start(resource, work, seconds)
+        future = spawn_exclusive(resource, work, seconds)
         if not wait([future], seconds).done:
             raise self._hung.setdefault(resource, OverrunError(seconds))
         return future.result()
-
-
-def send_errand(work: Callable[[], T]) -> Future[T]:
-    try:
-        errands = _idle.pop()
-    except IndexError:
-        errands = SimpleQueue()
-        threading.Thread(
-            target=_serve, args=[errands], name="envhealth courier", daemon=True
-        ).start()
-    future: Future[T] = Future()
-    errands.put((work, future))
-    return future
-
-
-def _serve(errands: _Errands) -> None:
-    while True:
-        work, future = errands.get()
-        # Idle before the answer, or a caller's next errand would start a second thread.
-        try:
-            result = work()
-        except Exception as error:
-            _idle.append(errands)
-            future.set_exception(error)
-        else:
-            _idle.append(errands)
-            future.set_result(result)

@@ -1,8 +1,7 @@
-"""The tick's own database connection, which it can walk away from."""
+"""The tick's own database connection, which it can abandon if the server hangs."""
 
 import math
 import os
-import re
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -22,7 +21,7 @@ from envhealth.infra.threads import Budget
 
 T = TypeVar("T")
 
-_SQLITE_LACKS = re.compile(r"no such (table|column): envhealth_|envhealth_\w+ has no column")
+
 _CHECK_QUERY = """
 SELECT current_setting('transaction_read_only') = 'off', current_setting('server_encoding'),
     NOT EXISTS (
@@ -35,14 +34,14 @@ SELECT current_setting('transaction_read_only') = 'off', current_setting('server
 """
 
 
-class Session:
-    """Opened anew for each tick, so that the probe proves that the server takes connections.
+class TickConnection:
+    """A new connection for each tick, so that the probe shows that the server accepts connections.
 
-    It is apart from the caller's connection: a notice must not be rolled back with a request.
+    It is separate from the caller's connection, so that a notice is not rolled back with a request.
     """
 
     def __init__(self) -> None:
-        self.unfit = ""  # why the database cannot hold the inbox, as far as this tick has seen
+        self.unusable = ""  # why the database cannot hold the inbox, once a check has found that
         self._alias = conf.database
         self._in_use = threading.Lock()
         self._closed = False
@@ -52,51 +51,55 @@ class Session:
             return "not_configured"
         with self._using() as connection:
             found = inspect_database(connection)
-        self.unfit = found.cause
+        self.unusable = found.cause
         if not found.writable:
             with translation.override(conf.language):
                 raise RefusesWritesError(_("it is read-only"))
         return "connected"
 
     def run(self, work: Callable[[], T], budget: Budget) -> T:
-        """Do ORM work in one transaction, within one step of the budget."""
-        try:
-            return self._run(work, budget)
-        except Error as error:
-            if shows_no_migration(error):  # SQLite is not probed, so it shows only here
-                self.unfit = DatabaseCheck(migrated=False).cause
-            raise
-
-    def _run(self, work: Callable[[], T], budget: Budget) -> T:
+        """Run ORM work in one transaction, within one step of the budget."""
         callers = connections[self._alias]
         if callers.vendor == "sqlite" and (callers.in_atomic_block or callers.is_in_memory_db()):  # type: ignore[attr-defined]
-            # A second connection would wait for the caller's, or see another database.
-            with transaction.atomic(self._alias):
-                return work()
-        # The server gives up first, or its backend would wait on a lock after we have left.
-        milliseconds = max(1, int(budget.step * 900))
+            # A second connection would wait for the caller's lock, or see another database.
+            return self._transact(callers, work, budget.step)
+        seconds = budget.step
 
-        def transact() -> T:
-            with self._using() as connection, transaction.atomic(self._alias):
-                if connection.vendor == "postgresql":
-                    with connection.cursor() as cursor:
-                        cursor.execute(f"SET LOCAL statement_timeout = {milliseconds}")
-                result = work()
-                self._ensure_open()
-                return result
+        def on_own_connection() -> T:
+            with self._using() as connection:
+                return self._transact(connection, work, seconds)
 
-        return budget.call("database", transact)
+        return budget.call("database", on_own_connection)
 
     def close(self) -> None:
         self._closed = True
         if "_connection" not in vars(self) or self._close_if_idle():
             return
-        # A thread is stuck on the socket. Closing the connection under it would not be safe;
-        # shutting the socket down wakes it, and it closes the connection itself.
+        # A thread is blocked on the socket, so closing the connection here is not safe. Shutting
+        # the socket down wakes that thread, which then closes the connection.
         with suppress(Exception):
             descriptor = os.dup(self._connection.connection.fileno())
             with socket.socket(fileno=descriptor) as stuck:
                 stuck.shutdown(socket.SHUT_RDWR)
+
+    def _transact(
+        self, connection: BaseDatabaseWrapper, work: Callable[[], T], seconds: float
+    ) -> T:
+        try:
+            with transaction.atomic(self._alias):
+                if connection.vendor == "postgresql":
+                    # The server must give up before we do, or it would go on waiting for a lock.
+                    milliseconds = max(1, int(seconds * 900))
+                    with connection.cursor() as cursor:
+                        cursor.execute(f"SET LOCAL statement_timeout = {milliseconds}")
+                result = work()
+                self._ensure_open()  # roll back if the tick has given up on this work
+                return result
+        except Error as error:
+            # SQLite is not probed, so inspect it now. Locks and disk faults have other codes.
+            if getattr(error.__cause__, "sqlite_errorname", None) == "SQLITE_ERROR":
+                self.unusable = inspect_database(connection).cause
+            raise
 
     @cached_property
     def _connection(self) -> BaseDatabaseWrapper:
@@ -117,7 +120,7 @@ class Session:
 
     @contextmanager
     def _using(self) -> Iterator[BaseDatabaseWrapper]:
-        """Make the session's connection the one that the ORM uses on this thread."""
+        """Make the ORM use this connection on the current thread."""
         try:
             with self._in_use:
                 self._ensure_open()
@@ -132,7 +135,7 @@ class Session:
 
     def _ensure_open(self) -> None:
         if self._closed:
-            raise EnvhealthError("the tick has moved on")
+            raise EnvhealthError("the tick stopped waiting for the database")
 
     def _close_if_idle(self) -> bool:
         if not self._in_use.acquire(blocking=False):
@@ -146,7 +149,7 @@ class Session:
 
 
 def _connect_timeout(database: dict[str, Any]) -> int:
-    """It is for each host in turn, so one that hangs must leave time for the next."""
+    """libpq applies the timeout to each host in turn, so divide TIMEOUT between the hosts."""
     options = database["OPTIONS"]
     hosts = database["HOST"] or options.get("host") or os.environ.get("PGHOST", "")
     ours = math.ceil(conf.timeout / len(str(hosts).split(",")))
@@ -155,13 +158,15 @@ def _connect_timeout(database: dict[str, Any]) -> int:
 
 
 class DatabaseCheck(NamedTuple):
+    """Whether a database that answers can also hold the inbox."""
+
     writable: bool = True
     encoding: str = "UTF8"
     migrated: bool = True
 
     @property
     def cause(self) -> str:
-        """A sentence without its full stop, or nothing if the database is fit."""
+        """What is wrong, as a sentence without a full stop. Empty if nothing is."""
         alias = "" if conf.database == DEFAULT_DB_ALIAS else f" --database {conf.database}"
         with translation.override(conf.language):
             if self.encoding != "UTF8":
@@ -177,7 +182,7 @@ class DatabaseCheck(NamedTuple):
 
 
 def inspect_database(connection: BaseDatabaseWrapper) -> DatabaseCheck:
-    """On PostgreSQL this is one query, which waits for no lock on our tables."""
+    """Check the encoding and our tables. On PostgreSQL this is one query, and takes no lock."""
     wanted = [
         (model._meta.db_table, field.column)
         for model in apps.get_app_config("envhealth").get_models()
@@ -195,7 +200,3 @@ def inspect_database(connection: BaseDatabaseWrapper) -> DatabaseCheck:
             for column in connection.introspection.get_table_description(cursor, table)
         }
     return DatabaseCheck(migrated=found.issuperset(wanted))
-
-
-def shows_no_migration(error: Exception) -> bool:
-    return bool(_SQLITE_LACKS.search(str(error)))

@@ -1,4 +1,4 @@
-"""Limits on input, checked here so that SQLite and PostgreSQL refuse the same things."""
+"""Validation of input, with limits that are the same on SQLite and PostgreSQL."""
 
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -19,7 +19,7 @@ INTEGER = (1 << 63) - 1
 
 
 def text(field: str, value: object, limit: int, *, required: bool = True) -> str:
-    """Prose: what cannot be stored is replaced, so that the rest is kept."""
+    """Validate free text. Characters that cannot be stored are replaced, and the rest is kept."""
     if not isinstance(value, str):
         raise InvalidInputError(field, f"must be text, not {type(value).__name__}.")
     if len(value) > limit:
@@ -30,7 +30,7 @@ def text(field: str, value: object, limit: int, *, required: bool = True) -> str
 
 
 def key(field: str, value: object, limit: int = KEY) -> str:
-    """A name: it is never altered, because two names must not become one."""
+    """Validate an identifier. It is refused and never altered, so that two cannot become one."""
     if isinstance(value, UUID) or (type(value) is int and abs(value) < 1 << 128):
         value = str(value)
     if (checked := text(field, value, limit)) != value:

@@ -23,7 +23,7 @@ _OUTCOMES = {
 
 
 class EnvhealthCommand(BaseCommand):
-    """Fails with one line, and is not stopped by a host's unrelated system checks."""
+    """Reports an error in one line, and skips the host's system checks."""
 
     requires_system_checks = []
 

@@ -1,1 +1,1 @@
-"""Which markers there are. This is data: nothing is measured until a probe is called."""
+"""The built-in markers, their probes, and the wording of their changes."""

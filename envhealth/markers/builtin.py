@@ -1,4 +1,4 @@
-"""The built-in markers. Each declaration holds all that is known of its marker."""
+"""The built-in markers. Each declaration has the marker's probe, bands, levels and wording."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from envhealth.core import bands, outlook
 from envhealth.core.bands import GIB
 from envhealth.core.marker import Marker, Phrases, Reading
-from envhealth.core.state import Severity, Trail, Value
+from envhealth.core.state import DiskSamples, Severity, Value
 from envhealth.infra import clock, redis
 from envhealth.markers import habitat, memory, phrases, system
 from envhealth.markers.habitat import current_habitat
@@ -19,21 +19,22 @@ from envhealth.markers.phrases import size
 
 
 def _disk_outlook(
-    trail: Trail, readings: Mapping[str, Reading], before: Value, now: int
-) -> tuple[Trail, Reading]:
+    disk_samples: DiskSamples, readings: Mapping[str, Reading], before: Value, now: int
+) -> tuple[DiskSamples, Reading]:
     filling = before == "filling"
     free = readings["disk_free_band"].raw
-    if not isinstance(free, int | float):  # no news of the disk is no news of its outlook
-        return trail, Reading("filling" if filling else "steady")
-    trail = outlook.observe(trail, now, free)
-    if speed := outlook.rate(trail, filling=filling):
+    if not isinstance(free, int | float):  # the disk could not be read, so keep the outlook
+        return disk_samples, Reading("filling" if filling else "steady")
+    disk_samples = outlook.observe(disk_samples, now, free)
+    if speed := outlook.rate(disk_samples, filling=filling):
         facts = {"rate": size(speed * 3600), "left": clock.duration(free / speed)}
-        return trail, Reading(
+        return disk_samples, Reading(
             "filling", gettext("%(rate)s an hour, full in about %(left)s") % facts
         )
-    # It has not recovered if it has only stopped because it is full, or the samples are too few.
-    stands = free < GIB or now - trail.samples[0][0] < outlook.SHORTEST_FALL
-    return trail, Reading("filling" if filling and stands else "steady")
+    # Stay `filling` if the fall stopped only because the disk is full, or there are too few
+    # samples.
+    stands = free < GIB or now - disk_samples.samples[0][0] < outlook.SHORTEST_FALL
+    return disk_samples, Reading("filling" if filling and stands else "steady")
 
 
 def _memory_limit() -> Reading:
@@ -56,7 +57,7 @@ def _fewer(before: Any, after: Any) -> Severity:
     return "warning" if lost else "info"
 
 
-# The tick needs these three by name: to sign a push, and to leave a server alone that is down.
+# The tick refers to these three: to name the sender of a push, and to skip a server that is down.
 HOST = Marker("hostname", _("Host"), system.hostname, fallback="unknown")
 POSTGRES = Marker(
     "postgres",
@@ -143,7 +144,7 @@ PROCESS = ".started_at"
 
 
 def named_process(name: str) -> Marker:
-    """For a process that has registered under a name."""
+    """The marker of a process that called `register_habitat(name)`."""
     return Marker(
         name + PROCESS,
         format_lazy(_("{name} started"), name=name),

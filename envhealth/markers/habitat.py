@@ -1,4 +1,4 @@
-"""The habitat leaves word of itself in HOME; a tick in any process finds it there."""
+"""Probes of the habitat. It registers in HOME, so that a tick in any process can find it."""
 
 import logging
 import threading
@@ -14,15 +14,15 @@ from django.utils.translation import gettext as _
 from envhealth.conf import conf
 from envhealth.infra import files, validate
 from envhealth.infra.errors import describe
-from envhealth.infra.tick_db import Session
+from envhealth.infra.tick_db import TickConnection
 from envhealth.markers import processes, registration
 from envhealth.markers.processes import Identity
 from envhealth.markers.registration import ProcessRecord, ProcessState, Registrations
 
 logger = logging.getLogger("envhealth")
 
-NAMED = "env-health-pidfile"
-MACHINE = "env-health-machine"
+PIDFILE_RECORD = "env-health-pidfile"
+MACHINE_RECORD = "env-health-machine"
 CLOCK_SLACK = 1  # some file systems keep whole seconds
 
 
@@ -30,21 +30,21 @@ _scope: ContextVar["ProbeScope | None"] = ContextVar("envhealth scope", default=
 
 
 def renew() -> None:
-    """Put back what a wiped HOME knew of the habitat."""
+    """Write the registrations and MCP counts again if HOME has lost them."""
     registration.renew()
     registration.renew_mcp()
 
 
 def report_mcp(connected: int, servers: int) -> bool:
-    """Tell later ticks how many MCP servers are connected. Return whether that was stored."""
+    """Store the number of connected MCP servers for later ticks. Return whether that worked."""
     validate.whole_number("connected", connected, registration.MAX_MCP_COUNT)
     validate.whole_number("servers", servers, registration.MAX_MCP_COUNT)
     try:
-        seen = Habitat().sighting()
+        state = Habitat().process_state()
         # A habitat may report before it registers.
         owner = (
-            seen.identity
-            if isinstance(seen, ProcessRecord)
+            state.identity
+            if isinstance(state, ProcessRecord)
             else processes.identify(processes.root_pid())
         )
         registration.write_mcp(registration.McpCounts(connected, servers, owner))
@@ -55,14 +55,17 @@ def report_mcp(connected: int, servers: int) -> bool:
 
 
 class Habitat:
-    """One look at the habitat and its named processes, shared by the probes that describe them."""
+    """The habitat and its named processes at one moment. The probes of one tick share it.
+
+    With `remember`, what it finds out is also written to HOME. The habitat's own name is empty.
+    """
 
     def __init__(self, *, remember: bool = False) -> None:
         self.problem = ""
         self._remembers = remember
-        self._looking = threading.RLock()
-        self._roster: Registrations | None = None
-        self._sightings: dict[str, ProcessState] = {}
+        self._lock = threading.RLock()
+        self._registrations: Registrations | None = None
+        self._states: dict[str, ProcessState] = {}
 
     def names(self) -> list[str]:
         """The names that are registered, running or not. Empty if HOME cannot be read."""
@@ -78,61 +81,62 @@ class Habitat:
             return False
 
     def forget_gone(self) -> None:
-        """Forget the names whose process is gone. HOME keeps them unless this look remembers."""
-        with self._looking, suppress(OSError):
+        """Drop the names whose process has ended. They stay in HOME unless `remember` is set."""
+        with self._lock, suppress(OSError):
             for name in self.names():
-                if self.sighting(name) == "stopped":
+                if self.process_state(name) == "stopped":
                     del self._registered()[name]
             if self._remembers:
                 registration.forget_gone()
 
     def started_at(self, name: str = "") -> str:
-        seen = self.sighting(name)
-        if seen == "never seen":
-            return "unknown" if name else self._note(MACHINE, processes.machine()).started_at
-        return seen.started_at if isinstance(seen, ProcessRecord) else seen
+        """The start time, `stopped` or `unknown`. With no habitat, the machine's boot stands in."""
+        state = self.process_state(name)
+        if state == "never seen":
+            state = "unknown" if name else self._record_start(MACHINE_RECORD, processes.machine())
+        return state.started_at if isinstance(state, ProcessRecord) else state
 
     def pid(self) -> int | None:
         """A running process: the habitat's own if there is one, else a named one."""
         return next(iter(self._pids()), None)
 
     def rss(self) -> int | None:
-        if self.sighting() == "unknown":
+        if self.process_state() == "unknown":
             return None
         if pids := self._pids():
             return processes.tree_rss(pids)
-        return 0 if self.sighting() == "stopped" or self.names() else None
+        return 0 if self.process_state() == "stopped" or self.names() else None
 
     def mcp_connected(self) -> int:
-        seen, report = self.sighting(), registration.read_mcp()
-        if report is None or seen == "stopped":
+        state, report = self.process_state(), registration.read_mcp()
+        if report is None or state == "stopped":
             return 0
         # Connections do not outlive the process that held them.
-        outdated = isinstance(seen, ProcessRecord) and seen.identity != report.habitat
+        outdated = isinstance(state, ProcessRecord) and state.identity != report.habitat
         return 0 if outdated else report.connected
 
     def mcp_servers(self) -> int:
         report = registration.read_mcp()
         return report.servers if report else 0
 
-    def sighting(self, name: str = "") -> ProcessState:
-        with self._looking:
-            if name not in self._sightings:
+    def process_state(self, name: str = "") -> ProcessState:
+        with self._lock:
+            if name not in self._states:
                 if not name and (file := conf.pidfile):
-                    self._sightings[name] = self._by_pidfile(file)
+                    self._states[name] = self._by_pidfile(file)
                 else:
-                    self._sightings[name] = registration.oldest(self._registered().get(name, []))
-            return self._sightings[name]
+                    self._states[name] = registration.oldest(self._registered().get(name, []))
+            return self._states[name]
 
     def _registered(self) -> Registrations:
-        with self._looking:
-            if self._roster is None:
-                self._roster = registration.read()
-            return self._roster
+        with self._lock:
+            if self._registrations is None:
+                self._registrations = registration.read()
+            return self._registrations
 
     def _pids(self) -> list[int]:
-        sightings = map(self.sighting, ["", *self.names()])
-        return [seen.identity.pid for seen in sightings if isinstance(seen, ProcessRecord)]
+        states = map(self.process_state, ["", *self.names()])
+        return [state.identity.pid for state in states if isinstance(state, ProcessRecord)]
 
     def _by_pidfile(self, file: Path) -> ProcessState:
         try:
@@ -144,26 +148,28 @@ class Habitat:
                 "file": file,
                 "cause": cause,
             }
-            last = registration.check_record(NAMED)
+            last = registration.check_record(PIDFILE_RECORD)
             return last if isinstance(last, ProcessRecord) else "unknown"
         if pid is None:
             # Daemons remove their pid file when they stop.
-            if (last := registration.check_record(NAMED)) == "never seen":
+            if (last := registration.check_record(PIDFILE_RECORD)) == "never seen":
                 self.problem = _("PIDFILE %s does not exist") % file
             return last
 
-        identity, known = processes.identify(pid), files.recall(NAMED, ProcessRecord)
+        identity, known = processes.identify(pid), files.read_record(PIDFILE_RECORD, ProcessRecord)
         if known and (known.identity.pid, known.pidfile_written) == (pid, written):
-            # The file is as it was, so any other process with this pid is a stranger.
+            # The file is unchanged, so a different process with this pid is not the habitat.
             return known if known.identity == identity else "stopped"
         if identity is None:
             return "stopped"
         is_new = known is None or known.identity != identity
         if is_new and processes.start_time(identity) > written / 1e9 + CLOCK_SLACK:
-            return "stopped"  # it is younger than the file, so the file is not about it
-        return self._note(NAMED, identity, written)
+            return "stopped"  # it started after the file was written, so the pid was reused
+        return self._record_start(PIDFILE_RECORD, identity, written)
 
-    def _note(self, name: str, identity: Identity, pidfile_written: int = 0) -> ProcessRecord:
+    def _record_start(
+        self, name: str, identity: Identity, pidfile_written: int = 0
+    ) -> ProcessRecord:
         record = registration.make_record(name, identity, pidfile_written)
         if self._remembers:
             with suppress(OSError):
@@ -173,7 +179,12 @@ class Habitat:
 
 @dataclass(frozen=True)
 class ProbeScope:
-    session: Session
+    """What the probes of one tick share.
+
+    It is in a context variable, as probes take no arguments.
+    """
+
+    connection: TickConnection
     habitat: Habitat
 
     def run(self, probe: Callable[[], object]) -> object:
@@ -185,12 +196,13 @@ class ProbeScope:
 
 
 def current_habitat() -> Habitat:
+    """The running tick's view of the habitat, or a new one outside a tick."""
     scope = _scope.get()
     return scope.habitat if scope else Habitat()
 
 
 def probe_database() -> str:
     if scope := _scope.get():
-        return scope.session.probe()
-    with closing(Session()) as session:
-        return session.probe()
+        return scope.connection.probe()
+    with closing(TickConnection()) as connection:
+        return connection.probe()

@@ -1,4 +1,4 @@
-"""How near the habitat is to running out of memory: in its cgroup, an ancestor, or the machine."""
+"""How close the habitat is to a memory limit: that of its cgroup, an ancestor, or the machine."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _V1 = _Files(
 
 
 def fullest(pid: int | None) -> Use:
-    """With no process to look at, this one's cgroup stands in, as it does in a container."""
+    """The limit of which the largest share is in use. Without a pid, look at this process."""
     machine = _machine()
     uses = [machine]
     for folder, files, group in _cgroups(pid or "self"):

@@ -1,4 +1,4 @@
-"""The built-in markers' own words, in the active language. inbox.wording fills a title in."""
+"""Wording for the built-in markers. `wording.title` fills in the placeholders in their titles."""
 
 import re
 
@@ -9,7 +9,7 @@ from envhealth.core.state import UNKNOWN, Range, Step
 
 
 def size(amount: float) -> str:
-    """Rounded down, so that a reading never seems to lie beyond its band."""
+    """Rounded down, so that a reading never appears to be outside its band."""
     if amount < GIB:
         return f"{int(amount / MIB)} MiB"
     return f"{int(amount / GIB * 10) / 10:.1f} GiB".replace(".0 ", " ")

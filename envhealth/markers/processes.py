@@ -1,4 +1,4 @@
-"""Processes: telling one from another, whether it still runs, and how much memory it holds."""
+"""Identifying processes, measuring their memory, and finding the server behind a worker."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ from envhealth.infra import files
 
 MAX_PID = 1 << 31
 
-# What a worker runs, in the servers that start theirs with multiprocessing.
+# Modules on a worker's call stack, for servers that start their workers with multiprocessing.
 _SPAWNED = (
     "uvicorn._subprocess",
     "uvicorn.supervisors.",
@@ -30,7 +30,10 @@ _SPAWNED = (
 
 
 class Identity(Struct, frozen=True):
-    """Tells a process from a later one with its pid. No part of it moves with the clock."""
+    """Distinguishes a process from a later one with the same pid.
+
+    Clock changes do not affect it.
+    """
 
     pid: Annotated[int, Meta(ge=0, lt=MAX_PID)]
     seconds_after_boot: float
@@ -58,7 +61,7 @@ def identify(pid: int) -> Identity | None:
 
 
 def machine() -> Identity:
-    """The present boot of this machine, as pid 0."""
+    """The current boot of this machine, as pid 0."""
     return Identity(0, 0, _boot_id() or str(psutil.boot_time()))
 
 
@@ -70,7 +73,7 @@ def is_running(identity: Identity) -> bool:
     try:
         return identify(identity.pid) == identity
     except psutil.AccessDenied:
-        return False  # it could be read when it was identified, so this is another user's
+        return False  # it was readable when it registered, so the pid has been reused
 
 
 def tree_rss(pids: Iterable[int]) -> int:
@@ -88,7 +91,7 @@ def _tree(root: int) -> list[int]:
     except psutil.NoSuchProcess:
         return []
     except (psutil.AccessDenied, PermissionError):
-        # Under hidepid, psutil's quick way gives up at the first process of another user.
+        # With /proc mounted hidepid, `children()` fails at the first process of another user.
         children = defaultdict(list)
         for process in psutil.process_iter(["ppid"]):
             children[process.info["ppid"]].append(process.pid)
@@ -111,7 +114,7 @@ def read_pid(file: Path) -> int | None:
 
 
 def root_pid() -> int:
-    """This process or, if it is a worker that its server may replace, that server."""
+    """The pid of this process or, if it is a worker that may be replaced, of its server."""
     if _is_inside("gunicorn.workers."):
         return os.getppid()
     if _is_inside("billiard.process") and _is_inside("billiard.pool"):  # Celery's pool
@@ -131,7 +134,10 @@ def is_gunicorn_master() -> bool:
 
 
 def _is_inside(*modules: str) -> bool:
-    """Whether this thread or the main one is inside any of these modules."""
+    """Whether any of these modules is on the call stack of this thread or the main thread.
+
+    Checking `sys.modules` would not do, because other libraries import these servers.
+    """
     main = sys._current_frames().get(threading.main_thread().ident or 0)
     for top in filter(None, (sys._getframe(), main)):
         for frame, _line in traceback.walk_stack(top):

@@ -20,9 +20,9 @@ def builtin_marker(key: str) -> Marker:
 
 
 class Registry(dict[str, Marker]):
-    """Any key gives a marker, since stored changes may name one that is no longer configured.
+    """The markers by key. An unknown key gives a placeholder, because old notices may name one.
 
-    `problems` says what is wrong with MARKERS. The other markers are there regardless.
+    `problems` lists the errors in MARKERS. The other markers are loaded in spite of them.
     """
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Registry(dict[str, Marker]):
                 self.problems.append(error)
 
     def __missing__(self, key: str) -> Marker:
-        with suppress(ValueError):  # a host's payload may hold text that is no key at all
+        with suppress(ValueError):  # a host's payload may hold text that is not a valid key
             if key.endswith(builtin.PROCESS):
                 return builtin.named_process(key.removesuffix(builtin.PROCESS))
             return replace(_UNCONFIGURED, key=key, label=key)
@@ -48,7 +48,7 @@ class Registry(dict[str, Marker]):
         return str(self[key].label)
 
     def knows(self, key: str) -> bool:
-        """A named process counts whether or not it has registered yet."""
+        """Whether the key is a configured marker's. Any `<name>.started_at` counts."""
         return self[key].probe is not _UNCONFIGURED.probe
 
     def add_processes(self, names: list[str]) -> None:

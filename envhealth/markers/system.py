@@ -1,4 +1,4 @@
-"""What the machine and Django say of themselves."""
+"""Probes of the machine: its name, OS and time zone, and the disk that holds HOME."""
 
 import errno
 import os
@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from envhealth.conf import conf
 from envhealth.core.marker import Reading
 
-# Giving up the reserve file frees an inode, which must not read as a recovery.
+# Deleting the reserve file frees an inode, which must not look like a recovery.
 SPARE_INODES = 4
 
 
@@ -28,7 +28,7 @@ def version() -> str:
 
 
 def no_reading() -> None:
-    """For a marker that is drawn from the readings of others."""
+    """The probe of a marker whose `forecast` computes its reading from other markers."""
 
 
 def operating_system() -> str:
@@ -49,7 +49,7 @@ def disk_free() -> int:
 
 
 def home_storage() -> Reading:
-    """Whether HOME can take a new file. A lack of free space is the free disk's to tell."""
+    """Whether a file can be created in HOME. A lack of space is left to the free-disk marker."""
     folder = _nearest_folder()
     system = os.statvfs(folder)
     try:
@@ -72,7 +72,7 @@ def why_unwritable() -> str:
 
 
 def _nearest_folder() -> Path:
-    """HOME, or until it exists, the folder in which it would be made."""
+    """HOME or, if it does not exist yet, its nearest ancestor that does."""
     for folder in (conf.home, *conf.home.parents):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             folder.stat()

@@ -1,4 +1,4 @@
-"""Changes and conditions put into words, in the active language."""
+"""The text of notices and pushes, in the active language."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 
 from envhealth.core.inputs import Silence
 from envhealth.core.marker import Marker
-from envhealth.core.state import UNKNOWN, Change, Condition, Range, Step, rank, worst
+from envhealth.core.state import UNKNOWN, Change, Range, Step, rank, worst
 from envhealth.core.text import shorten
 from envhealth.infra import clock, validate
 from envhealth.markers.registry import Registry
@@ -19,7 +19,7 @@ _STRAY_SPACE = re.compile("(?<=[\u4e00-\u9fff）]) (?=[\u4e00-\u9fff])")
 
 
 def title(changes: Sequence[Change], registry: Registry) -> str:
-    """The worst thing that is still true comes first."""
+    """A notice's title. The worst change that still holds comes first."""
 
     def weight(change: Change) -> tuple[int, int, int]:
         last = change.steps[-1]
@@ -34,7 +34,7 @@ def title(changes: Sequence[Change], registry: Registry) -> str:
 
 
 def body(changes: Sequence[Change], registry: Registry, now: int | None = None) -> str:
-    """A line per step. Each carries its time, unless that is `now`."""
+    """A notice's body: one line for each step, with its time unless that is `now`."""
     lines = []
     for change in changes:
         marker = registry[change.key]
@@ -62,14 +62,6 @@ def remarks(step: Step, marker: Marker) -> list[str]:
     if step.note == "unstable":
         notes.append(_("unstable: may change again without notice until it settles"))
     return [note for note in notes if note]
-
-
-def condition(marker: Marker, found: Condition, number: float | None) -> str:
-    """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
-    since = "" if found.since is None else _("since %(time)s") % {"time": clock.stamp(found.since)}
-    stale = _("last known value") if found.last_known else ""
-    notes = [reading(marker, number), stale, found.cause, since]
-    return annotated(labelled(marker, found.value), notes)
 
 
 def span(ends: Range) -> str:

@@ -1,29 +1,41 @@
-"""The three places that may hold the baseline, and the newest copy among them."""
+"""The stored baseline: where its copies are, how they are read, and how they are encoded.
 
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+Besides our own format, FreeAnima's flat object of markers can be read.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
+from django.core.exceptions import SynchronousOnlyOperation
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.core import text
+from envhealth.core.inputs import Silence
 from envhealth.core.state import FORMAT, State, Value
 from envhealth.infra import clock, files, redis
-from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.db import run_query
+from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.models import Baseline
+from envhealth.store import history
 
 if TYPE_CHECKING:
     from redis import Redis
 
+# Where a copy is. `mirror` is a local copy of what Redis holds. `file` is used instead of both
+# when Redis is not configured or cannot be written.
 Kind = Literal["file", "redis", "mirror", "history"]
+Caller = Callable[[Callable[..., Any]], Any]
 
 KEY = "anima:kv:env-health-baseline"
+SILENCE_KEY = "anima:kv:env-health-silence"
+SILENCE_FILE = "env-health-silence"
 LOCAL: tuple[Kind, ...] = ("file", "mirror")
 
 FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
@@ -42,10 +54,8 @@ FREEANIMA_KEYS = (
 )
 
 
-@dataclass(frozen=True)
-class Copy:
-    kind: Kind
-    state: State
+class NewerFormatError(EnvhealthError):
+    pass
 
 
 def path(kind: Kind) -> Path:
@@ -58,41 +68,103 @@ def place(kind: Kind) -> str:
     return redis.key(KEY) if kind == "redis" else str(path(kind))
 
 
-def read(kind: Kind) -> Copy | None:
-    """None if there is no such copy, ValueError if it is corrupt."""
-    return parse(kind, get(redis.client()) if kind == "redis" else files.read(path(kind)))
+class Copies:
+    """Reads the baseline and the silence from HOME and from Redis, and picks the newest of each.
+
+    Reading never raises. `errors` has the exception for each copy that could not be used, which is
+    a ValueError if the copy is corrupt.
+    """
+
+    def __init__(self) -> None:
+        self.found: dict[Kind, State] = {}
+        self.errors: dict[Kind, Exception] = {}
+        self._silences: list[Silence] = []
+
+    def read_home(self, call: Caller = operator.call) -> None:
+        """`call(work)` runs `work()`. The tick passes one with a timeout."""
+        for kind in LOCAL:
+            with self._recording_errors(kind):
+                self._add(kind, call(partial(files.read, path(kind))))
+        with suppress(OSError, ValueError, EnvhealthError):  # the baseline's errors cover HOME
+            self._add_silence(call(partial(files.read, files.path(SILENCE_FILE))))
+
+    def read_redis(self, call: Caller) -> None:
+        """`call(work)` runs `work(client)` with a timeout."""
+        with self._recording_errors("redis"):
+            data, silence = call(lambda client: [_get(client, KEY), _get(client, SILENCE_KEY)])
+            self._add_silence(silence)
+            self._add("redis", data)
+
+    def read_history(self) -> None:
+        """Use the latest history row. It has the values, but nothing else of the state."""
+        with self._recording_errors("history"):
+            if state := run_query(history.latest):
+                self.found["history"] = state
+
+    @property
+    def newest(self) -> Kind | None:
+        """On a tie the file wins, because it is waiting to move to Redis. Then Redis wins."""
+        return max(
+            self.found,
+            key=lambda kind: (self.found[kind].sequence, kind == "file", kind == "redis"),
+            default=None,
+        )
+
+    @property
+    def refusal(self) -> NewerFormatError | None:
+        """Set if a newer version of envhealth wrote one of the copies."""
+        return next((e for e in self.errors.values() if isinstance(e, NewerFormatError)), None)
+
+    @property
+    def latest_silence(self) -> Silence | None:
+        """The newest record, even if that silence has ended."""
+        return max(self._silences, key=lambda silence: silence.serial, default=None)
+
+    @property
+    def active_silence(self) -> Silence | None:
+        latest = self.latest_silence
+        return latest if latest and latest.is_active(clock.now()) else None
+
+    def describe_error(self, kind: Kind) -> str:
+        if isinstance(error := self.errors[kind], NewerFormatError):
+            return str(error)
+        facts = {"place": place(kind), "cause": describe(error)}
+        return _("Cannot read %(place)s: %(cause)s") % facts
+
+    def _add(self, kind: Kind, data: bytes | None) -> None:
+        if data is not None:
+            self.found[kind] = decode(data, place(kind))
+
+    def _add_silence(self, data: bytes | None) -> None:
+        if data:
+            with suppress(ValueError, RecursionError):  # a damaged record is no silence
+                self._silences.append(msgspec.json.decode(data, type=Silence))
+
+    @contextmanager
+    def _recording_errors(self, kind: Kind) -> Iterator[None]:
+        try:
+            yield
+        except SynchronousOnlyOperation:
+            raise  # the caller's mistake: it needs the async form
+        except Exception as error:
+            self.errors[kind] = error
 
 
-def parse(kind: Kind, data: bytes | None) -> Copy | None:
-    return None if data is None else Copy(kind, decode(data, place(kind)))
-
-
-def newest(copies: Iterable[Copy | None]) -> Copy | None:
-    """A tie goes to the file, which is waiting to move, and then to Redis."""
-    return max(
-        filter(None, copies),
-        key=lambda copy: (copy.state.sequence, copy.kind == "file", copy.kind == "redis"),
-        default=None,
-    )
-
-
-def get(client: "Redis") -> bytes | None:
+def _get(client: "Redis", name: str) -> bytes | None:
     from redis.exceptions import ResponseError
 
     try:
-        return cast("bytes | None", client.get(redis.key(KEY)))
+        return cast("bytes | None", client.get(redis.key(name)))
     except ResponseError as error:
         if str(error).startswith("WRONGTYPE"):
-            raise ValueError("it is not a string") from None
+            return b"null"  # not a string, so it is treated like any other corrupt value
         raise
 
 
-class NewerFormatError(EnvhealthError):
-    pass
-
-
 def encode(state: State) -> bytes:
-    """Never more than can be read back: the oldest waiting history goes first, then pushes."""
+    """Stay within the size that can be read back, by dropping the oldest queued history, then
+    pushes.
+    """
     data = msgspec.json.encode(state)
     while len(data) > files.MAX_SIZE and (state.unrecorded or state.outbox):
         if state.unrecorded:
@@ -103,8 +175,8 @@ def encode(state: State) -> bytes:
     return data
 
 
-@lru_cache(maxsize=4)  # every turn reads the document that the last tick wrote
-def decode(data: bytes, place: str) -> State:
+@lru_cache(maxsize=4)  # every chat turn decodes the same document until the next tick
+def decode(data: bytes, location: str) -> State:
     """Raise ValueError, with the cause, for a corrupt document."""
     source = text.decode(data)
     if not source.strip():
@@ -123,10 +195,10 @@ def decode(data: bytes, place: str) -> State:
                 "The baseline in %(place)s has format %(found)d, and this version reads format "
                 "%(known)d; upgrade envhealth. Nothing was changed."
             )
-            % {"place": place, "found": number, "known": FORMAT}
+            % {"place": location, "found": number, "known": FORMAT}
         )
     if "markers" not in document:
-        state = _flat(document)
+        state = _from_freeanima(document)
     elif number == FORMAT:
         state = msgspec.convert(document, State)
     else:
@@ -136,7 +208,7 @@ def decode(data: bytes, place: str) -> State:
     return state
 
 
-def _flat(document: dict[str, object]) -> State:
+def _from_freeanima(document: dict[str, object]) -> State:
     markers = {}
     for key in FREEANIMA_KEYS:
         with suppress(msgspec.ValidationError):

@@ -1,4 +1,4 @@
-"""Baseline rows: a record for the admin, and the last resort when no copy is left."""
+"""The `Baseline` rows: history for the admin, and the last resort when no copy is left."""
 
 from typing import Any
 
@@ -10,20 +10,21 @@ from envhealth.conf import conf
 from envhealth.core.state import LastTick, Revision, State, Text, Value
 from envhealth.infra import clock
 from envhealth.models import Baseline
+from envhealth.store import payload
 
 
 def record(state: State, now: int) -> State:
-    """Write the revisions that lack a row or a link, and note the time of this check."""
+    """Write the queued revisions, and set `checked_at` on the current one."""
     _write(state.unrecorded)
-    present = Baseline.objects.filter(identity=state.revision_identity)
-    if not present.update(checked_at=clock.local(now)):  # a new or restored database
+    current = Baseline.objects.filter(identity=state.revision_identity)
+    if not current.update(checked_at=clock.local(now)):  # the database is new or was restored
         _write((Revision(state.revision_identity, state.revision, now, state.markers, {}, ""),))
     unlinked = tuple(revision for revision in state.unrecorded if revision.source_ref is None)
     return replace(state, unrecorded=unlinked, last_recorded=state.revision_identity)
 
 
 def latest() -> State | None:
-    """This instance's latest revision, as a state that has told nothing."""
+    """This instance's latest revision, as a state that has only values."""
     row = Baseline.objects.own().order_by("-id").first()
     return as_state(row) if row else None
 
@@ -39,10 +40,14 @@ def as_state(row: Baseline) -> State | None:
         identity=row.identity,
         revision=row.revision,
         revision_identity=row.identity,
-        last_told="",
+        last_notice_ref="",
         last_recorded=row.identity,
         last_tick=LastTick(int(row.checked_at.timestamp())),
     )
+
+
+def changes_of(row: Baseline) -> tuple[payload.ChangeEntry, ...]:
+    return payload.parse({"changes": row.changes}).changes
 
 
 def _write(revisions: tuple[Revision, ...]) -> None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from envhealth.conf import conf
 from envhealth.core.state import SEVERITIES, Notice, Value, worst
 from envhealth.infra import validate
-from envhealth.infra.db import retrying
+from envhealth.infra.db import run_query
 from envhealth.infra.errors import InvalidInputError
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
@@ -24,7 +24,8 @@ MOST_SEVERE = 20
 NEWEST = 200
 MAX_COUNTED = 10_000
 
-# Every part follows the index of unread rows, which is in order of severity and then of id.
+# Raw SQL, because it runs on every chat turn. Every subquery uses the partial index of unread rows,
+# which is ordered by severity and then id, so the cost does not grow with the inbox.
 _UNREAD = """SELECT id FROM envhealth_notification
     WHERE instance = %(instance)s AND recipient_kind = 'agent' AND read_at IS NULL"""
 _BY_SEVERITY = f"{_UNREAD} ORDER BY severity_rank DESC, id DESC"
@@ -42,7 +43,10 @@ _UNREAD_QUERY = f"""
 
 
 def create(to: Iterable[str], **fields: Any) -> list[Notification]:
-    """Create the rows that the unique constraint allows. Call this inside a transaction."""
+    """Create a row for each recipient that lacks this `source_ref`.
+
+    Call it inside a transaction.
+    """
     created = []
     for kind in to:
         name = conf.instance if kind == "agent" else ""
@@ -60,7 +64,7 @@ def create(to: Iterable[str], **fields: Any) -> list[Notification]:
 
 
 def with_ref(source_ref: str) -> QuerySet[Notification]:
-    # The second condition is the unique index's own, which SQLite needs to see to use it.
+    # SQLite uses the partial unique index only if the query repeats its condition.
     return Notification.objects.own().filter(source_ref=source_ref).exclude(source_ref="")
 
 
@@ -71,7 +75,7 @@ def notify(
     severity: str = "info",
     to: Iterable[str] = RECIPIENTS,
 ) -> list[Notification]:
-    """Send a notice of the host's own, and return the rows that were new."""
+    """Send one of the host's own notices. Return the rows that were created."""
     named = [to] if isinstance(to, str) else validate.batch("to", to)
     kinds = {validate.choice("to", kind, RECIPIENTS) for kind in named}
     if not kinds:
@@ -84,7 +88,7 @@ def notify(
         "source_kind": "host",
     }
     recipients = [kind for kind in RECIPIENTS if kind in kinds]
-    return retrying(lambda: create(recipients, **fields), atomic=True)
+    return run_query(lambda: create(recipients, **fields), atomic=True)
 
 
 def list_notifications(
@@ -94,7 +98,7 @@ def list_notifications(
     rows = newest(recipient, unread=unread)
     if limit is not None:
         rows = rows[: validate.whole_number("limit", limit)]
-    return retrying(lambda: list(rows.all()))
+    return run_query(lambda: list(rows.all()))
 
 
 def mark_read(ids: Iterable[int], *, recipient: str | None = None) -> int:
@@ -105,10 +109,10 @@ def mark_read(ids: Iterable[int], *, recipient: str | None = None) -> int:
     rows = Notification.objects.own() if recipient is None else _of(recipient)
     if not ids:
         return 0
-    # A row that another transaction holds is being marked there, perhaps for a whole request.
+    # Skip locked rows: another transaction is marking them, and may last a whole request.
     free = rows.filter(id__in=ids, read_at=None).select_for_update(skip_locked=True)
     marking = rows.filter(id__in=free.values("id"))
-    return retrying(lambda: marking.update(read_at=timezone.now()), atomic=True)
+    return run_query(lambda: marking.update(read_at=timezone.now()), atomic=True)
 
 
 def newest(recipient: str, *, unread: bool) -> QuerySet[Notification]:
@@ -122,13 +126,13 @@ def _of(recipient: str) -> QuerySet[Notification]:
 
 
 def deliver(notice: Notice, markers: Mapping[str, Value], registry: Registry, now: int) -> int:
-    """How many recipients lacked the notice, and now have it. Call this inside a transaction."""
+    """Write a tick's notice, inside a transaction. Return how many rows were created."""
     created = create(
         RECIPIENTS,
         title=wording.title(notice.changes, registry),
         body=wording.body(notice.changes, registry, now),
         severity=worst(change.severity for change in notice.changes),
-        payload=payload.build(notice.changes, markers),
+        payload=payload.to_json(payload.build(notice.changes, markers)),
         source_kind="system",
         source_ref=notice.source_ref,
     )
@@ -147,18 +151,18 @@ class Unread:
 
 
 def fetch_unread() -> Unread:
-    """The most severe and the newest. Only the fields that the context needs are loaded."""
+    """The agent's most severe and newest unread notices, with only the fields that it is shown."""
     parameters = {"instance": conf.instance, "counted": MAX_COUNTED + 1}
-    notices = retrying(lambda: list(Notification.objects.raw(_UNREAD_QUERY, parameters)))
+    notices = run_query(lambda: list(Notification.objects.raw(_UNREAD_QUERY, parameters)))
     return Unread(notices, vars(notices[0])["total"] if notices else 0)
 
 
 def has_unread() -> bool:
-    """Far cheaper for the server to plan than `fetch`."""
+    """Whether the agent has any. This is much cheaper than `fetch_unread`."""
 
     def ask() -> bool:
         with connections[conf.database].cursor() as cursor:
             cursor.execute(f"{_BY_SEVERITY} LIMIT 1", {"instance": conf.instance})
             return cursor.fetchone() is not None
 
-    return retrying(ask)
+    return run_query(ask)

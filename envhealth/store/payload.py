@@ -1,64 +1,68 @@
-"""Changes as plain data: a notice's payload, the signal's arguments and the status."""
+"""The `payload` of a tick's notice. The signal and the status give changes in the same form."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
+from msgspec import UNSET, Struct, UnsetType
 
-from envhealth.core.state import Change, Step, Value
-
-
-class _Baseline(msgspec.Struct):
-    markers: dict[str, Value]
+from envhealth.core.state import Change, Range, Severity, Step, Value
 
 
-def build(changes: Iterable[Change], markers: Mapping[str, Value]) -> dict[str, Any]:
-    return {"changes": [_entry(change, markers) for change in changes], "markers": dict(markers)}
+class ChangeEntry(Struct, frozen=True, kw_only=True):
+    """One marker's change. A history row's `changes` have only the first three fields."""
+
+    key: str
+    before: Value | None = None
+    after: Value | None
+    severity: Severity = "info"
+    unstable: bool = False
+    reading: Value | None = None
+    cause: str = ""
+    steps: tuple[Step, ...] = ()
+    range: Range | UnsetType = UNSET
 
 
-def changes_in(payload: object) -> list[dict[str, Any]]:
-    """The changes in a stored payload, which a host may have filled with anything."""
-    changes = payload.get("changes") if isinstance(payload, dict) else None
-    return [
-        change
-        for change in (changes if isinstance(changes, list) else ())
-        if isinstance(change, dict) and isinstance(change.get("key"), str) and "after" in change
-    ]
+class Payload(Struct, frozen=True):
+    changes: tuple[ChangeEntry, ...] = ()
+    markers: dict[str, Value] = {}
 
 
-def steps_in(change: Mapping[str, Any]) -> list[Step]:
-    """The steps of one of `changes_in`, or none if they are not ours."""
+def build(changes: Iterable[Change], markers: Mapping[str, Value]) -> Payload:
+    return Payload(tuple(_entry(change, markers) for change in changes), dict(markers))
+
+
+def to_json(payload: Payload) -> dict[str, Any]:
+    """Plain dicts and lists, exactly as they come back from a JSONField."""
+    return msgspec.json.decode(msgspec.json.encode(payload), type=dict[str, Any])
+
+
+def parse(stored: object) -> Payload:
+    """A host may store anything in the field. What is not a tick's payload parses as empty."""
     try:
-        return msgspec.convert(change.get("steps"), list[Step])
+        return msgspec.convert(stored, Payload)
     except msgspec.ValidationError:
-        return []
-
-
-def markers_in(payload: object) -> dict[str, Value]:
-    try:
-        return msgspec.convert(payload, _Baseline).markers
-    except msgspec.ValidationError:
-        return {}
+        return Payload()
 
 
 def raw_reading(value: Value, number: float | None) -> Value | None:
-    """A band's number is stored beside it. Any other value is its own reading."""
+    """The number behind a banded value. Any other value is its own reading."""
     if number is not None:
         return number
     return None if value in ("unknown", "error") else value
 
 
-def _entry(change: Change, markers: Mapping[str, Value]) -> dict[str, Any]:
+def _entry(change: Change, markers: Mapping[str, Value]) -> ChangeEntry:
     last = change.steps[-1]
     causes = [cause for step in change.steps if (cause := step.cause or step.former_cause)]
-    entry = {
-        "key": change.key,
-        "before": change.steps[0].before,
-        "after": markers.get(change.key, last.after),
-        "severity": change.severity,
-        "unstable": last.note == "unstable",
-        "reading": raw_reading(last.after, last.reading),
-        "cause": causes[-1] if causes else "",
-        "steps": msgspec.json.decode(msgspec.json.encode(change.steps)),
-    }
-    return entry | {"range": list(last.range)} if last.range else entry
+    return ChangeEntry(
+        key=change.key,
+        before=change.steps[0].before,
+        after=markers.get(change.key, last.after),
+        severity=change.severity,
+        unstable=last.note == "unstable",
+        reading=raw_reading(last.after, last.reading),
+        cause=causes[-1] if causes else "",
+        steps=change.steps,
+        range=last.range or UNSET,
+    )

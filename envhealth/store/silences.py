@@ -1,13 +1,12 @@
-"""Starting, ending and finding the silence. It is kept in Redis and HOME, never in the database."""
+"""Starting and ending a silence. It is kept in Redis and HOME, so it needs no database."""
 
 import logging
 import math
 import re
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 from django.utils.translation import gettext as _
@@ -18,9 +17,8 @@ from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
 from envhealth.markers.registry import Registry
+from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies
 
-KEY = "anima:kv:env-health-silence"
-FILE = "env-health-silence"
 MAX_REASON = 200
 
 logger = logging.getLogger("envhealth")
@@ -34,8 +32,8 @@ _MINUTES = {
 
 
 @dataclass(frozen=True)
-class Started:
-    """As a `with` block, it ends the silence on leaving, unless another has replaced it."""
+class StartedSilence:
+    """As a `with` block, it ends the silence on exit, unless another has replaced it."""
 
     silence: Silence
 
@@ -43,45 +41,30 @@ class Started:
         return self
 
     def __exit__(self, *details: object) -> None:
-        if _latest() == self.silence:
+        if _read().latest_silence == self.silence:
             end_silence()
 
 
-def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "") -> Started:
-    """Hold the changes of these markers, or of all, in place of any earlier silence."""
+def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "") -> StartedSilence:
+    """Hold the changes of these markers, or of all. This replaces any earlier silence."""
     if isinstance(minutes, bool) or not isinstance(minutes, int | float):
         raise InvalidInputError("minutes", f"must be a number, not {type(minutes).__name__}.")
     if not 0 < minutes * 60 <= MAX_SILENCE:
         raise InvalidInputError("minutes", f"must be above 0 and at most 7 days, not {minutes}.")
     reason = one_line(validate.text("reason", reason, MAX_REASON, required=False))
     until = clock.now() + math.ceil(minutes * 60)
-    return Started(_store(until, None if keys is None else _checked(keys), reason))
+    return StartedSilence(_store(until, None if keys is None else _checked_keys(keys), reason))
 
 
 def end_silence() -> bool:
-    """Return whether there was one. The next tick tells what it has held."""
-    was_active = active([_latest()]) is not None
-    _store(0, None, "")  # a record, so that it also wins over a copy that cannot be reached now
+    """End the silence, and return whether there was one. The next tick reports what it held."""
+    was_active = _read().active_silence is not None
+    # Store an expired record. Deleting would let a copy that is unreachable now come back later.
+    _store(0, None, "")
     return was_active
 
 
-def active(copies: Iterable[Silence | None]) -> Silence | None:
-    latest = _newest(copies)
-    return latest if latest and latest.is_active(clock.now()) else None
-
-
-def in_home() -> Silence | None:
-    return files.recall(FILE, Silence)
-
-
-def in_redis(client: Any) -> Silence | None:
-    data = client.get(redis.key(KEY))
-    with suppress(ValueError, RecursionError):
-        return data and msgspec.json.decode(data, type=Silence)
-    return None
-
-
-def _checked(keys: Iterable[str]) -> tuple[str, ...]:
+def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
     registry = Registry()
     listed = [keys] if isinstance(keys, str) else validate.batch("keys", keys)
     if not listed:
@@ -93,46 +76,39 @@ def _checked(keys: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(listed))
 
 
-def _newest(copies: Iterable[Silence | None]) -> Silence | None:
-    return max(filter(None, copies), key=lambda copy: copy.serial, default=None)
-
-
-def _latest() -> Silence | None:
-    return _newest(_in_each_place(in_home, in_redis)[0])
+def _read() -> Copies:
+    copies = Copies()
+    copies.read_home()
+    if conf.cache is not None:
+        copies.read_redis(lambda work: work(redis.client()))
+    return copies
 
 
 def _store(until: int, keys: tuple[str, ...] | None, reason: str) -> Silence:
-    latest = _latest()
+    """Write to HOME and to Redis. Raise only if neither can be written."""
+    latest = _read().latest_silence
     record = Silence(max(time.time_ns(), latest.serial + 1 if latest else 0), until, keys, reason)
-    stored, causes = _in_each_place(
-        lambda: files.remember(FILE, record),
-        lambda client: client.set(redis.key(KEY), msgspec.json.encode(record)),
-    )
-    if not stored:
+    data = msgspec.json.encode(record)
+    writers: dict[str, Callable[[], object]] = {
+        str(conf.home): lambda: files.write(files.path(SILENCE_FILE), data)
+    }
+    if conf.cache is not None:
+        writers["Redis"] = lambda: redis.client().set(redis.key(SILENCE_KEY), data)
+    causes = []
+    for place, write in writers.items():
+        try:
+            write()
+        except Exception as error:
+            causes.append(f"{place}: {describe(error)}")
+    if len(causes) == len(writers):
         raise EnvhealthError(_("Cannot store the silence: %s.") % "; ".join(causes))
     for cause in causes:
         logger.warning("The silence is stored in one place only: %s", cause)
     return record
 
 
-def _in_each_place(
-    locally: Callable[[], Any], with_client: Callable[[Any], Any]
-) -> tuple[list[Any], list[str]]:
-    """The results of the calls that worked, and the causes of those that did not."""
-    results, causes = [], []
-    calls = {str(conf.home): locally}
-    if conf.cache is not None:
-        calls["Redis"] = lambda: with_client(redis.client())
-    for place, call in calls.items():
-        try:
-            results.append(call())
-        except Exception as error:
-            causes.append(f"{place}: {describe(error)}")
-    return results, causes
-
-
 def parse_duration(text: str) -> float:
-    """Such as `90m`, `2h`, `1h 30m`, `1.5 days`."""
+    """The minutes in text such as `90m`, `2h`, `1h 30m` or `1.5 days`."""
     part = r"(\d{1,6}(?:\.\d{1,6})?) *([^\W\d]+) *"
     typed = text.strip().lower()
     parts = re.findall(part, typed) if re.fullmatch(f"(?:{part})+", typed) else []

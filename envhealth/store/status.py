@@ -1,13 +1,15 @@
-"""The baseline as readers see it: no probe, no write, and no exception."""
+"""The stored state as its readers see it.
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+Reading runs no probe, writes nothing and never raises.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from django.core.exceptions import SynchronousOnlyOperation
 from django.utils.translation import gettext as _
+from msgspec.structs import asdict
 
 from envhealth.conf import conf, unused_redis_aliases
 from envhealth.core import conditions, ranges, stages
@@ -15,20 +17,41 @@ from envhealth.core.inputs import Silence
 from envhealth.core.marker import Marker
 from envhealth.core.state import Condition, Range, State, undelivered
 from envhealth.infra import clock, redis
-from envhealth.infra.db import retrying
-from envhealth.infra.errors import describe
-from envhealth.markers import system
+from envhealth.markers import system, wording
 from envhealth.markers.builtin import POSTGRES, REDIS
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registry import Registry
-from envhealth.store import baseline, history, payload, silences
-from envhealth.store.baseline import Copy, Kind, NewerFormatError
+from envhealth.store import baseline, payload
+from envhealth.store.baseline import Copies, Kind, NewerFormatError
+from envhealth.store.payload import Payload
 
 STALE_AFTER = 15 * 60
 
 
+class ConditionRow(Condition, frozen=True, kw_only=True):
+    """A condition, ready for the prompt, the context, the status command and the admin."""
+
+    marker: Marker
+    number: float | None  # the number behind its band
+
+    @property
+    def reading(self) -> str:
+        """The number as text, such as `712 MiB left`."""
+        return wording.reading(self.marker, self.number)
+
+    @property
+    def text(self) -> str:
+        """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
+        notes = [self.reading, _("last known value") if self.last_known else "", self.cause]
+        if self.since is not None:
+            notes.append(_("since %(time)s") % {"time": clock.stamp(self.since)})
+        return wording.annotated(wording.labelled(self.marker, self.value), notes)
+
+
 @dataclass
 class Status:
+    """The newest copy of the state, where it came from, and any errors in reading the copies."""
+
     state: State = field(default_factory=lambda: State(markers={}))
     place: str = ""
     kind: Kind | None = None
@@ -49,20 +72,30 @@ class Status:
         return self.checked_at is not None and clock.now() - self.checked_at > STALE_AFTER
 
     @cached_property
-    def conditions(self) -> dict[str, Condition]:
-        """By key, the worst first. `state.track(key).reading` is the number behind one."""
-        found = conditions.present(self.state, self.registry)
-        return {key: condition for key, condition in found.items() if key not in conf.ignore}
+    def conditions(self) -> dict[str, ConditionRow]:
+        """By key, the worst first."""
+        return {
+            key: ConditionRow(
+                **asdict(found),
+                marker=self.registry[key],
+                number=self.state.marker_state(key).reading,
+            )
+            for key, found in conditions.current(self.state, self.registry).items()
+            if key not in conf.ignore
+        }
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
-        """By key, for the markers that have one."""
-        tracks = self.state.tracks.items()
-        found = {key: t.habit and ranges.of(self.registry[key], t) for key, t in tracks}
-        return {key: ends for key, ends in found.items() if ends}
+        """The usual range of each marker that has one."""
+        return {
+            key: ends
+            for key, stored in self.state.marker_states.items()
+            if stored.range_stats
+            and (ends := ranges.range_of(self.registry[key], stored.range_stats))
+        }
 
     def holds(self, key: str, ends: Sequence[str], value: object) -> bool:
-        """Whether a range of that marker, present or earlier, holds the value."""
+        """Whether the value lies within `ends`, a current or earlier range of that marker."""
         bands = self.registry[key].bands
         return bands is not None and bands.holds(ends, value)
 
@@ -78,66 +111,48 @@ class Status:
         ]
 
     @property
-    def held(self) -> list[dict[str, Any]]:
-        return list(payload.build(undelivered(self.state), self.state.markers)["changes"])
+    def held(self) -> Payload:
+        """The changes that have not reached the inbox yet."""
+        return payload.build(undelivered(self.state), self.state.markers)
 
     @property
     def may_try_redis(self) -> bool:
-        return conf.cache is not None and not self._is_away(REDIS)
+        return conf.cache is not None and not self._was_unreachable(REDIS)
 
     @property
     def redis_fails(self) -> bool:
         return self.state.markers.get(REDIS.key) == REDIS.failed
 
     @property
-    def database_away(self) -> bool:
-        return self._is_away(POSTGRES)
+    def database_unreachable(self) -> bool:
+        return self._was_unreachable(POSTGRES)
 
-    def consider(self, copy: Copy | None) -> None:
-        ours = Copy(self.kind, self.state) if self.kind else None
-        if copy and copy is baseline.newest([ours, copy]):
-            self.state, self.kind, self.place = copy.state, copy.kind, baseline.place(copy.kind)
-
-    def _is_away(self, server: Marker) -> bool:
-        """Whether the last tick could not reach it. That is not trusted once ticks have stopped."""
+    def _was_unreachable(self, server: Marker) -> bool:
+        """Whether the last tick could not reach the server. A stale tick does not count."""
         last = self.state.last_tick
         return last is not None and server.key in last.unreachable and not self.stale
 
 
 def read_status(*, local_only: bool = False, or_history: bool = False) -> Status:
-    """`or_history` lets the database's latest revision stand in when there is no copy."""
-    status = Status()
-    silent: list[Silence | None] = []
-    for kind in baseline.LOCAL:
-        with _noting(status, kind):
-            status.consider(baseline.read(kind))
-    with suppress(OSError):
-        silent.append(silences.in_home())
-    if not local_only and status.may_try_redis:
-        with _noting(status, "redis"):
-            silence, data = redis.briefly(lambda c: (silences.in_redis(c), baseline.get(c)))
-            silent.append(silence)
-            status.consider(baseline.parse("redis", data))
-    if or_history and not status.kind and not status.refusal:
-        with _noting(status, "history"):
-            state = retrying(history.latest)
-            status.consider(Copy("history", state) if state else None)
-    status.silence = silences.active(silent)
+    """`local_only` skips Redis. `or_history` falls back to the database if there is no copy."""
+    copies = Copies()
+    copies.read_home()
+    if not local_only and _status_of(copies).may_try_redis:
+        copies.read_redis(redis.with_short_timeout)
+    if or_history and not copies.found and not copies.refusal:
+        copies.read_history()
+    return _status_of(copies)
+
+
+def _status_of(copies: Copies) -> Status:
+    status = Status(
+        errors=[copies.describe_error(kind) for kind in copies.errors],
+        refusal=copies.refusal,
+        silence=copies.active_silence,
+    )
+    if kind := copies.newest:
+        status.state, status.kind, status.place = copies.found[kind], kind, baseline.place(kind)
     return status
-
-
-@contextmanager
-def _noting(status: Status, kind: Kind) -> Iterator[None]:
-    try:
-        yield
-    except NewerFormatError as error:
-        status.refusal = error
-        status.errors.append(str(error))
-    except SynchronousOnlyOperation:
-        raise
-    except Exception as error:
-        facts = {"place": baseline.place(kind), "cause": describe(error)}
-        status.errors.append(_("Cannot read %(place)s: %(cause)s") % facts)
 
 
 def environment_status() -> dict[str, Any]:
@@ -145,44 +160,44 @@ def environment_status() -> dict[str, Any]:
     return status_as_dict(read_status())
 
 
-def status_as_dict(known: Status) -> dict[str, Any]:
-    state = known.state
+def status_as_dict(status: Status) -> dict[str, Any]:
+    state = status.state
     return {
         "instance": conf.instance,
         "markers": dict(state.markers),
-        "stored_in": known.kind,
-        "location": known.place or None,
+        "stored_in": status.kind,
+        "location": status.place or None,
         "revision": state.revision,
-        "last_tick": _time(known.checked_at),
-        "stale": known.stale,
+        "last_tick": _time(status.checked_at),
+        "stale": status.stale,
         "conditions": [
             {
                 "key": key,
                 "value": found.value,
                 "level": found.level,
                 "since": _time(found.since),
-                "reading": payload.raw_reading(state.markers[key], state.track(key).reading),
+                "reading": payload.raw_reading(state.markers[key], found.number),
                 "cause": found.cause,
             }
-            for key, found in known.conditions.items()
+            for key, found in status.conditions.items()
         ],
-        "critical": known.critical,
+        "critical": status.critical,
         "unstable": state.unstable,
-        "ranges": {key: list(ends) for key, ends in known.ranges.items()},
-        "silence": known.silence and _silence(known.silence),
-        "held": known.held,
-        "problems": all_problems(known),
+        "ranges": {key: list(ends) for key, ends in status.ranges.items()},
+        "silence": status.silence and _silence(status.silence),
+        "held": payload.to_json(status.held)["changes"],
+        "problems": all_problems(status),
         "blindness": blindness_warnings(state),
     }
 
 
-def all_problems(known: Status) -> list[str]:
-    return [*known.problems, *filter(None, [unsavable(known)])]
+def all_problems(status: Status) -> list[str]:
+    return [*status.problems, *filter(None, [unsavable(status)])]
 
 
-def unsavable(known: Status) -> str:
-    """A tick that cannot save cannot store that fact either, so HOME is tried here."""
-    cause = "" if known.kind == "redis" else system.why_unwritable()
+def unsavable(status: Status) -> str:
+    """Why the baseline cannot be saved. HOME is tested here, since a tick could not store that."""
+    cause = "" if status.kind == "redis" else system.why_unwritable()
     return cause and _("The baseline cannot be saved: %s") % cause
 
 
@@ -196,7 +211,7 @@ def _time(moment: int | None) -> str | None:
 
 
 def blindness_warnings(state: State) -> list[str]:
-    """Each names its remedy."""
+    """What envhealth cannot see because of how it is set up. Each warning has a remedy."""
     found = []
     if not Habitat().is_known():
         found.append(
@@ -205,13 +220,13 @@ def blindness_warnings(state: State) -> list[str]:
                 "Call register_habitat() in it, or set PIDFILE."
             )
         )
-    if rivals := stages.alternating_hosts(state.hosts, clock.now()):
+    if hosts := stages.alternating_hosts(state.hosts, clock.now()):
         found.append(
             _(
                 "The hosts %(one)s and %(other)s are taking turns under one instance. "
                 "Give each its own INSTANCE."
             )
-            % {"one": rivals[0], "other": rivals[1]}
+            % {"one": hosts[0], "other": hosts[1]}
         )
     found += [
         _("The cache %s looks like Redis, but is not used. Name it in CACHE, or set that to None.")

@@ -1,7 +1,7 @@
 from django import template
 
 from envhealth import api
-from envhealth.agent.snapshots import Conversation
+from envhealth.agent.snapshots import ConversationKey
 
 register = template.Library()
 
@@ -11,5 +11,5 @@ register.simple_tag(api.user_activity_stats)
 
 
 @register.simple_tag
-def notification_context(conversation: Conversation = None) -> str:
+def notification_context(conversation: ConversationKey = None) -> str:
     return api.notification_context(conversation).text

@@ -28,7 +28,7 @@ def may_preview(context: template.RequestContext) -> bool:
 
 
 def _context(context: template.RequestContext) -> dict[str, Any]:
-    """Whoever may see the notices or the baselines may see the present."""
+    """The overview is shown to anyone who may view notifications or baselines."""
     may = {name: may_view(context.request, name) for name in ("notification", "baseline")}
     if not any(may.values()):
         return {}

@@ -1,1 +1,1 @@
-"""The tick: collect, load, decide, deliver, save."""
+"""The tick: collect, load, decide, deliver, push, save. Start reading at `run.Tick.run`."""

@@ -1,82 +1,137 @@
-"""One tick's look at the environment: the readings, and what went wrong in taking them."""
+"""Step 1 of a tick: run the probes side by side, under one deadline."""
 
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from uuid import uuid4
 
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
-from envhealth.core.inputs import Present, Silence
+from envhealth.core.inputs import Silence, TickInput
 from envhealth.core.marker import MAX_CAUSE, Marker, Reading, plain
+from envhealth.core.state import Problems
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, threads
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, RefusesWritesError, describe
 from envhealth.infra.threads import Budget
-from envhealth.infra.tick_db import Session
 from envhealth.markers import system
 from envhealth.markers.builtin import HOST, POSTGRES, REDIS
-from envhealth.markers.habitat import Habitat, ProbeScope
+from envhealth.markers.habitat import ProbeScope
 from envhealth.markers.registry import Registry
 
-_SERVERS = (POSTGRES.key, REDIS.key)
+SERVERS = (POSTGRES, REDIS)
 
 
-class Survey:
-    def __init__(self, session: Session, given: object, *, remember: bool) -> None:
-        self.registry = Registry()
-        self.problems: dict[str, str] = {}
-        self._given = {} if given is None else given
-        self._scope = ProbeScope(session, Habitat(remember=remember))
+@dataclass(frozen=True)
+class Readings:
+    """What the probes of one tick found, and when."""
 
-    def collect(self, budget: Budget, *, reset: bool) -> None:
-        habitat = self._scope.habitat
-        with suppress(EnvhealthError):  # a HOME that hangs is reported by its probes
-            if reset:
-                budget.call("home", habitat.forget_gone)
-            self.registry.add_processes(budget.call("home", habitat.names))
-        given = _checked_readings(self._given, self.registry)
-        self._readings = _run_probes(self.registry, given, self._scope, budget.step)
-        self.now = clock.now()
-        settings = [*self.registry.problems, *self.registry.wrongly_ignored()]
-        self.problems |= {f"setting {n}": describe(error) for n, error in enumerate(settings)}
-        for key, reading in self._readings.items():
-            if problem := _problem(self.registry[key], reading):
-                self.problems[f"marker {key}"] = problem
-        if habitat.problem:
-            self.problems["pidfile"] = habitat.problem
+    registry: Registry
+    by_key: dict[str, Reading]
+    now: int
 
-    def present(self, silence: Silence | None) -> Present:
-        return Present(
+    def is_down(self, server: Marker) -> bool:
+        """Whether PostgreSQL or Redis reads `error`. The tick then does not write to it."""
+        reading = self.by_key[server.key]
+        return bool(reading.fault) or reading.raw == server.failed
+
+    @property
+    def unreachable(self) -> tuple[str, ...]:
+        """The keys of the servers that cannot even be read from."""
+        down = filter(self.is_down, SERVERS)
+        return tuple(server.key for server in down if self.by_key[server.key].fault != "refused")
+
+    def tick_input(self, silence: Silence | None) -> TickInput:
+        return TickInput(
             now=self.now,
             identity=uuid4().hex,
             markers=self.registry,
-            readings=self._readings,
+            readings=self.by_key,
             host_key=HOST.key,
             silence=silence,
-            is_awaited=lambda key: bool(self.registry.problems) or self.registry.knows(key),
-            inbox_down=self.inbox_down,
+            may_return=lambda key: bool(self.registry.problems) or self.registry.knows(key),
+            inbox_down=self.is_down(POSTGRES),
             dev=conf.dev,
             ignored=conf.ignore,
             pushes=bool(conf.notify_urls),
         )
 
-    @property
-    def inbox_down(self) -> bool:
-        """While PostgreSQL reads `error`, it is not touched."""
-        return self.is_down(POSTGRES)
 
-    @property
-    def unreachable(self) -> tuple[str, ...]:
-        """The servers that cannot even be read from."""
-        down = filter(self.is_down, (POSTGRES, REDIS))
-        return tuple(m.key for m in down if self._readings[m.key].fault != "refused")
+def collect(
+    registry: Registry,
+    given: object,
+    scope: ProbeScope,
+    budget: Budget,
+    problems: Problems,
+    *,
+    reset: bool,
+) -> Readings:
+    """Take a reading of every marker. Those in `given` are not probed."""
+    with suppress(EnvhealthError):  # if HOME hangs, its probes report that
+        if reset:
+            budget.call("home", scope.habitat.forget_gone)
+        registry.add_processes(budget.call("home", scope.habitat.names))
+    checked = _checked_readings({} if given is None else given, registry)
+    readings = _run_probes(registry, checked, scope, budget.step)
 
-    def is_down(self, server: Marker) -> bool:
-        reading = self._readings[server.key]
-        return bool(reading.fault) or reading.raw == server.failed
+    for number, error in enumerate([*registry.problems, *registry.wrongly_ignored()]):
+        problems[f"setting {number}"] = describe(error)
+    for key, reading in readings.items():
+        if problem := _problem(registry[key], reading):
+            problems[f"marker {key}"] = problem
+    if scope.habitat.problem:
+        problems["pidfile"] = scope.habitat.problem
+    return Readings(registry, readings, clock.now())
+
+
+def _run_probes(
+    markers: Mapping[str, Marker], given: dict[str, Reading], scope: ProbeScope, seconds: float
+) -> dict[str, Reading]:
+    found, futures = dict(given), {}
+    # Start the servers' probes first, so that the others run while those wait for an answer.
+    server_keys = [server.key for server in SERVERS]
+    for key in sorted(markers.keys() - given.keys(), key=lambda key: key not in server_keys):
+        probe = partial(_run_probe, markers[key], scope)
+        if markers[key].probe in system.INSTANT:
+            found[key] = probe()
+        else:
+            futures[key] = threads.spawn_exclusive(f"probe {key}", probe, seconds)
+    overruns = threads.failures(futures, seconds)
+    for key, future in futures.items():
+        found[key] = _fault(overruns[key]) if key in overruns else future.result()
+    return {key: found[key] for key in markers}
+
+
+def _run_probe(marker: Marker, scope: ProbeScope) -> Reading:
+    try:
+        result = scope.run(marker.probe)
+        reading = result if isinstance(result, Reading) else Reading(result)
+        raw = plain(reading.raw)
+        marker.value(raw)  # raises if the reading cannot be stored
+        return Reading(raw, shorten(one_line(reading.cause), MAX_CAUSE))
+    except Exception as error:
+        return _fault(error)
+
+
+def _fault(error: BaseException) -> Reading:
+    cause = shorten(describe(error), MAX_CAUSE)
+    return Reading(None, cause, "refused" if isinstance(error, RefusesWritesError) else "failed")
+
+
+def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, Reading]:
+    """Validate the readings that a caller passed to `run_tick`."""
+    if not isinstance(given, Mapping):
+        raise InvalidInputError("readings", f"must be a dict, not {type(given).__name__}.")
+    for key, reading in given.items():
+        if key not in markers:
+            raise InvalidInputError("readings", f"has {key!r}, which is not a marker's key.")
+        try:
+            markers[key].value(plain(reading))
+        except ValueError as error:
+            raise InvalidInputError(f"readings[{key!r}]", f"is refused: {error}.") from None
+    return {key: Reading(plain(raw)) for key, raw in given.items()}
 
 
 def _problem(marker: Marker, reading: Reading) -> str:
@@ -91,47 +146,3 @@ def _problem(marker: Marker, reading: Reading) -> str:
         facts["cause"] = describe(error)
         return _("The level function of %(key)s failed, so the default applies: %(cause)s") % facts
     return ""
-
-
-def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, Reading]:
-    """The readings that a caller gives in place of probes."""
-    if not isinstance(given, Mapping):
-        raise InvalidInputError("readings", f"must be a dict, not {type(given).__name__}.")
-    for key, reading in given.items():
-        if key not in markers:
-            raise InvalidInputError("readings", f"has {key!r}, which is not a marker's key.")
-        try:
-            markers[key].value(plain(reading))
-        except ValueError as error:
-            raise InvalidInputError(f"readings[{key!r}]", f"is refused: {error}.") from None
-    return {key: Reading(plain(raw)) for key, raw in given.items()}
-
-
-def _run_probes(
-    markers: Mapping[str, Marker], given: Mapping[str, Reading], scope: ProbeScope, seconds: float
-) -> dict[str, Reading]:
-    """A reading for each marker, in their order. Those that `given` lacks are probed."""
-    futures: dict[str, Future[Reading]] = {}
-    # The servers go first, so that the other probes run while those two wait for an answer.
-    for key in sorted(markers.keys() - given.keys(), key=lambda key: key not in _SERVERS):
-        read = partial(_run_probe, markers[key], scope.run)
-        if markers[key].probe in system.INSTANT:
-            futures[key] = threads.run(read)
-        else:
-            futures[key] = threads.start(f"probe {key}", read, seconds)
-    found = {key: _fault(error) for key, error in threads.failures(futures, seconds).items()}
-    found |= given
-    return {key: found[key] if key in found else futures[key].result() for key in markers}
-
-
-def _run_probe(marker: Marker, run: Callable[[Callable[[], object]], object]) -> Reading:
-    result = run(marker.probe)
-    reading = result if isinstance(result, Reading) else Reading(result)
-    raw = plain(reading.raw)
-    marker.value(raw)  # raises for what cannot be stored
-    return Reading(raw, shorten(one_line(reading.cause), MAX_CAUSE))
-
-
-def _fault(error: BaseException) -> Reading:
-    cause = shorten(describe(error), MAX_CAUSE)
-    return Reading(None, cause, "refused" if isinstance(error, RefusesWritesError) else "failed")

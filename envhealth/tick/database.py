@@ -1,4 +1,4 @@
-"""The tick's way to the database, on which every failure becomes a problem and not an error."""
+"""What a tick does in the database. A failure is recorded as a problem, and is not raised."""
 
 from collections.abc import Callable
 from datetime import date
@@ -11,133 +11,149 @@ from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core import decision
-from envhealth.core.restore import Account
-from envhealth.core.state import State, Step
+from envhealth.core.restore import InboxState
+from envhealth.core.state import Notice, Problems, State, Step
 from envhealth.infra import clock
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
-from envhealth.infra.tick_db import Session
+from envhealth.infra.tick_db import TickConnection
+from envhealth.markers.builtin import POSTGRES
 from envhealth.models import Notification, Snapshot
 from envhealth.store import history, inbox, payload
+from envhealth.tick.collect import Readings
 
 T = TypeVar("T")
 
-MAX_ROWS = 400
-
-# This runs at every tick, and building a queryset would take longer than the query does.
-_NOTICES = """FROM envhealth_notification
-    WHERE instance = %s AND source_kind = 'system' AND source_ref LIKE 'env-health:%%'
-    ORDER BY id DESC"""
-
-
+SUBJECTS = ("inbox", "history", "expiry")  # the keys under which this module reports problems
+MAX_ROWS = 400  # how many notices are read back after a restore
 BATCH = 10_000
 
 
-class Database:
-    """Each call is one transaction, and gives None if it fails or the server is down."""
+class TickDatabase:
+    """Each method is one transaction. One that fails, or finds the server down, gives None."""
 
-    def __init__(self, session: Session, budget: Budget, *, down: bool) -> None:
-        self._session = session
+    def __init__(
+        self, connection: TickConnection, readings: Readings, budget: Budget, problems: Problems
+    ) -> None:
+        self._connection = connection
+        self._readings = readings
         self._budget = budget
-        self._down = down
-        self._problems: dict[str, str] = {}
+        self._problems = problems
 
-    @property
-    def problems(self) -> dict[str, str]:
-        if self._session.unfit:  # that explains any other failure
-            return {"inbox": self._session.unfit}
-        return self._problems
+    def latest_revision(self) -> State | None:
+        return self._run("history", history.latest)
 
-    def inbox(self, work: Callable[[], T]) -> T | None:
-        if "inbox" in self._problems:  # a locked table would cost another wait
-            return None
-        return self._attempt(work, "inbox", _("Cannot use the inbox: %(cause)s"))
+    def read_inbox(self, state: State) -> tuple[State, InboxState | None]:
+        """Return the state with its pending notice resolved, and what the inbox has."""
+        return self._run("inbox", partial(_read_inbox, state)) or (state, None)
 
-    def history(self, work: Callable[[], T]) -> T | None:
-        return self._attempt(work, "history", _("Cannot use the baseline's history: %(cause)s"))
+    def count_delivered(self, notice: Notice) -> int | None:
+        return self._run("inbox", partial(inbox.count_delivered, notice))
 
-    def expiry(self, work: Callable[[], T]) -> T | None:
-        return self._attempt(work, "expiry", _("Cannot delete expired prompts: %(cause)s"))
+    def deliver(self, notice: Notice, state: State) -> int | None:
+        """Return how many rows were created."""
+        registry, now = self._readings.registry, self._readings.now
+        return self._run("inbox", partial(inbox.deliver, notice, state.markers, registry, now))
 
-    def _attempt(self, work: Callable[[], T], subject: str, message: str) -> T | None:
-        if self._down:
-            return None
-        try:
-            return self._session.run(work, self._budget)
-        except Exception as error:
-            # A database that fails the inbox usually fails the rest: one cause, one line.
-            if subject == "inbox":
-                self._problems.clear()
-            if "inbox" not in self._problems:
-                self._problems[subject] = message % {"cause": describe(error)}
-            return None
+    def record_history(self, state: State, *, in_redis: bool) -> State:
+        """Write new revisions, and note this tick's time once a day.
+
+        Without Redis it is noted at every tick, since the admins of other instances look here.
+        """
+        if state.unrecorded or _is_new_day(state) or not in_redis:
+            return self._run("history", partial(history.record, state, self._readings.now)) or state
+        return state
+
+    def delete_expired_prompts(self, state: State) -> State:
+        """Once a day. What cannot be deleted in one step of the budget is left to the next tick."""
+        if not _is_new_day(state):
+            return state
+        day, budget = clock.prompt_day(), self._budget
+        spare = max(budget.left - budget.step, budget.step / 2)
+        deleted: int | None = BATCH
+        while deleted == BATCH and budget.left > spare:
+            deleted = self._run("expiry", partial(_delete_batch, day))
+        if deleted is None or deleted == BATCH:
+            return state
+        return replace(state, prompts_expired_on=day.isoformat())
+
+    def _run(self, subject: str, work: Callable[[], T]) -> T | None:
+        result = None
+        # After one failure the inbox is not tried again, because a lock would cost another wait.
+        is_failing = subject == "inbox" and "inbox" in self._problems
+        if not (self._readings.is_down(POSTGRES) or is_failing):
+            try:
+                result = self._connection.run(work, self._budget)
+            except Exception as error:
+                self._report(subject, _failure_message(subject) % {"cause": describe(error)})
+        if self._connection.unusable:
+            self._report("inbox", self._connection.unusable)
+        return result
+
+    def _report(self, subject: str, message: str) -> None:
+        """What breaks the inbox usually breaks the other tables too, so only that is reported."""
+        if subject == "inbox":
+            for other in SUBJECTS:
+                self._problems.pop(other, None)
+        if "inbox" not in self._problems:
+            self._problems[subject] = message
 
 
-def read_inbox_state(state: State) -> tuple[State, Account]:
-    """The state with its pending notice settled, and the account.
+def _failure_message(subject: str) -> str:
+    return {
+        "inbox": _("Cannot use the inbox: %(cause)s"),
+        "history": _("Cannot use the baseline's history: %(cause)s"),
+        "expiry": _("Cannot delete expired prompts: %(cause)s"),
+    }[subject]
 
-    On an ordinary day this is one indexed query.
-    """
+
+def _is_new_day(state: State) -> bool:
+    return state.prompts_expired_on != clock.prompt_day().isoformat()
+
+
+def _read_inbox(state: State) -> tuple[State, InboxState]:
+    """Unless a store was restored, this is one indexed query."""
     if state.pending:
         state = decision.resolve(state, delivered=inbox.count_delivered(state.pending) > 0)
-    newest = _newest_ref()
-    # A state that has never written to this database cannot vouch for an empty inbox.
-    if state.last_told is None or (newest == state.last_told and (newest or state.last_recorded)):
-        return state, Account(newest)
-    return state, _from_notices(newest) if newest else _from_history(state)
+    notices = (
+        Notification.objects.own()
+        .filter(source_kind="system", source_ref__startswith="env-health:")
+        .order_by("-id")
+    )
+    newest = notices.values_list("source_ref", flat=True).first() or ""
+    # An empty inbox matches only a state that has written to this database before.
+    matches = newest == state.last_notice_ref and (newest or state.last_recorded)
+    if matches or state.last_notice_ref is None:
+        return state, InboxState(newest)
+    if newest:
+        return state, _from_notices(newest, list(notices.only("created_at", "payload")[:MAX_ROWS]))
+    return state, _from_history(state)
 
 
-def _newest_ref() -> str:
-    with connections[conf.database].cursor() as cursor:
-        cursor.execute(f"SELECT source_ref {_NOTICES} LIMIT 1", [conf.instance])
-        return str((cursor.fetchone() or [""])[0])
-
-
-def _from_notices(newest: str) -> Account:
-    query = f"SELECT id, created_at, payload {_NOTICES} LIMIT {MAX_ROWS}"
-    rows = list(Notification.objects.raw(query, [conf.instance]))
-    at = int(rows[0].created_at.timestamp())
-    words = {key: Step(at, v, v, "info") for key, v in payload.markers_in(rows[0].payload).items()}
-    told = set()
+def _from_notices(newest: str, rows: list[Notification]) -> InboxState:
+    """`rows` are newest first. A marker that none of them changes has the newest row's value."""
+    at, markers = int(rows[0].created_at.timestamp()), payload.parse(rows[0].payload).markers
+    last_notified = {key: Step(at, value, value, "info") for key, value in markers.items()}
+    notified_steps = set()
     for row in reversed(rows):
-        for change in payload.changes_in(row.payload):
-            if steps := payload.steps_in(change):
-                words[change["key"]] = steps[-1]
-                told |= {(change["key"], step.at, step.after) for step in steps}
-    return Account(newest, words, frozenset(told))
+        for change in payload.parse(row.payload).changes:
+            if change.steps:
+                last_notified[change.key] = change.steps[-1]
+                notified_steps |= {(change.key, step.at, step.after) for step in change.steps}
+    return InboxState(newest, last_notified, frozenset(notified_steps))
 
 
-def _from_history(state: State) -> Account:
-    """An empty inbox has been pruned if the history is as we left it, and restored if not."""
+def _from_history(state: State) -> InboxState:
+    """For an empty inbox. It was pruned if the history is as we left it, and restored if not."""
     row = history.latest()
     if row is None or row.revision_identity == state.last_recorded or row.last_tick is None:
-        return Account("")
-    words = {key: Step(row.last_tick.at, v, v, "info") for key, v in row.markers.items()}
-    return Account("", words)
-
-
-def do_chores(state: State, database: Database, budget: Budget, now: int, in_redis: bool) -> State:
-    """Without Redis, the history is also where other instances' admins see this one tick."""
-    day = clock.prompt_day()
-    is_new_day = state.tidied_on != day.isoformat()
-    if state.unrecorded or is_new_day or not in_redis:
-        state = database.history(partial(history.record, state, now)) or state
-    if is_new_day and _expire(day, database, budget):
-        state = replace(state, tidied_on=day.isoformat())
-    return state
-
-
-def _expire(day: date, database: Database, budget: Budget) -> bool:
-    """Delete batches for at most one step of the budget. Return whether none are left."""
-    spare = max(budget.left - budget.step, budget.step / 2)
-    deleted: int | None = BATCH
-    while deleted == BATCH and budget.left > spare:
-        deleted = database.expiry(partial(_delete_batch, day))
-    return deleted is not None and deleted < BATCH
+        return InboxState("")
+    at = row.last_tick.at
+    return InboxState("", {key: Step(at, v, v, "info") for key, v in row.markers.items()})
 
 
 def _delete_batch(day: date) -> int:
-    # The ORM would load every row for the sake of a host's catch-all delete receiver.
+    # Raw SQL, because the ORM would load every row if the host has a global delete receiver.
     table = Snapshot._meta.db_table
     with connections[conf.database].cursor() as cursor:
         cursor.execute(

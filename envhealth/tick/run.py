@@ -1,36 +1,43 @@
-"""The order of a tick's steps, which is what lets it be killed between any two of them."""
+"""The tick. Its steps are ordered so that it can be killed between any two and lose nothing."""
 
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 from django.utils import translation
+from django.utils.translation import gettext as _
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core import decision
 from envhealth.core.decision import Action, Decision
-from envhealth.core.state import Change, LastTick, State, Value, undelivered, worst
+from envhealth.core.inputs import TickInput
+from envhealth.core.state import Change, Problems, State, Value, undelivered, worst
 from envhealth.infra import files, redis
-from envhealth.infra.db import contained
+from envhealth.infra.db import savepoints
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
-from envhealth.infra.tick_db import Session
+from envhealth.infra.tick_db import TickConnection
+from envhealth.markers.habitat import Habitat, ProbeScope
+from envhealth.markers.registry import Registry
 from envhealth.signals import environment_changed
-from envhealth.store import history, inbox, payload
+from envhealth.store import payload
 from envhealth.store.inbox import RECIPIENTS
-from envhealth.tick.collect import Survey
-from envhealth.tick.database import Database, do_chores, read_inbox_state
-from envhealth.tick.push import Outside
-from envhealth.tick.save import Store
+from envhealth.tick.collect import collect
+from envhealth.tick.database import SUBJECTS, TickDatabase
+from envhealth.tick.push import Pusher
+from envhealth.tick.save import BaselineStore
 
 logger = logging.getLogger("envhealth")
 
 
 class TickResult(Struct, frozen=True):
+    """The outcome of a tick. `changes` are those that it delivered, or else those still held."""
+
     action: Action
     markers: dict[str, Value] = {}
     changes: tuple[Change, ...] = ()
@@ -41,7 +48,7 @@ class TickResult(Struct, frozen=True):
     @classmethod
     def of(cls, plan: Decision, unsaved: str) -> Self:
         state, notice = plan.state, plan.notice
-        found = {key: state.track(key).condition for key in state.markers}
+        found = {key: state.marker_state(key).condition for key in state.markers}
         return cls(
             plan.action,
             state.markers,
@@ -71,108 +78,115 @@ def run_tick(readings: Mapping[str, object] | None = None, dry_run: bool = False
 
 
 def logged(result: TickResult) -> TickResult:
-    """For callers that have no exit status to tell of a failed save."""
+    """Log a failed save, for callers that cannot report it through an exit status."""
     if result.unsaved:
         logger.error("%s", result.unsaved)
     return result
 
 
+@dataclass(frozen=True, kw_only=True)
 class Tick:
-    """A `scheduled` tick logs a problem when it begins, and not every five minutes after."""
-
-    def __init__(
-        self, *, dry_run: bool = False, reset: bool = False, scheduled: bool = False
-    ) -> None:
-        if errors := conf.errors():
-            raise errors[0]
-        self._dry_run = dry_run
-        self._reset = reset
-        self._scheduled = scheduled
+    dry_run: bool = False
+    reset: bool = False
+    scheduled: bool = False  # log a problem only when it begins, and not every five minutes
 
     def run(self, given: Mapping[str, object] | None = None) -> TickResult:
-        with translation.override(conf.language), closing(Session()) as session:
-            self._survey = survey = Survey(session, given, remember=not self._dry_run)
-            redis.prepare()
-            self._budget = budget = Budget()
-            with _tick_lock(budget, needed=not self._dry_run) as is_alone:
-                if not is_alone:
-                    return TickResult("busy")
-                survey.collect(budget, reset=self._reset)
-                self._store = store = Store(budget, survey)
-                self._database = database = Database(session, budget, down=survey.inbox_down)
-                self._outside = Outside(budget, survey)
+        with self._prepare() as (registry, connection, budget), self._lock(budget) as acquired:
+            if not acquired:
+                return TickResult("busy")
+            problems: Problems = {}
 
-                old = store.load(repair=not self._dry_run) or database.history(history.latest)
-                plan = self._decide(old)
-                plan = self._foretell(plan) if self._dry_run else self._carry_out(old, plan)
-            unsaved = store.failure
+            # 1. Run the probes.
+            scope = ProbeScope(connection, Habitat(remember=not self.dry_run))
+            readings = collect(registry, given, scope, budget, problems, reset=self.reset)
+            store = BaselineStore(readings, budget, problems)
+            database = TickDatabase(connection, readings, budget, problems)
+            pusher = Pusher(readings, budget, problems)
 
-        problems = self._problems | store.problems
-        if unsaved:  # one line says it all: SQLite in HOME has failed for the same cause
-            del problems["home"]
-            unsaved = " ".join([unsaved, *map(problems.pop, database.problems)])
-        _log_problems(problems, old if self._scheduled else None)
-        # Changes that are neither saved nor told will be found again by the next tick.
-        if not self._dry_run and (not unsaved or plan.action == "notified"):
+            # 2. Load the baseline, and decide what to report.
+            old = store.load(repair=not self.dry_run) or database.latest_revision()
+            plan = self._decide(old, readings.tick_input(store.silence), database)
+            if self.dry_run:
+                return _dry_run_result(plan, database, problems)
+
+            # 3. Save before anything is sent, so that the next tick can finish the job.
+            if old is None or plan.state.identity != old.identity or pusher.has_work(plan.state):
+                store.save(plan.state)
+
+            # 4. Write the notice to the inbox.
+            if plan.notice:
+                created = database.deliver(plan.notice, plan.state)
+                plan = decision.conclude(plan, created, len(RECIPIENTS))
+            state, notified = plan.state, plan.action == "notified"
+
+            # 5. Send the pushes and the heartbeat, and write the history meanwhile.
+            pusher.start(state, saved=not store.failed, notified=notified)
+            if notified or not store.is_stuck:  # or each tick would add the same revision again
+                state = database.record_history(state, in_redis=store.writes_redis)
+                state = database.delete_expired_prompts(state)
+            state = pusher.finish(state)
+
+            # 6. Save the outcome. This is the only save that a quiet tick needs.
+            budget.extend_for_save()
+            store.save(state)
+            unsaved = _explain_failed_save(problems) if store.failed else ""
+
+        # 7. Log and send the signal. What was neither saved nor delivered is found again next time.
+        _log_problems(problems, old if self.scheduled else None)
+        if notified or not unsaved:
             _send_signal(plan)
         return TickResult.of(plan, unsaved)
 
-    def _decide(self, old: State | None) -> Decision:
-        present = self._survey.present(self._store.silence())
-        if old is None or self._reset:
-            return decision.begin(old, present)
-        old, told = self._database.inbox(partial(read_inbox_state, old)) or (old, None)
-        return decision.decide(old, present, told)
+    @contextmanager
+    def _prepare(self) -> Iterator[tuple[Registry, TickConnection, Budget]]:
+        if errors := conf.errors():
+            raise errors[0]
+        with translation.override(conf.language), closing(TickConnection()) as connection:
+            # Both may import slow modules, which must not count against the budget.
+            registry = Registry()
+            redis.import_client()
+            yield registry, connection, Budget()
 
-    def _foretell(self, plan: Decision) -> Decision:
-        count = plan.notice and self._database.inbox(partial(inbox.count_delivered, plan.notice))
-        return replace(plan, action="deduped") if count == len(RECIPIENTS) else plan
+    @contextmanager
+    def _lock(self, budget: Budget) -> Iterator[bool]:
+        """Yield False if another tick of this instance is running."""
+        with ExitStack() as stack:
+            acquired = True
+            try:
+                if not self.dry_run:
+                    lock = partial(files.lock, files.path("env-health", ".lock"))
+                    stack.callback(files.unlock, budget.call("home", lock))
+            except BlockingIOError:
+                acquired = False
+            except (OSError, EnvhealthError):
+                pass  # go on without it: the save reports HOME's fault, and the inbox deduplicates
+            yield acquired
 
-    def _carry_out(self, old: State | None, plan: Decision) -> Decision:
-        """Save, deliver, push, record, and save again. A quiet tick needs only the last save."""
-        now, registry, store = self._survey.now, self._survey.registry, self._store
-        if old is None or plan.state.identity != old.identity or Outside.has_work(plan.state):
-            self._save(plan.state)
-        if plan.notice:
-            deliver = partial(inbox.deliver, plan.notice, plan.state.markers, registry, now)
-            plan = decision.conclude(plan, self._database.inbox(deliver), len(RECIPIENTS))
-
-        state, told = plan.state, plan.action == "notified"
-        self._outside.start(state, saved=not store.failure, told=told)
-        if told or not store.is_stuck:
-            state = do_chores(state, self._database, self._budget, now, store.uses_redis)
-        state = self._outside.finish(state)
-        self._budget.open_reserve()
-        self._save(state)
-        return plan
-
-    def _save(self, state: State) -> None:
-        last_tick = LastTick(self._survey.now, self._problems, self._survey.unreachable)
-        self._store.save(replace(state, last_tick=last_tick))
-
-    @property
-    def _problems(self) -> dict[str, str]:
-        return self._survey.problems | self._database.problems | self._outside.problems
+    def _decide(self, old: State | None, inputs: TickInput, database: TickDatabase) -> Decision:
+        if old is None or self.reset:
+            return decision.begin(old, inputs)
+        old, inbox = database.read_inbox(old)
+        return decision.decide(old, inputs, inbox)
 
 
-@contextmanager
-def _tick_lock(budget: Budget, *, needed: bool) -> Iterator[bool]:
-    """Gives False if another tick is running."""
-    with ExitStack() as stack:
-        is_alone = True
-        try:
-            if needed:
-                handle = budget.call("home", partial(files.lock, files.path("env-health", ".lock")))
-                stack.callback(files.unlock, handle)
-        except BlockingIOError:
-            is_alone = False
-        except (OSError, EnvhealthError):
-            pass  # the save reports what is wrong with HOME, and the inbox settles races
-        yield is_alone
+def _dry_run_result(plan: Decision, database: TickDatabase, problems: Problems) -> TickResult:
+    if plan.notice and database.count_delivered(plan.notice) == len(RECIPIENTS):
+        plan = replace(plan, action="deduped")
+    _log_problems(problems, None)
+    return TickResult.of(plan, "")
 
 
-def _log_problems(problems: dict[str, str], earlier: State | None) -> None:
-    """Problems that the `earlier` tick already had are for debugging only."""
+def _explain_failed_save(problems: Problems) -> str:
+    """Move HOME's problem into one message, with those of a database on the same disk."""
+    text = _(
+        "The baseline was not saved. %(problem)s; "
+        "make that folder writable, free some space, or choose another HOME."
+    ) % {"problem": problems.pop("home")}
+    return " ".join([text, *(problems.pop(name) for name in SUBJECTS if name in problems)])
+
+
+def _log_problems(problems: Problems, earlier: State | None) -> None:
+    """Problems that the `earlier` state already had are logged at DEBUG level only."""
     known = earlier.last_tick.problems if earlier and earlier.last_tick else {}
     for subject, problem in problems.items():
         logger.log(logging.DEBUG if known.get(subject) == problem else logging.WARNING, problem)
@@ -181,10 +195,10 @@ def _log_problems(problems: dict[str, str], earlier: State | None) -> None:
 def _send_signal(plan: Decision) -> None:
     if not plan.news:
         return
-    with contained():  # a receiver's failed query must not abort the caller's transaction
+    with savepoints():  # a receiver's failed query must not abort the caller's transaction
         environment_changed.send_robust(
             sender=None,
             instance=conf.instance,
             severity=worst(change.severity for change in plan.news),
-            **payload.build(plan.news, plan.state.markers),
+            **payload.to_json(payload.build(plan.news, plan.state.markers)),
         )

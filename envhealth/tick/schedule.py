@@ -1,13 +1,12 @@
-"""Ticks every five minutes, where there is no cron."""
+"""Ticking every five minutes without cron: `--loop`, `serve` and `register_habitat(tick=True)`."""
 
 import logging
-import math
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 import psutil
 from django.db import close_old_connections, connections
@@ -16,53 +15,57 @@ from msgspec import Struct
 from envhealth.conf import conf
 from envhealth.infra import files
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
+from envhealth.infra.threads import spawn
 from envhealth.markers import habitat, processes, registration
 from envhealth.markers.processes import Identity
 from envhealth.tick.run import Tick, TickResult, logged
 
 INTERVAL = 300
-GLANCE = 5  # a wiped HOME is noticed within this, and so before a tick from elsewhere is likely
+POLL_INTERVAL = 5  # how often the loop asks whether a tick is due
+SCHEDULE_FILE = "env-health-rota"
+MAX_SERVERS = 50
+START_DELAY = 0.2  # a process that has just started may be about to fork, exec or drop privileges
+FORK_WAIT = 1
+
+# Says whether a tick is due. It is a context manager so that it can hold a lock during that tick.
+IsDue = Callable[[], AbstractContextManager[bool]]
 
 logger = logging.getLogger("envhealth")
 
-SCHEDULE_FILE = "env-health-rota"
-MAX_SERVERS = 50
 
-HEAD_START = 0.2  # for a process that is about to fork, exec or give up its privileges
-SETTLING = 1
+def run_loop(is_due: IsDue, tick: Callable[[], None], stop: threading.Event | None = None) -> None:
+    """Call `tick` whenever it is due, until `stop` is set."""
+    stop = stop or threading.Event()
+    while not stop.is_set():
+        habitat.renew()  # in case HOME was wiped
+        with is_due() as due:
+            if due:
+                tick()
+        stop.wait(min(POLL_INTERVAL, INTERVAL / 20))
 
 
-def keep_ticking(
-    stop: threading.Event,
-    report: Callable[[TickResult], object],
-    prepare: Callable[[], object] = lambda: None,
-) -> None:
-    """The caller has run the first tick. No failure ends the loop, and no slow tick delays it."""
-    spent = 0.0
-    while not _watch(stop, INTERVAL - spent):
-        began = time.monotonic()
-        prepare()
-        tick_once(report)
-        spent = time.monotonic() - began
+def every_interval() -> IsDue:
+    """Due one INTERVAL from now and every INTERVAL after that, however long each tick takes."""
+    next_at = time.monotonic() + INTERVAL
+
+    def is_due() -> AbstractContextManager[bool]:
+        nonlocal next_at
+        now = time.monotonic()
+        if due := now >= next_at:
+            # After a pause of a whole interval, do not make up for the ticks that were missed.
+            next_at = (next_at if now - next_at < INTERVAL else now) + INTERVAL
+        return nullcontext(due)
+
+    return is_due
 
 
 def tick_once(report: Callable[[TickResult], object]) -> None:
+    """Run one tick of a loop. A failure is logged, so that the loop goes on."""
     try:
         close_old_connections()  # as before a request: signal receivers use this thread's own
         report(logged(Tick(scheduled=True).run()))
     except Exception as error:
         logger.error("The tick failed: %s", describe(error))
-
-
-def _watch(stop: threading.Event, seconds: float) -> bool:
-    """Wait, and keep the habitat registered meanwhile. Return whether to stop."""
-    glances = max(1, math.ceil(seconds / GLANCE))
-    habitat.renew()
-    for _ in range(glances):
-        if stop.wait(max(0.0, seconds / glances)):
-            return True
-        habitat.renew()
-    return False
 
 
 @contextmanager
@@ -74,51 +77,10 @@ def until_interrupted() -> Iterator[None]:
         yield
 
 
-class _LastTick(Struct, frozen=True):
-    at: float = 0
-    # A server that is not listed has just started, and gets a tick at once. A new worker does not.
-    servers: tuple[Identity, ...] = ()
-
-
-class TickSchedule:
-    def __init__(self, server: Identity) -> None:
-        self._server = server
-        self._own = _LastTick()  # keeps the pace while HOME cannot
-
-    def take_turn(self, work: Callable[[], None], interval: float) -> None:
-        """Do `work` if it is due, and no other process is at it."""
-        if not (self._is_due(self._own, interval) and self._is_due(self._last(), interval)):
-            return
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(files.locked(files.path(SCHEDULE_FILE, ".json.lock")))
-            except BlockingIOError:
-                return
-            except OSError:
-                pass  # the tick reports what is wrong with HOME
-            if not self._is_due(last := self._last(), interval):
-                return
-            others = [server for server in last.servers if server != self._server]
-            self._own = _LastTick(time.time(), (self._server, *others)[:MAX_SERVERS])
-            work()
-            # Written last, so that another process makes up for a tick that was cut short.
-            with suppress(OSError):
-                files.remember(SCHEDULE_FILE, self._own)
-
-    def _is_due(self, last: _LastTick, interval: float) -> bool:
-        return self._server not in last.servers or not 0 <= time.time() - last.at < interval
-
-    def _last(self) -> _LastTick:
-        try:
-            return files.recall(SCHEDULE_FILE, _LastTick) or _LastTick()
-        except OSError:
-            return _LastTick()
-
-
 def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
-    """Name this process, or the server whose worker it is, as the habitat or a named part of it.
+    """Register this process, or its server if it is a worker, as the habitat or a named process.
 
-    With `tick`, also tick every five minutes from within it.
+    With `tick`, also tick every five minutes on a background thread.
     """
     name = "" if name is None else registration.check_name(name)
     if not isinstance(tick, bool):
@@ -133,35 +95,81 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
         BackgroundTicker.install(identity or processes.machine())
 
 
-class BackgroundTicker:
-    """Threads do not survive a fork, so each child starts its own."""
+class _LastTick(Struct, frozen=True):
+    at: float = 0
+    # A server that is not listed has just started, and ticks at once. Its later workers do not.
+    servers: tuple[Identity, ...] = ()
 
-    _once = threading.Lock()
+
+class TickSchedule:
+    """One tick each interval among all the processes that share a HOME, through a file in it."""
+
+    def __init__(self, server: Identity) -> None:
+        self._server = server
+        self._own = _LastTick()  # keeps the interval while the file cannot be written
+
+    @contextmanager
+    def is_due(self) -> Iterator[bool]:
+        with ExitStack() as stack:
+            # The file is read again under the lock, because another process may just have ticked.
+            if not (self._is_time() and self._lock(stack) and self._is_time()):
+                yield False
+                return
+            others = [server for server in self._read().servers if server != self._server]
+            self._own = _LastTick(time.time(), (self._server, *others)[:MAX_SERVERS])
+            yield True
+            # Written after the tick, so that another process repeats a tick that was killed.
+            with suppress(OSError):
+                files.write_record(SCHEDULE_FILE, self._own)
+
+    def _is_time(self) -> bool:
+        return self._has_elapsed(self._own) and self._has_elapsed(self._read())
+
+    def _has_elapsed(self, last: _LastTick) -> bool:
+        return self._server not in last.servers or not 0 <= time.time() - last.at < INTERVAL
+
+    def _lock(self, stack: ExitStack) -> bool:
+        try:
+            stack.enter_context(files.locked(files.path(SCHEDULE_FILE, ".json.lock")))
+        except BlockingIOError:
+            return False
+        except OSError:
+            pass  # tick without the lock; the tick reports what is wrong with HOME
+        return True
+
+    def _read(self) -> _LastTick:
+        try:
+            return files.read_record(SCHEDULE_FILE, _LastTick) or _LastTick()
+        except OSError:
+            return _LastTick()
+
+
+class BackgroundTicker:
+    """The loop's thread in the habitat. A fork loses threads, so each child starts its own."""
+
+    _installed = threading.Lock()
 
     @classmethod
     def install(cls, server: Identity) -> None:
-        if not cls._once.acquire(blocking=False):
+        if not cls._installed.acquire(blocking=False):
             return
-        resident = cls(server)
-        os.register_at_fork(before=resident._let_settle, after_in_child=resident._start)
-        # This one forks at any time and reaps every child, and under --check-config it just ends.
+        ticker = cls(server)
+        os.register_at_fork(before=ticker._wait_before_fork, after_in_child=ticker._start)
+        # Never tick in gunicorn's master, because it forks at any time. Its workers tick instead.
         if not processes.is_gunicorn_master():
-            resident._start()
+            ticker._start()
 
     def __init__(self, server: Identity) -> None:
-        self._rota = TickSchedule(server)
+        self._schedule = TickSchedule(server)
         self._ticking: tuple[float, threading.Event] | None = None
 
     def _start(self) -> None:
         self._ticking = None
-        threading.Thread(target=self._run, name="envhealth loop", daemon=True).start()
+        spawn("loop", self._run)
 
     def _run(self) -> None:
-        time.sleep(HEAD_START)
-        while True:
-            habitat.renew()
-            self._rota.take_turn(self._tick, INTERVAL)
-            time.sleep(min(GLANCE, INTERVAL / 20))
+        time.sleep(START_DELAY)
+        run_loop(self._schedule.is_due, self._tick)
 
     def _tick(self) -> None:
         self._ticking = (time.monotonic(), done := threading.Event())
@@ -171,11 +179,11 @@ class BackgroundTicker:
         finally:
             done.set()
 
-    def _let_settle(self) -> None:
-        """A child would inherit the locks of a tick's imports, and of SQLite, held for good.
+    def _wait_before_fork(self) -> None:
+        """Let a tick finish first, or the child would inherit held import and SQLite locks.
 
-        A tick that is older than this is waiting for a server, and is not waited for.
+        A tick that has run for FORK_WAIT seconds is waiting for a server, and is not waited for.
         """
         if self._ticking:
             began, done = self._ticking
-            done.wait(max(0.0, began + SETTLING - time.monotonic()))
+            done.wait(max(0.0, began + FORK_WAIT - time.monotonic()))

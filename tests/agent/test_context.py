@@ -6,7 +6,6 @@ from asgiref.sync import async_to_sync
 from envhealth import api
 from envhealth.api import inject_notifications, mark_read, notification_context, notify
 from envhealth.models import Notification
-from envhealth.store import inbox
 from tests.support.readings import tick
 
 
@@ -73,7 +72,8 @@ def test_a_full_inbox_gives_bounded_text_in_two_queries_at_most(
 
 
 def test_counting_stops_and_says_so(sqlite, monkeypatch):
-    monkeypatch.setattr(inbox, "MAX_COUNTED", 25)
+    for module in ("store.inbox", "agent.context"):
+        monkeypatch.setattr(f"envhealth.{module}.MAX_COUNTED", 25)
     Notification.objects.bulk_create(Notification(recipient_kind="agent") for _ in range(30))
     assert "Not shown: over 5 more" in notification_context().text
 

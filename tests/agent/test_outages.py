@@ -3,7 +3,6 @@
 import pytest
 
 from envhealth.api import notification_context, notify, system_prompt
-from envhealth.infra import redis as redis_client
 from tests.support.readings import tick
 
 
@@ -27,21 +26,22 @@ def test_with_both_servers_stopped_the_agent_still_knows(postgres, redis, notice
     assert system_prompt("c") == frozen
 
 
-def test_a_server_that_the_last_tick_could_not_reach_is_not_tried(
-    postgres, redis, configure, monkeypatch
-):
+def test_a_server_that_the_last_tick_could_not_reach_is_not_tried(postgres, redis, configure):
     from django.db import connections
+
+    def redis_reads():
+        return redis.call("INFO", "commandstats").get("cmdstat_get", {}).get("calls", 0)
 
     configure(TIMEOUT=0.5)
     tick()
     tried = []
     with postgres.frozen(), redis.frozen():
         tick()
-    monkeypatch.setattr(redis_client, "client", lambda: tried.append("redis"))
+    reads = redis_reads()
     with connections["postgres"].execute_wrapper(lambda *query: tried.append("postgres")):
         assert "PostgreSQL: error" in system_prompt("c")
         assert "Redis: connected → error" in notification_context().text
-    assert tried == []
+    assert (tried, redis_reads()) == ([], reads)
 
 
 def test_a_read_only_database_is_still_read(postgres):

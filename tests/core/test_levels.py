@@ -85,7 +85,7 @@ def test_a_condition_stands_while_its_marker_is_unknown():
     assert life.told(disk_free_band=FAILS) == ["unknown info"]
     assert life.conditions == {"disk_free_band": "<1GiB critical"}
     assert life.told(disk_free_band=GIB + 5) == ["<1GiB info"]  # within the margin
-    assert life.state.track("disk_free_band").condition.since == began
+    assert life.state.marker_state("disk_free_band").condition.since == began
     assert life.pushes == ["<1GiB critical"]
 
 
@@ -151,7 +151,7 @@ def test_a_recovery_is_info_whatever_the_markers_severity():
 def test_a_condition_that_gets_worse_begins_anew():
     life = Life(disk_free_band=int(1.5 * GIB))
     life.decide(disk_free_band=0)
-    assert life.state.track("disk_free_band").condition.since == life.now
+    assert life.state.marker_state("disk_free_band").condition.since == life.now
 
 
 def test_a_clock_set_back_does_not_put_off_the_warning_of_a_failing_probe():
@@ -163,7 +163,7 @@ def test_going_blind_does_not_end_the_trouble():
     life = Life(disk_free_band=0)
     (change,) = life.decide(disk_free_band=FAILS).news
     assert change.steps[0].lasted is None
-    assert life.state.track("disk_free_band").condition.last_known
+    assert life.state.marker_state("disk_free_band").condition.last_known
 
 
 @pytest.mark.parametrize("gap", [FAILS, None], ids=["fails", "gives None"])

@@ -43,7 +43,7 @@ def test_the_condition_has_the_rate_and_the_time_left():
     disk = Disk(100)
     for free in fall(100, 80, 20)[1:]:
         disk.decide(disk_free_band=int(free * GIB) + 1)
-    condition = disk.state.track("disk_outlook").condition
+    condition = disk.state.marker_state("disk_outlook").condition
     assert condition.level == "warning"
     assert condition.cause in {
         f"{rate} GiB an hour, full in about 4 h 0 min" for rate in (19.9, 20)
@@ -82,7 +82,7 @@ def test_a_break_in_time_starts_the_samples_afresh(minutes):
 def test_ticks_in_quick_succession_do_not_pile_up():
     disk = Disk(100)
     disk.outlooks([100] * 100, minutes=1)
-    assert len(disk.state.track("disk_outlook").trail.samples) == 26
+    assert len(disk.state.marker_state("disk_outlook").disk_samples.samples) == 26
 
 
 def backup(low):
@@ -124,7 +124,7 @@ def test_a_short_fall_is_not_trusted_far_ahead():
 def test_a_small_rise_is_no_recovery():
     disk = Disk(2.4)
     disk.outlooks([2.1, 2.95, 2.1, 2.95])
-    assert disk.state.track("disk_outlook").trail.lows == ()
+    assert disk.state.marker_state("disk_outlook").disk_samples.lows == ()
 
 
 def test_freeing_some_space_does_not_end_a_fall_that_goes_on():

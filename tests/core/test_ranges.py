@@ -28,7 +28,9 @@ class Memory(Life):
 
     @property
     def range(self):
-        return ranges.of(self.markers["rss_band"], self.state.track("rss_band"))
+        return ranges.range_of(
+            self.markers["rss_band"], self.state.marker_state("rss_band").range_stats
+        )
 
 
 def test_first_moves_are_told_and_a_return_to_a_worse_band_gives_the_range():
@@ -179,7 +181,7 @@ def test_a_clock_set_back_does_not_keep_a_band_for_ever():
 def test_of_many_bands_the_ends_are_kept():
     life = Memory(100, 0, 100, *range(1, 60))
     assert life.range == ("0-512MiB", "51200-51712MiB")
-    assert len(life.state.track("rss_band").habit.seen) == ranges.MAX_BANDS
+    assert len(life.state.marker_state("rss_band").range_stats.last_seen) == ranges.MAX_BANDS
 
 
 def test_an_unstable_marker_is_not_told_of_its_ordinary_moves():

@@ -60,6 +60,7 @@ def test_add_refuses_a_job_that_cannot_start_and_warns_of_lesser_differences(sit
     assert "ONLY_IN_THE_SHELL" in site.fails("crontab", "add", ONLY_IN_THE_SHELL="1")
     crontab.table.write_text('ONLY_IN_THE_SHELL = "1"\n')
     lesser = {"VERSION": "9", "IGNORE": "os", "HEARTBEAT_URL": "http://127.0.0.1:1/s3cret"}
+    lesser["TIMEOUT"] = "5"
     shell = {f"ENVHEALTH_{key}": value for key, value in lesser.items()}
     added = site.run("crontab", "add", ONLY_IN_THE_SHELL="1", **shell)
     assert all(f"another {key}" in added.stderr for key in lesser)

@@ -9,7 +9,7 @@ from django.db import Error, connections
 
 from envhealth.infra.errors import RefusesWritesError
 from envhealth.infra.threads import Budget
-from envhealth.infra.tick_db import Session
+from envhealth.infra.tick_db import TickConnection
 from envhealth.models import Notification
 from tests.support.readings import tick
 from tests.support.servers import silent_port
@@ -20,13 +20,13 @@ def findings(*aliases):
     return [message.msg for message in found if message.id == "envhealth.W007"]
 
 
-def unfit():
+def unusable():
     """What a tick would learn: from its probe, or else from its first query."""
-    with closing(Session()) as session:
-        if session.probe() == "not_configured":
+    with closing(TickConnection()) as connection:
+        if connection.probe() == "not_configured":
             with pytest.raises(Error):
-                session.run(Notification.objects.first, Budget())
-        return session.unfit
+                connection.run(Notification.objects.first, Budget())
+        return connection.unusable
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def test_tables_that_are_not_migrated_are_named(database, change, monkeypatch):
     assert findings(database.alias) == []
     with altered(database, *change):
         (text,) = findings(database.alias)
-        assert text == f"{unfit()}."
+        assert text == f"{unusable()}."
         monkeypatch.setattr("sys.argv", ["manage.py", "migrate"])
         assert findings(database.alias) == []
     remedy = "migrate" if database.alias == "default" else "migrate --database postgres"
@@ -63,8 +63,8 @@ def test_an_encoding_that_cannot_hold_notices_is_named(postgres, monkeypatch, en
     postgres.sql(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
     connections["postgres"].close()
     monkeypatch.setitem(connections["postgres"].settings_dict, "NAME", encoding.lower())
-    assert f"encoding is {encoding}" in unfit()
-    assert findings("postgres") == [f"{unfit()}."]
+    assert f"encoding is {encoding}" in unusable()
+    assert findings("postgres") == [f"{unusable()}."]
     monkeypatch.undo()
 
 
@@ -75,7 +75,7 @@ def test_no_server_is_reached_unasked(postgres, django_assert_num_queries):
 
 def test_a_read_only_server_has_a_plain_cause(postgres):
     with postgres.read_only(), pytest.raises(RefusesWritesError, match=r"^it is read-only$"):
-        unfit()
+        unusable()
 
 
 @pytest.mark.parametrize(("timeout", "options"), [(3, {}), (30, {"connect_timeout": 2})])

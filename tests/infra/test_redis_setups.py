@@ -5,7 +5,7 @@ import pytest
 from envhealth.api import environment_status
 from envhealth.conf import conf, unused_redis_aliases
 from envhealth.infra.errors import EnvhealthError, RefusesWritesError
-from envhealth.infra.redis import briefly, client, probe
+from envhealth.infra.redis import client, probe, with_short_timeout
 from tests.support.readings import KEY, tick
 from tests.support.servers import PASSWORD, Redis, Sentinel, free_port, silent_port, wait_until
 
@@ -38,7 +38,9 @@ def test_answers_are_bytes_on_either_backend(
     configure(CACHE="default")
     assert [tick().action for _ in range(2)] == ["baseline_init", "quiet"]
     assert environment_status()["stored_in"] == "redis"
-    assert client().get(KEY) == briefly(lambda raw: raw.get(KEY)) == redis.call("GET", KEY)
+    assert (
+        client().get(KEY) == with_short_timeout(lambda raw: raw.get(KEY)) == redis.call("GET", KEY)
+    )
     assert client().connection_pool.connection_kwargs["socket_timeout"] == conf.timeout
 
 

@@ -10,7 +10,7 @@ import pytest
 from envhealth.api import environment_status, register_habitat, report_mcp, run_tick
 from envhealth.markers import processes
 from envhealth.markers.habitat import Habitat
-from tests.support.readings import story
+from tests.support.readings import steps_of
 from tests.support.servers import free_port, wait_until
 from tests.support.site import wait_for_http, wait_for_output
 
@@ -142,7 +142,7 @@ def test_a_pid_file_names_any_process_and_a_zombie_has_stopped(sqlite, pidfile, 
     run_tick()
     pidfile.unlink()
     assert run_tick().action == "quiet"
-    assert [after for _, after in story("boot_started_at")] == ["stopped"]
+    assert [after for _, after in steps_of("boot_started_at")] == ["stopped"]
 
 
 def test_a_stranger_with_the_habitats_old_pid_is_not_the_habitat(

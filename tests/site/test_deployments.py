@@ -136,7 +136,7 @@ def test_a_celery_worker_is_watched_beside_the_web_server(
 
     def is_registered(worker):
         assert worker.poll() is None, worker.log.read_text()
-        seen = Habitat().sighting("worker")
+        seen = Habitat().process_state("worker")
         return not isinstance(seen, str) and seen.identity.pid == worker.pid
 
     with site.started(gunicorn(port := free_port(), "-w2")) as web:

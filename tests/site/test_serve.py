@@ -36,7 +36,7 @@ def test_serve_shows_a_password_once_stops_cleanly_and_tells_of_its_restart(sqli
 def test_serve_registers_again_and_remakes_its_database_when_home_is_wiped(site, home):
     quick = (
         "import django; django.setup(); from envhealth.tick import schedule as loop; "
-        "loop.INTERVAL, loop.GLANCE = 1, 0.05; from habitat_site.cli import main; main()"
+        "loop.INTERVAL, loop.POLL_INTERVAL = 1, 0.05; from habitat_site.cli import main; main()"
     )
     command = [sys.executable, "-c", quick, "serve", "127.0.0.1:0"]
     with site.started(command, DJANGO_SETTINGS_MODULE="habitat_site.settings") as server:

@@ -8,7 +8,7 @@ import pytest
 
 from envhealth.api import environment_status
 from envhealth.infra.errors import EnvhealthError
-from tests.support.readings import KEY, story, tick
+from tests.support.readings import KEY, steps_of, tick
 
 FLAT = {"hostname": "habitat-1", "hub_version": "0.9", "mcp_connected": 3, "mood": {"a": 1}}
 
@@ -70,7 +70,7 @@ def test_the_file_moves_to_redis_only_once_that_can_be_written(sqlite, redis, fi
     assert not file.exists()
     configure(CACHE=None)
     tick()
-    assert [after for _, after in story("redis")] == ["error", "connected", "not_configured"]
+    assert [after for _, after in steps_of("redis")] == ["error", "connected", "not_configured"]
 
 
 def test_an_old_file_does_not_replace_a_newer_key_whatever_the_clock(sqlite, redis, file, clock):
@@ -92,7 +92,7 @@ def test_freeanimas_flat_form_is_read_and_is_older_than_ours(sqlite, redis, file
 
     plant()
     assert tick().changed_keys == ["hub_version"]
-    assert story("hub_version") == [("0.9", "1.0.0")]
+    assert steps_of("hub_version") == [("0.9", "1.0.0")]
     plant()
     assert tick().action == "quiet"
     assert (file.exists(), json.loads(redis.call("GET", KEY))["format"]) == (False, 1)

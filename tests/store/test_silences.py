@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 
 from envhealth.api import end_silence, environment_status, silence
 from envhealth.infra.errors import EnvhealthError
-from tests.support.readings import MIB, inbox, story, tick
+from tests.support.readings import MIB, inbox, steps_of, tick
 
 
 def command(*arguments):
@@ -34,7 +34,7 @@ def test_a_deploy_is_one_info_notice_and_no_push(sqlite, webhook, clock):
     clock.tick(300)
     assert tick(boot_started_at="c").action == "notified"
     assert [(row.severity, row.title) for row in inbox()] == [("info", "The habitat has restarted")]
-    assert len(story("boot_started_at")) == inbox()[0].body.count("during a silence") == 5
+    assert len(steps_of("boot_started_at")) == inbox()[0].body.count("during a silence") == 5
     assert (webhook.messages, environment_status()["silence"]) == ([], None)
 
 

@@ -5,7 +5,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from envhealth.core.decision import begin, decide, resolve
-from envhealth.core.inputs import Present
+from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Reading
 from envhealth.markers.registry import Registry
 from tests.support.readings import GIB, MIB
@@ -32,10 +32,10 @@ class Life:
         self.readings = CALM | readings
         self.options = {"pushes": True}
         self.pushes = []
-        self.state = begin(None, self.present()).state
+        self.state = begin(None, self.inputs()).state
 
-    def present(self):
-        return Present(
+    def inputs(self):
+        return TickInput(
             now=self.now,
             identity=uuid4().hex,
             markers=self.markers,
@@ -50,7 +50,7 @@ class Life:
     def decide(self, minutes=5, how=decide, **readings):
         self.now += minutes * 60
         self.readings |= readings
-        plan = how(self.state, self.present())
+        plan = how(self.state, self.inputs())
         self.state = resolve(plan.state, delivered=True)
         if plan.push:
             self.pushes += [f"{c.steps[-1].after} {c.severity}" for c in plan.push.changes]
@@ -67,5 +67,7 @@ class Life:
 
     @property
     def conditions(self):
-        found = {key: track.condition for key, track in self.state.tracks.items()}
+        found = {
+            key: marker_state.condition for key, marker_state in self.state.marker_states.items()
+        }
         return {key: f"{c.value} {c.level}" for key, c in found.items() if c}

@@ -33,7 +33,7 @@ def titles(recipient="agent"):
     return [row.title for row in inbox(recipient)]
 
 
-def story(key):
+def steps_of(key):
     """Every step of one marker that the agent was told of, as (before, after)."""
     return [
         (step["before"], step["after"])

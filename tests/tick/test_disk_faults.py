@@ -6,9 +6,10 @@ from contextlib import suppress
 import pytest
 from django.core.management import CommandError, call_command
 
+from envhealth.api import environment_status
 from envhealth.infra import files
 from envhealth.markers import system
-from tests.support.readings import MIB, inbox, story, tick, titles
+from tests.support.readings import MIB, inbox, steps_of, tick, titles
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_with_nothing_saved_the_notice_is_still_told_and_only_once(small_disk, p
         assert "No space left" in site.fails("envhealth_tick", ENVHEALTH_VERSION="2")
     (small_disk / "filler").unlink()
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "deduped"
-    assert story("hub_version") == [("1", "2")]
+    assert steps_of("hub_version") == [("1", "2")]
 
 
 def test_a_read_only_home_gets_one_line_and_loses_nothing(small_disk, site):
@@ -83,6 +84,7 @@ def test_a_disk_that_hangs_does_not_hold_up_the_notice(postgres, redis, configur
     finally:
         release.set()
     assert (result.action, result.unsaved, titles()) == ("notified", "", ["Version changed to 2"])
+    assert "no answer within" in environment_status()["problems"][0]
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(home, monkeypatch):
@@ -129,7 +131,7 @@ def test_a_home_that_takes_no_file_is_told_and_pushed_once(
     mend(small_disk)
     tick(rss_band=700 * MIB, hub_version="700")
 
-    assert [after == "ok" for _, after in story("home_storage")] == [False, True]
+    assert [after == "ok" for _, after in steps_of("home_storage")] == [False, True]
     assert (inbox()[0].severity, title in titles()[0]) == ("critical", True)
     assert [message["type"] for message in webhook.messages] == ["failure", "warning", "success"]
 

@@ -9,7 +9,7 @@ import pytest
 
 from envhealth.api import environment_status, run_tick
 from envhealth.models import Notification
-from tests.support.readings import story, titles
+from tests.support.readings import steps_of, titles
 
 
 @pytest.mark.long
@@ -39,6 +39,6 @@ def test_nothing_stored_is_lost_and_nothing_is_repeated(
         # Moving back is the hard case: a tick that had forgotten its notice would stay quiet.
         run_tick()
         assert run_tick().action == "quiet"
-        assert story("hub_version") == ([("1", "2"), ("2", "1")] if stored else [])
+        assert steps_of("hub_version") == ([("1", "2"), ("2", "1")] if stored else [])
         assert titles("user") == titles("agent")
     assert set(outcomes) == {(False, 0), (True, 0), (True, 1)}

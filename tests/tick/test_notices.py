@@ -13,7 +13,7 @@ from envhealth.infra import files
 from envhealth.models import Baseline, Notification
 from envhealth.tick.run import Tick
 from tests.hostapp.models import Thread
-from tests.support.readings import GIB, KEY, STEADY, inbox, story, tick, titles
+from tests.support.readings import GIB, KEY, STEADY, inbox, steps_of, tick, titles
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_the_recovery_notice_tells_the_whole_outage(postgres, clock, monkeypatch
     tick()
     with postgres.stopped(), monkeypatch.context() as patch:
         queries = []
-        patch.setattr("envhealth.infra.tick_db.Session.run", lambda *a: queries.append(a))
+        patch.setattr("envhealth.infra.tick_db.TickConnection.run", lambda *a: queries.append(a))
         clock.tick(300)
         assert tick(disk_free_band=GIB // 2).action == "held"
         clock.tick(1800)
@@ -152,7 +152,7 @@ def test_a_change_after_a_reset_is_news(sqlite, configure):
         assert Tick(reset=True).run().action == "baseline_init"
         configure(VERSION="2")
         assert run_tick().action == "notified"
-    assert story("hub_version") == [("1", "2")] * 2
+    assert steps_of("hub_version") == [("1", "2")] * 2
 
 
 def test_dev_mode_saves_a_restart_without_telling_it(sqlite, configure):

@@ -8,7 +8,7 @@ from django.db import connections
 
 from envhealth import api
 from tests.support import backups
-from tests.support.readings import GIB, MIB, inbox, story, tick, titles
+from tests.support.readings import GIB, MIB, inbox, steps_of, tick, titles
 
 
 def test_with_a_fresh_home_at_each_tick_the_history_is_the_baseline(postgres, home, webhook, clock):
@@ -19,7 +19,7 @@ def test_with_a_fresh_home_at_each_tick_the_history_is_the_baseline(postgres, ho
         backups.wipe(home)
 
     assert actions == ["baseline_init", "quiet", "notified", "quiet", "notified", "quiet"]
-    assert story("disk_free_band") == [("4-8GiB", "<1GiB"), ("<1GiB", "4-8GiB")]
+    assert steps_of("disk_free_band") == [("4-8GiB", "<1GiB"), ("<1GiB", "4-8GiB")]
     assert "after 10 min" in inbox()[1].body
     assert [message["type"] for message in webhook.messages] == ["failure", "success"]
     assert api.environment_status()["markers"] == {}  # the status needs no database
@@ -105,7 +105,7 @@ def test_a_new_critical_is_no_duplicate_of_one_told_from_the_same_old_state(post
     backups.wipe(home)
     older()
     assert tick(disk_free_band=0).action == "notified"
-    assert [after for _, after in story("disk_free_band")] == ["<1GiB", "4-8GiB", "<1GiB"]
+    assert [after for _, after in steps_of("disk_free_band")] == ["<1GiB", "4-8GiB", "<1GiB"]
 
 
 def test_an_older_state_repeats_nothing_that_the_inbox_has(sqlite, home):

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from envhealth.api import environment_status
-from tests.support.readings import inbox, story, tick, titles
+from tests.support.readings import inbox, steps_of, tick, titles
 from tests.support.servers import PASSWORD, wait_until
 
 TIMEOUT = 2
@@ -37,7 +37,7 @@ def timed_tick(postgres, redis, site):
 
 def assert_told_once(timed_tick, **stories):
     assert timed_tick("3")["action"] == "quiet"
-    assert {key: story(key) for key in ("postgres", "redis", "hub_version")} == {
+    assert {key: steps_of(key) for key in ("postgres", "redis", "hub_version")} == {
         "postgres": [],
         "redis": [],
         "hub_version": [("1", "2"), ("2", "3")],
@@ -148,7 +148,7 @@ def test_a_write_that_was_given_up_does_not_commit_after_the_thaw(postgres, conf
     busy = "SELECT 1 FROM pg_stat_activity WHERE datname = 'habitat' AND xact_start IS NOT NULL"
     wait_until(lambda: not postgres.sql(busy))
     tick(hub_version="3")
-    assert story("hub_version") == [("1.0.0", "2"), ("2", "3")]
+    assert steps_of("hub_version") == [("1.0.0", "2"), ("2", "3")]
 
 
 @pytest.mark.long
@@ -162,7 +162,7 @@ def test_a_locked_sqlite_file_holds_the_notice(sqlite, site):
         other.execute("BEGIN EXCLUSIVE")
         assert site.tick(ENVHEALTH_VERSION="2")["action"] == "held"
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "notified"
-    assert story("hub_version") == [("1", "2")]
+    assert steps_of("hub_version") == [("1", "2")]
 
 
 def test_the_clock_is_stepped_back_during_an_outage(postgres, redis, clock):
@@ -172,7 +172,7 @@ def test_the_clock_is_stepped_back_during_an_outage(postgres, redis, clock):
         tick()
     clock.tick(-86400)
     assert [tick().action, tick().action] == ["notified", "quiet"]
-    assert story("postgres") == story("redis") == OUTAGE
+    assert steps_of("postgres") == steps_of("redis") == OUTAGE
     assert titles() == ["2 changes: PostgreSQL is connected; Redis is connected"]
     assert environment_status()["last_tick"] == "2027-01-03T12:05:00+08:00"
 

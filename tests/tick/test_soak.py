@@ -31,7 +31,7 @@ def test_threads_connections_files_and_memory_stay_flat(
     )
     process, actions, samples = psutil.Process(), Counter(), []
 
-    earlier_threads = set(threading.enumerate())  # other tests leave idle couriers
+    earlier_threads = set(threading.enumerate())
 
     def sample():
         wait_until(lambda: set(threading.enumerate()) <= earlier_threads)

@@ -19,7 +19,7 @@ class Command(EnvhealthCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["describe"]:
-            self.say_json(trial.description())
+            self.say_json(trial.fingerprints())
             return
         jobs = Jobs()
         if options["subcommand"] == "run":

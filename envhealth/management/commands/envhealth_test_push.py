@@ -23,7 +23,9 @@ class Command(EnvhealthCommand):
             body = _("Warnings from envhealth will arrive here.")
         seconds = threads.Budget().left  # the longest that a tick would wait
         futures = {
-            target: threads.start(str(target), partial(target.send, title, body, "info"), seconds)
+            target: threads.spawn_exclusive(
+                str(target), partial(target.send, title, body, "info"), seconds
+            )
             for target in targets
         }
         failures = threads.failures(futures, seconds)

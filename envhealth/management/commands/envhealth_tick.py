@@ -1,4 +1,4 @@
-import threading
+from functools import partial
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
@@ -28,7 +28,9 @@ class Command(EnvhealthCommand):
         if options["loop"]:
             with schedule.until_interrupted():
                 self._report(logged(tick.run()))
-                schedule.keep_ticking(threading.Event(), self._report)
+                schedule.run_loop(
+                    schedule.every_interval(), partial(schedule.tick_once, self._report)
+                )
             return
         result = tick.run()
         if result.action == "busy" and options["reset"]:

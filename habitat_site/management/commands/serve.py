@@ -2,7 +2,7 @@ import errno
 import re
 import secrets
 import socket
-import threading
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -14,6 +14,7 @@ from waitress.server import create_server
 
 from envhealth.api import register_habitat
 from envhealth.infra.errors import describe
+from envhealth.infra.threads import spawn
 from envhealth.management.base import EnvhealthCommand, marker_table, tick_line
 from envhealth.tick import schedule
 from envhealth.tick.run import Tick, TickResult, logged
@@ -34,7 +35,7 @@ class Command(EnvhealthCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        # Listening comes first: a second `serve` must not take the running one's place as habitat.
+        # Listen first, so that a second `serve` fails before it registers as the habitat.
         with _listen(options["address"]) as listener, schedule.until_interrupted():
             register_habitat()
             first = logged(Tick().run())
@@ -48,9 +49,7 @@ class Command(EnvhealthCommand):
                 # Otherwise the proxy's X-Forwarded-Proto would never reach Django.
                 clear_untrusted_proxy_headers=not settings.SECURE_PROXY_SSL_HEADER,
             )
-            # A wiped HOME takes the site's own database with it.
-            arguments = (threading.Event(), self._report, embedded.prepare)
-            threading.Thread(target=schedule.keep_ticking, args=arguments, daemon=True).start()
+            spawn("loop", partial(schedule.run_loop, schedule.every_interval(), self._tick))
             host, port = listener.getsockname()[:2]
             host = f"[{host}]" if ":" in host else host
             self.say(
@@ -58,6 +57,10 @@ class Command(EnvhealthCommand):
             )
             server.run()
         self.say("Stopped.")
+
+    def _tick(self) -> None:
+        embedded.prepare()  # if HOME was wiped, so was the site's own database
+        schedule.tick_once(self._report)
 
     def _report(self, result: TickResult) -> None:
         if result.action != "quiet":
