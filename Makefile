@@ -23,6 +23,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 	$(SCRATCH) $(BIN)/python manage.py makemigrations --check --dry-run
 
 bench: $(VENV)/.installed-dev
