@@ -8,9 +8,9 @@ from typing import Any
 from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Tags, Warning, register
-from django.core.exceptions import FieldError, ImproperlyConfigured
+from django.core.exceptions import ImproperlyConfigured
 
-from envhealth.conf import SettingError, conf
+from envhealth.conf import conf
 from envhealth.infra import files
 from envhealth.infra.errors import describe
 
@@ -42,19 +42,12 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
 
 def _imports() -> list[CheckMessage]:
     from envhealth.activity import panel
-    from envhealth.agent import prompt
+    from envhealth.agent import sections
     from envhealth.markers.registry import Registry
 
-    def activity_source() -> None:
-        source = panel.source()
-        try:
-            source.messages.values(source.conversation, source.at)
-        except (FieldError, AttributeError) as error:
-            raise SettingError("ACTIVITY_SOURCE", f"does not fit its model: {error}") from None
-
     loaders: dict[str, tuple[Callable[[], object], str]] = {
-        "E003": (prompt.host_sections, "List (id, order, callable or its dotted path) entries."),
-        "E004": (activity_source, "Name an envhealth.api.ActivitySource over a queryset."),
+        "E003": (sections.check_setting, "List (id, order, callable or its dotted path) entries."),
+        "E004": (panel.configured_source, "Name an envhealth.api.ActivitySource over a queryset."),
     }
     hint = "List dotted paths of envhealth.api.Marker objects, each with a key of its own."
     markers = Registry()

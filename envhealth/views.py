@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.core.exceptions import ImproperlyConfigured, RequestDataTooBig, TooManyFieldsSent
 from django.db import Error
 from django.http import HttpRequest, JsonResponse
 from django.utils.cache import add_never_cache_headers
@@ -90,6 +90,9 @@ def _respond(request: HttpRequest, views: dict[str, View]) -> JsonResponse:
     except OverrunError as error:
         logger.warning("The API gave up on %s: %s", request.path, error)
         return _error(503, f"There was {error}; try again later.")
+    except ImproperlyConfigured as error:
+        logger.error("The API cannot answer %s: %s", request.path, describe(error))
+        return _error(500, describe(error))
 
 
 def _is_authorized(request: HttpRequest) -> bool:

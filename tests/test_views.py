@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envhealth.api import environment_status, notify, record_message, user_activity
+from envhealth.api import agent_tools, environment_status, notify, record_message, user_activity
 from envhealth.models import Conversation, Snapshot
 from tests.support.docs import examples
 from tests.support.generated import JSON
@@ -66,6 +66,19 @@ def test_the_status_and_the_activity_are_the_apis(sqlite, call, clock):
     assert call("status/") == (200, json.loads(json.dumps(environment_status())))
     assert call("activity/") == (200, cached)
     assert call("activity/?fresh=true")[1]["windows"]["today"]["user_messages"] == 1
+
+
+@pytest.mark.swallows("cannot import")
+def test_a_section_or_a_source_that_cannot_be_imported_costs_only_itself(sqlite, call, configure):
+    sections = [("gone", 1, "myapp.gone"), ("mine", 2, lambda: "Be brief.")]
+    configure(SECTIONS=sections, ACTIVITY_SOURCE="myapp.source")
+    tools = {tool.__name__: tool for tool in agent_tools()}
+    tick()
+    assert call("prompt/") == (200, tools["system_prompt"]())
+    assert call("prompt/")[1]["text"].startswith("Be brief.\n\n<env_health>")
+    code, answer = call("activity/")
+    assert (code, answer["error"]) == (500, tools["user_activity"]()["error"])
+    assert "ACTIVITY_SOURCE" in answer["error"]
 
 
 def test_a_notice_can_be_sent_once(sqlite, call):

@@ -4,18 +4,20 @@ import logging
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime
+from functools import partial
 from typing import Any, cast
 
 import msgspec
+from django.core.exceptions import FieldError
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.activity.record import store_waiting_messages
 from envhealth.activity.source import ActivitySource, Counts, RecordedActivity
 from envhealth.conf import SettingError, conf, load
-from envhealth.infra import clock, files, redis
+from envhealth.infra import clock, deadline, files, redis, threads
 from envhealth.infra.db import run_query, savepoints
-from envhealth.infra.errors import describe
+from envhealth.infra.errors import InvalidInputError, describe
 from envhealth.store import status
 from envhealth.store.status import read_status
 
@@ -50,21 +52,48 @@ class Activity:
         return asdict(self) | times
 
 
-def source() -> ActivitySource:
+def configured_source() -> ActivitySource:
     if not conf.activity_source:
         return RecordedActivity()
     found = load("ACTIVITY_SOURCE", conf.activity_source)
-    if not isinstance(found, ActivitySource):
-        raise SettingError("ACTIVITY_SOURCE", "must be the dotted path of an ActivitySource")
-    return found
+    if problem := _problem(found):
+        raise SettingError("ACTIVITY_SOURCE", problem)
+    return cast("ActivitySource", found)
 
 
-def user_activity(fresh: bool = False) -> Activity:
-    """Today's cached counts. `fresh` counts anew, and leaves the cache as it is."""
-    if fresh:
-        return compute()
-    cache = Cache(read_status(local_only=True))
-    return cache.get() or cache.put(compute())
+def checked_source(argument: str, given: ActivitySource | None) -> ActivitySource | None:
+    if given is not None and (problem := _problem(given)):
+        raise InvalidInputError(argument, f"{problem}.")
+    return given
+
+
+def _problem(source: object) -> str:
+    if not isinstance(source, ActivitySource):
+        return f"must be an ActivitySource, not {type(source).__name__}"
+    try:
+        source.messages.values(source.conversation, source.at)
+    except (FieldError, AttributeError) as error:
+        return f"does not fit its model: {error}"
+    return ""
+
+
+def user_activity(fresh: bool = False, *, source: ActivitySource | None = None) -> Activity:
+    """Today's cached counts. With `fresh` or a `source`, count now and leave the cache alone."""
+    if checked_source("source", source):
+        return count(source)
+    if not fresh:
+        cache = Cache(read_status(local_only=True))
+        return cache.get() or count_for_today(cache)
+    seconds = deadline.seconds_left()
+    return compute() if seconds is None else threads.run_within("count", compute, seconds)
+
+
+def count_for_today(cache: "Cache") -> Activity:
+    """Count and cache. Past a deadline this raises OverrunError, and the count goes on."""
+    if (seconds := deadline.seconds_left()) is None:
+        return cache.put(compute())
+    counting = threads.spawn_shared("count", lambda: cache.get() or cache.put(compute()))
+    return threads.result(counting, seconds)
 
 
 def compute() -> Activity:
@@ -74,12 +103,13 @@ def compute() -> Activity:
     return count()
 
 
-def count() -> Activity:
+def count(source: ActivitySource | None = None) -> Activity:
     """Count what is in the tables, without writing anything."""
     now = clock.local(timezone.now()).replace(microsecond=0)
     spans = clock.window_spans(now.date(), conf.time_zone)
+    windows = partial((source or configured_source()).windows, spans)
     with savepoints():
-        return Activity(conf.time_zone.key, now, run_query(lambda: source().windows(spans)))
+        return Activity(conf.time_zone.key, now, run_query(windows))
 
 
 class Cache:

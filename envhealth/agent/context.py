@@ -1,7 +1,9 @@
 """The context of a turn: current conditions, changes since the prompt, and unread notices."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 from django.utils import translation
@@ -9,35 +11,34 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.agent import folding, snapshots
-from envhealth.agent.messages import attach, checked, inject
-from envhealth.agent.render import as_data, render
+from envhealth.agent import public as public_text
+from envhealth.agent.block import NotificationContext, drifting
+from envhealth.agent.messages import checked, inject
+from envhealth.agent.render import as_data, level_label, render, within
+from envhealth.agent.sections import BASELINE, PUBLIC_BASELINE
 from envhealth.agent.snapshots import ConversationKey, Facts
 from envhealth.conf import conf
 from envhealth.core.state import Change, undelivered
-from envhealth.infra import clock
+from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query
-from envhealth.markers import wording
+from envhealth.markers import builtin, wording
 from envhealth.models import Notification
 from envhealth.store.inbox import MAX_COUNTED, Unread, fetch_unread, has_unread
-from envhealth.store.status import ConditionRow, Status, read_status
+from envhealth.store.status import ConditionRow, Status, read_status, with_restarts
 
 MAX_NOTICES = 20
 MAX_CHARACTERS = 4000
 
 
-@dataclass(frozen=True)
-class NotificationContext:
-    text: str = ""
-    ids: list[int] = field(default_factory=list)
+def notification_context(
+    conversation: ConversationKey = None, *, public: bool = False
+) -> NotificationContext:
+    """What the agent should know on this turn. Nothing is marked as read.
 
-    def attach(self, messages: Iterable[Any]) -> list[Any]:
-        """A new list, with the text joined to the last message from the user or a tool."""
-        return attach(checked(messages), self.text)
-
-
-def notification_context(conversation: ConversationKey = None) -> NotificationContext:
-    """What the agent should know on this turn. Nothing is marked as read."""
-    return build(snapshots.key_of(conversation), read_status(or_history=True))
+    `public` gives text that is safe in a stranger's conversation, and no notices.
+    """
+    builder = _build_public if validate.flag("public", public) else build
+    return builder(snapshots.key_of(conversation), with_restarts(read_status(or_history=True)))
 
 
 def inject_notifications(messages: Iterable[Any]) -> list[Any]:
@@ -49,14 +50,24 @@ def build(key: str, status: Status) -> NotificationContext:
     inbox, frozen = _read(key, status)
     changed = _differences(status, frozen) if frozen else {}
     if inbox and not (inbox.notices or changed or _has_news(status)):
-        return NotificationContext()
+        return NotificationContext.of("", has_baseline=bool(status.state.markers))
 
-    notices = folding.sort(inbox.notices if inbox else [], status)
+    notices = folding.sort(inbox or Unread(), status)
     changed = {key: value for key, value in changed.items() if key not in notices.outdated}
     with translation.override(conf.language):
         variables = _status_variables(status, changed) | {"inbox_away": inbox is None}
         total = inbox.total if inbox else 0
         return _fitted(variables, notices, total, status, skip={*changed, *notices.outdated})
+
+
+def _build_public(key: str, status: Status) -> NotificationContext:
+    frozen = None
+    if key and not status.database_unreachable:
+        read = partial(snapshots.facts, key, PUBLIC_BASELINE)
+        frozen = optional_query("read a frozen prompt", read, None)
+    with translation.override(conf.language):
+        text = public_text.context(status, frozen)
+    return NotificationContext.of(text, has_baseline=bool(status.state.markers))
 
 
 def _read(key: str, status: Status) -> tuple[Unread | None, Facts | None]:
@@ -67,14 +78,15 @@ def _read(key: str, status: Status) -> tuple[Unread | None, Facts | None]:
 
     def fetch() -> Unread:
         # Most turns have nothing unread, so try the cheap query first.
-        return fetch_unread() if not key or has_unread() else Unread()
+        return fetch_unread(status.last_notice_ref) if not key or has_unread() else Unread()
 
     inbox = None if status.database_unreachable else optional_query("read the inbox", fetch, None)
     if not key:
         return inbox, None
     if inbox is None:
         return None, Facts()
-    return inbox, optional_query("read a frozen prompt", lambda: snapshots.facts(key), Facts())
+    read = partial(snapshots.facts, key, BASELINE)
+    return inbox, optional_query("read a frozen prompt", read, Facts())
 
 
 def _fitted(
@@ -104,7 +116,7 @@ def _fitted(
             unfolded = folding.SortedNotices([*notices.shown_in_full, *folded])
             return _fitted(variables, unfolded, total, status, skip)
         if len(text) <= MAX_CHARACTERS or not entries:
-            return NotificationContext(text, [notice.pk for notice in covered])
+            return NotificationContext.of(text, [notice.pk for notice in covered])
         excess = len(text) - MAX_CHARACTERS
         while entries and excess > 0:
             excess -= sum(len(str(value)) for value in entries.pop().values())
@@ -115,7 +127,7 @@ def _entry(notice: Notification) -> dict[str, Any]:
     return {
         "id": notice.pk,
         "severity": severity,
-        "severity_label": _severity_label(severity),
+        "severity_label": level_label(severity),
         "at": clock.stamp(notice.created_at),
         "title": as_data(notice.title, 200),
         "body": "" if folding.gives_a_range(notice) else as_data(notice.body, 1000),
@@ -129,7 +141,7 @@ def _fold(folded: list[Notification], endings: list[Notification]) -> dict[str, 
     return {
         "count": len(folded),
         "ids": f"(ids: {ids}{', …' if len(folded) > MAX_NOTICES else ''})",
-        "endings": "; ".join(_within(220, (as_data(n.title, 200) for n in endings))),
+        "endings": "; ".join(within(220, (as_data(n.title, 200) for n in endings))),
     }
 
 
@@ -147,9 +159,8 @@ def _differences(status: Status, frozen: Facts) -> dict[str, object]:
 
 def _has_news(status: Status) -> bool:
     state = status.state
-    return bool(
-        status.conditions or status.stale or status.silence or state.unstable or undelivered(state)
-    )
+    gaps = status.stale or status.silence or state.unstable or undelivered(state)
+    return bool(status.conditions or status.restarted or gaps)
 
 
 def _status_variables(status: Status, changed: Mapping[str, object]) -> dict[str, Any]:
@@ -158,8 +169,9 @@ def _status_variables(status: Status, changed: Mapping[str, object]) -> dict[str
     stale = status.checked_at if status.stale else None
     return {
         "stale_since": stale and clock.stamp(stale),
-        "stale_for": stale and clock.duration(clock.now() - stale),
-        "conditions": _within(900, map(_condition_line, status.conditions.values())),
+        "stale_for": stale and drifting(clock.duration(clock.now() - stale)),
+        "restarts": within(200, (_restart_line(status, key) for key in status.restarted)),
+        "conditions": within(900, map(_condition_line, status.conditions.values())),
         "changed": _listing(status, changed, 1000),
         "silence": status.silence
         and as_data(wording.silence(status.silence, status.registry), 300),
@@ -169,27 +181,12 @@ def _status_variables(status: Status, changed: Mapping[str, object]) -> dict[str
 
 
 def _listing(status: Status, values: Mapping[str, object], limit: int) -> str:
-    pairs = (
-        f"{as_data(status.registry.label(key), 60)} = "
-        + as_data(_("no longer measured") if value is None else value, 100)
-        for key, value in values.items()
-    )
-    return "; ".join(_within(limit, pairs))
+    def pair(key: str, value: object) -> str:
+        shown = _("no longer measured") if value is None else value
+        sentence = as_data(wording.sentence(status.registry[key], value), 100)
+        return sentence or f"{as_data(status.registry.label(key), 60)} = {as_data(shown, 100)}"
 
-
-def _within(limit: int, items: Iterable[str]) -> list[str]:
-    """As many whole items as fit in `limit` characters, and then a count of the others."""
-    listed = list(items)
-    kept: list[str] = []
-    for item in listed:
-        if (limit := limit - len(item) - 3) < 0:
-            return [*kept, _("and %(count)d more") % {"count": len(listed) - len(kept)}]
-        kept.append(item)
-    return kept
-
-
-def _severity_label(severity: str) -> str:
-    return str(dict(Notification.Severity.choices).get(severity, severity)).lower()
+    return "; ".join(within(limit, starmap(pair, values.items())))
 
 
 def _held_changes(status: Status) -> list[Change]:
@@ -203,4 +200,13 @@ def _held_changes(status: Status) -> list[Change]:
 
 
 def _condition_line(row: ConditionRow) -> str:
-    return f"{_severity_label(row.level)}, {as_data(row.text, 300)}"
+    notes = [drifting(as_data(row.detail, 200)), *row.qualifiers]
+    return f"{level_label(row.level)}, {wording.annotated(as_data(row.headline, 160), notes)}"
+
+
+def _restart_line(status: Status, key: str) -> str:
+    started = datetime.fromisoformat(str(status.state.markers[key]))
+    return _("%(name)s has restarted, at %(time)s.") % {
+        "name": builtin.process_name(key) or _("The habitat"),
+        "time": clock.stamp(started),
+    }

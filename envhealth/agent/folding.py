@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from envhealth.core.state import SEVERITIES, Value
 from envhealth.models import Notification
 from envhealth.store import payload
+from envhealth.store.inbox import Unread
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status
 
@@ -19,16 +20,17 @@ class SortedNotices:
     outdated: set[str] = field(default_factory=set)
 
 
-def sort(notices: list[Notification], status: Status) -> SortedNotices:
-    """`notices` are oldest first."""
+def sort(inbox: Unread, status: Status) -> SortedNotices:
     result, weights = SortedNotices(), {}
     later: set[str] = set()
-    for notice in reversed(notices):
+    for notice in reversed(inbox.notices):
         changes = _changes(notice)
         latest = [change for change in changes if change.key not in later]
         later.update(change.key for change in changes)
 
-        if not changes or _is_newer_than_baseline(notice, status):
+        # A notice is ahead of the baseline if its tick delivered it, but could not save.
+        is_ahead = inbox.last_known_id is not None and notice.pk > inbox.last_known_id
+        if not changes or is_ahead:
             weights[notice] = _rank(notice.severity)
             result.outdated.update(c.key for c in latest if not _is_current(c, status))
             continue
@@ -64,11 +66,6 @@ def gives_a_range(notice: Notification) -> bool:
 
 def _changes(notice: Notification) -> tuple[ChangeEntry, ...]:
     return payload.parse(notice.payload).changes if notice.source_kind == "system" else ()
-
-
-def _is_newer_than_baseline(notice: Notification, status: Status) -> bool:
-    """This happens when a tick delivers its notice but cannot save the baseline."""
-    return status.checked_at is None or int(notice.created_at.timestamp()) > status.checked_at
 
 
 def _is_current(change: ChangeEntry, status: Status) -> bool:

@@ -1,23 +1,39 @@
-"""Putting the context into a list of chat messages, in whichever form a provider takes them."""
+"""Reading and extending a list of chat messages, in whichever form a provider takes them.
 
-import re
-from collections.abc import Iterable, Mapping
+Messages may be dicts or an SDK's objects. They are copied, and never changed in place.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any
 
 from envhealth.infra.errors import InvalidInputError
 
 NAME = "notification_context"
-SPEAKERS = ("user", "human", "tool", "function")
-TOOL_OUTPUTS = ("function_call_output", "custom_tool_call_output")  # in OpenAI's Responses
-RESPONSES_BLOCKS = ("input_text", "input_image", "input_file")
+OPENING, CLOSING = f"<{NAME}>\n", f"\n</{NAME}>"
 
-# This line lets a later call take out exactly what was attached, even from a stored history.
-_SEAM = "\n\n<!-- envhealth: {} characters -->\n"
-_FIND_SEAM = re.compile(_SEAM.format(r"([0-9]{1,9})"))
+SPEAKERS = ("user", "human", "tool", "function")
+INSTRUCTIONS = ("system", "developer")
+# In OpenAI's Responses, these two kinds of tool output take free text, and the others do not.
+TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+RESPONSES_BLOCKS = ("input_text", "input_image", "input_file")
+GEMINI_RESULTS = ("function_response", "functionResponse")
+# Every field in which `append` may have put text, or that leads to one.
+TEXT_FIELDS = (
+    "content",
+    "output",
+    "parts",
+    "text",
+    "toolResult",
+    *GEMINI_RESULTS,
+    "response",
+    NAME,
+)
 
 
 def checked(messages: Iterable[Any]) -> list[Any]:
+    if hasattr(messages, "to_messages"):  # LangChain's PromptValue
+        messages = messages.to_messages()
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InvalidInputError("messages", f"must be a list, not {type(messages).__name__}.")
     listed = list(messages)
@@ -29,20 +45,29 @@ def checked(messages: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def attach(messages: list[Any], text: str) -> list[Any]:
-    """Join the text to the last message from the user or a tool, and take it out of any other."""
-    result = list(messages)
-    for n, message in reversed(list(enumerate(messages))):
-        if (content := _content(message)) is None:
-            continue
-        changed = _detached(content)
-        if text:
-            addition = _SEAM.format(len(text)) + text
-            changed += addition if isinstance(content, str) else [_block(message, addition)]
-            text = ""
-        if changed != content:
-            result[n] = _with_content(message, changed)
-    return result
+def newest_block(messages: list[Any]) -> str | None:
+    """The last whole context block in the messages from the user and from tools."""
+    for message in filter(_is_input, reversed(messages)):
+        for text in reversed(list(_texts(message))):
+            before, closing, _ = text.rpartition(CLOSING)
+            _, opening, inside = before.rpartition(OPENING)
+            if opening:
+                return opening + inside + closing
+    return None
+
+
+def append(messages: list[Any], text: str) -> list[Any] | None:
+    """Add the text to the message that the model is about to answer. None if there is none."""
+    spoken = [n for n, message in enumerate(messages) if _role(message) not in INSTRUCTIONS]
+    if not spoken or not _is_input(last := messages[spoken[-1]]):
+        return None
+    if _role(last) not in (*SPEAKERS, *TEXT_OUTPUTS):  # such as a screenshot or an approval
+        return [*messages, {"role": "user", "content": text}]
+    try:
+        extended = _extended_message(last, text)
+    except (AttributeError, TypeError, ValueError):  # an unknown form, or an immutable object
+        return None
+    return [extended if n == spoken[-1] else message for n, message in enumerate(messages)]
 
 
 def inject(messages: list[Any], text: str) -> list[Any]:
@@ -57,76 +82,111 @@ def inject(messages: list[Any], text: str) -> list[Any]:
     return kept
 
 
-def _get(item: Any, name: str) -> Any:
-    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
+def _extended_message(message: Any, text: str) -> Any:
+    match message:
+        case str():
+            return _joined(message, text)
+        case (role, content):
+            return role, _extended_content(content, text, _text_block(content, text))
+    if parts := _get(message, "parts"):  # Gemini
+        is_object = not isinstance(parts[-1], str | Mapping)
+        part = type(parts[-1])(text=text) if is_object else {"text": text}
+        return _with(message, "parts", _extended_content(parts, text, part))
+    field = "output" if _role(message) in TEXT_OUTPUTS else "content"
+    content = _get(message, field)
+    is_item = _get(message, "type") in ("message", *TEXT_OUTPUTS)
+    block = {"type": "input_text", "text": text} if is_item else _text_block(content, text)
+    return _with(message, field, _extended_content(content, text, block))
 
 
-def _role(message: Any) -> Any:
-    """LangChain has `type` in place of `role`, and also takes (role, content) and plain text."""
+def _extended_content(content: Any, text: str, block: Any) -> Any:
+    """Add the text to a string, or inside a final tool result, or else add `block`."""
+    if isinstance(content, str):
+        return _joined(content, text)
+    if not isinstance(content, list | tuple):
+        raise TypeError("the content is neither text nor a list")
+    blocks = list(content)
+    # Bedrock's cache points are only markers, and may follow the results.
+    places = [n for n, other in enumerate(blocks) if not _get(other, "cachePoint")]
+    if places and (result := _extended_result(blocks[places[-1]], text)):
+        blocks[places[-1]] = result
+        return blocks
+    return [*blocks, block]
+
+
+def _extended_result(block: Any, text: str) -> Any:
+    """The tool result with the text inside it, or None if the block is not a tool result."""
+    if _get(block, "type") == "tool_result":  # Anthropic
+        content = _get(block, "content") or ""
+        added = {"type": "text", "text": text}
+        return _with(block, "content", _extended_content(content, text, added))
+    if result := _get(block, "toolResult"):  # Bedrock
+        content = [*_get(result, "content"), {"text": text}]
+        return _with(block, "toolResult", _with(result, "content", content))
+    for field in GEMINI_RESULTS:
+        if result := _get(block, field):
+            response = dict(_get(result, "response") or {})
+            response[NAME] = _joined(response.get(NAME, ""), text)
+            return _with(block, field, _with(result, "response", response))
+    return None
+
+
+def _text_block(content: Any, text: str) -> dict[str, str]:
+    """A text block of the same family as the blocks in `content`."""
+    blocks = content if isinstance(content, list | tuple) else []
+    if any(isinstance(block, Mapping) and "type" not in block for block in blocks):  # Bedrock
+        return {"text": text}
+    is_responses = any(_get(block, "type") in RESPONSES_BLOCKS for block in blocks)
+    return {"type": "input_text" if is_responses else "text", "text": text}
+
+
+def _joined(earlier: str, text: str) -> str:
+    return f"{earlier}\n\n{text}" if earlier else text
+
+
+def _texts(item: Any) -> Iterator[str]:
+    """All the text in a message or a block, in order."""
+    if isinstance(item, str):
+        yield item
+    elif isinstance(item, list | tuple):
+        for member in item:
+            yield from _texts(member)
+    elif item is not None:
+        yield from _texts([_get(item, field) for field in TEXT_FIELDS])
+
+
+def _get(item: Any, field: str) -> Any:
+    return item.get(field) if isinstance(item, Mapping) else getattr(item, field, None)
+
+
+def _with(item: Any, field: str, value: object) -> Any:
+    if isinstance(item, Mapping):
+        return {**item, field: value}
+    changed = copy(item)
+    setattr(changed, field, value)
+    return changed
+
+
+def _role(message: Any) -> str:
+    """LangChain and Responses use `type` for the role, and Gemini's default is the user."""
     match message:
         case str():
             return "user"
         case (role, _):
-            return role
-    return _get(message, "role") or _get(message, "type")
+            return str(role)
+    default = "user" if _get(message, "parts") else ""
+    return str(_get(message, "role") or _get(message, "type") or default)
 
 
-def _content(message: Any) -> Any:
-    """The text or the blocks of a message from the user or a tool, or else None."""
-    if _role(message) not in (*SPEAKERS, *TOOL_OUTPUTS):
-        return None
-    match message:
-        case str(content) | (_, content):
-            pass
-        case _:
-            content = _get(message, _field(message))
-    if isinstance(content, list | tuple):
-        return list(content)
-    return content if isinstance(content, str) else None
-
-
-def _with_content(message: Any, content: Any) -> Any:
-    match message:
-        case str():
-            return content
-        case (role, _):
-            return role, content
-        case Mapping():
-            return {**message, _field(message): content}
-    changed = copy(message)
-    setattr(changed, _field(message), content)
-    return changed
-
-
-def _field(message: Any) -> str:
-    return "output" if _role(message) in TOOL_OUTPUTS else "content"
+def _is_input(message: Any) -> bool:
+    """Whether the message is from the user or a tool."""
+    role = _role(message)
+    return role in SPEAKERS or role.endswith(("_output", "_approval_response"))
 
 
 def _block_types(message: Any) -> list[Any]:
     content = _get(message, "content")
     return [_get(block, "type") for block in content] if isinstance(content, list | tuple) else []
-
-
-def _block(message: Any, text: str) -> dict[str, str]:
-    is_item = _get(message, "type") in ("message", *TOOL_OUTPUTS)
-    is_responses = is_item or any(kind in RESPONSES_BLOCKS for kind in _block_types(message))
-    return {"type": "input_text" if is_responses else "text", "text": text}
-
-
-def _detached(content: Any) -> Any:
-    if isinstance(content, str):
-        seam = _FIND_SEAM.search(content)
-        if seam is None or (end := seam.end() + int(seam[1])) > len(content):
-            return content
-        return content[: seam.start()] + content[end:]
-    blocks = []
-    for block in content:
-        text = block.get("text") if isinstance(block, Mapping) else None
-        if not isinstance(text, str) or (rest := _detached(text)) == text:
-            blocks.append(block)
-        elif rest:
-            blocks.append({**block, "text": rest})
-    return blocks
 
 
 def _is_written_by_user(message: Any) -> bool:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from envhealth.agent import context, snapshots
-from envhealth.agent.prompt import build_missing, frozen_parts, join_parts
+from envhealth.agent import context, prompt, snapshots
+from envhealth.agent.sections import Audience
 from envhealth.agent.snapshots import ConversationKey
 from envhealth.infra import clock
-from envhealth.store.status import read_status
+from envhealth.store.status import read_status, with_restarts
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,13 @@ class Preview:
 
 def preview(conversation: ConversationKey = None) -> Preview:
     """Nothing is written: no snapshot, and no cached activity."""
-    key, status = snapshots.key_of(conversation), read_status(or_history=True)
-    stored = (frozen_parts(key, clock.prompt_day(), status) if key else None) or []
-    fresh = build_missing(stored, status, writes=False)
+    key, audience = snapshots.key_of(conversation), Audience()
+    status = with_restarts(read_status(or_history=True))
+    stored = (prompt.frozen_parts(key, clock.prompt_day(), audience, status) if key else None) or []
+    has_database = not status.database_unreachable
+    available = prompt.all_sections(audience, status, has_database=has_database, writes=False)
     return Preview(
-        prompt=join_parts([*fresh, *stored]),
+        prompt=prompt.join_parts([*prompt.build(prompt.unfrozen(available, stored)), *stored]),
         context=context.build(key, status).text,
         frozen=any(part.final for part in stored),
     )

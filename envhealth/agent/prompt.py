@@ -1,105 +1,105 @@
-"""The system prompt and its sections. With a conversation key, the text is frozen until 02:00."""
+"""The system prompt. With a conversation key, its text is frozen until 02:00."""
 
-import logging
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date
-from functools import partial
-from typing import Any, NamedTuple
 
-from django.core.exceptions import SynchronousOnlyOperation
-from django.utils import translation
-from django.utils.translation import gettext as _
+from envhealth.activity.source import ActivitySource
+from envhealth.agent import sections, snapshots
+from envhealth.agent.sections import BUILTIN, Audience, Section
+from envhealth.agent.snapshots import ConversationKey, Part
+from envhealth.conf import conf
+from envhealth.infra import clock, deadline, threads
+from envhealth.infra.db import optional_query
+from envhealth.store.status import Status, read_status, with_restarts
 
-from envhealth.activity import panel
-from envhealth.agent import snapshots
-from envhealth.agent.render import as_data, render
-from envhealth.agent.snapshots import ConversationKey, Facts, Part
-from envhealth.conf import SettingError, conf, load
-from envhealth.core.text import storable
-from envhealth.infra import clock, validate
-from envhealth.infra.db import optional_query, savepoints
-from envhealth.infra.errors import describe
-from envhealth.markers import wording
-from envhealth.store.status import Status, read_status
-
-BASELINE = "env-health-baseline"
-ACTIVITY = "user-activity-stats"
-
-logger = logging.getLogger("envhealth")
+TIME_TO_FREEZE = 0.25  # under a deadline, this share of TIMEOUT is kept from slow sections
 
 
-class Content(NamedTuple):
-    text: str
-    final: bool = True  # False for a placeholder, which is not frozen
-    facts: Facts | None = None
+def system_prompt(
+    conversation: ConversationKey = None,
+    *,
+    activity: ActivitySource | None = None,
+    public: bool = False,
+) -> str:
+    """All sections in order. For one conversation, the text stays the same until 02:00.
+
+    `activity` counts those messages instead of the instance's. `public` gives text that is safe
+    in a stranger's conversation.
+    """
+    return _prompt(conversation, Audience(activity, public))
 
 
-@dataclass(frozen=True)
-class Section:
-    id: str
-    order: int
-    source: Callable[[], Content]
-
-    def build(self) -> Part:
-        try:
-            with translation.override(conf.language):
-                text, final, facts = self.source()
-        except SynchronousOnlyOperation:
-            raise
-        except Exception as error:
-            logger.warning("The prompt section %s is left out: %s", self.id, describe(error))
-            return Part(self.order, self.id, "", final=False)
-        return Part(self.order, self.id, storable(text).strip(), final, facts)
+def env_health_baseline(conversation: ConversationKey = None, *, public: bool = False) -> str:
+    audience = Audience(public=public)
+    return _prompt(conversation, audience, only=audience.baseline_id)
 
 
-def system_prompt(conversation: ConversationKey = None) -> str:
-    """All sections in order. For one conversation, the text stays the same until 02:00."""
-    return _prompt(conversation)
+def user_activity_stats(
+    conversation: ConversationKey = None, *, activity: ActivitySource | None = None
+) -> str:
+    audience = Audience(activity)
+    return _prompt(conversation, audience, only=audience.activity_id)
 
 
-def env_health_baseline(conversation: ConversationKey = None) -> str:
-    return _prompt(conversation, only=BASELINE)
-
-
-def user_activity_stats(conversation: ConversationKey = None) -> str:
-    return _prompt(conversation, only=ACTIVITY)
-
-
-def _prompt(conversation: ConversationKey, *, only: str | None = None) -> str:
+def _prompt(conversation: ConversationKey, audience: Audience, *, only: str | None = None) -> str:
     key, day = snapshots.key_of(conversation), clock.prompt_day()
     # Reading a frozen prompt needs no Redis, only to know whether the database is reachable.
-    stored = frozen_parts(key, day, read_status(local_only=True)) if key else None
+    stored = frozen_parts(key, day, audience, read_status(local_only=True)) if key else None
     if stored and all(part.final for part in stored):
         return join_parts(stored, only)
 
-    status = read_status(or_history=True)
-    fresh = build_missing(stored, status, only=only if stored is None else None, writes=True)
-    if stored == [] or (stored and any(part.final for part in fresh)):
-        new = not stored
-        stored = optional_query(
-            "freeze a prompt", lambda: snapshots.freeze(key, day, fresh, new=new), stored
+    status = with_restarts(read_status(or_history=True))
+    has_database = stored is not None if key else not status.database_unreachable
+    available = all_sections(audience, status, has_database=has_database, writes=True)
+    if stored is None:  # nothing will be frozen, so build only what is returned
+        return join_parts(build([section for section in available if only in (None, section.id)]))
+    fresh = build(unfrozen(available, stored))
+    if not stored or any(part.final for part in fresh):
+        # What is stored wins over what was built, because another request may have been first.
+        frozen = optional_query(
+            "freeze a prompt", lambda: snapshots.freeze(key, day, fresh), stored
         )
-    return join_parts([*fresh, *(stored or [])], only)
+        stored = _for_audience(frozen, audience)
+    return join_parts([*fresh, *stored], only)
 
 
-def frozen_parts(key: str, day: date, status: Status) -> list[Part] | None:
+def frozen_parts(key: str, day: date, audience: Audience, status: Status) -> list[Part] | None:
     """The conversation's stored sections, or None if the database cannot be read."""
     if status.database_unreachable:
         return None
-    return optional_query("read a frozen prompt", lambda: snapshots.load(key, day), None)
+    stored = optional_query("read a frozen prompt", lambda: snapshots.load(key, day), None)
+    return stored and _for_audience(stored, audience)
 
 
-def build_missing(
-    stored: list[Part] | None, status: Status, *, only: str | None = None, writes: bool
-) -> list[Part]:
-    """Build the sections that are not frozen yet. For a new conversation that is all of them."""
-    gaps = {part.section for part in stored or [] if not part.final}
-    return [
-        section.build()
-        for section in all_sections(status, writes=writes)
-        if (section.id in gaps if stored else only in (None, section.id))
-    ]
+def all_sections(
+    audience: Audience, status: Status, *, has_database: bool, writes: bool
+) -> list[Section]:
+    builtin = sections.builtin_sections(audience, status, has_database=has_database, writes=writes)
+    return [*builtin, *sections.host_sections()]
+
+
+def unfrozen(available: list[Section], stored: list[Part]) -> list[Section]:
+    """The sections that still need text. For a new conversation that is all of them."""
+    gaps = {part.section for part in stored if not part.final}
+    return [section for section in available if section.id in gaps or not stored]
+
+
+def build(wanted: list[Section]) -> list[Part]:
+    """Under a deadline, a host's sections run on threads, and those that are late are left out."""
+    if (seconds := deadline.seconds_left()) is None:
+        return [section.build() for section in wanted]
+    running = {
+        section: threads.spawn_shared(f"section {section.id}", section.build)
+        for section in wanted
+        if section.id not in BUILTIN
+    }
+    with deadline.within(seconds - TIME_TO_FREEZE * conf.timeout):
+        parts = [section.build() for section in wanted if section not in running]
+        for section, future in running.items():
+            try:
+                parts.append(threads.result(future, deadline.seconds_left() or 0))
+            except threads.OverrunError:
+                parts.append(section.left_out(threads.OverrunError(seconds)))
+    return parts
 
 
 def join_parts(parts: list[Part], only: str | None = None) -> str:
@@ -110,82 +110,8 @@ def join_parts(parts: list[Part], only: str | None = None) -> str:
     )
 
 
-def all_sections(status: Status, *, writes: bool) -> list[Section]:
-    return [
-        Section(BASELINE, 15, partial(_baseline_content, status)),
-        Section(ACTIVITY, 16, partial(_activity_content, status, writes=writes)),
-        *host_sections(),
-    ]
-
-
-def host_sections() -> list[Section]:
-    sections: dict[str, Section] = {}
-    for entry in conf.sections:
-        match entry:
-            case [str(name), int(order), source] if (
-                0 < len(name) <= validate.KEY and abs(order) < 1e9
-            ):
-                source = load("SECTIONS", source) if isinstance(source, str) else source
-            case _:
-                raise SettingError("SECTIONS", f"needs (id, order, callable), not {entry!r}")
-        if not callable(source):
-            raise SettingError("SECTIONS", f"gives {name!r} something that is not callable")
-        if name in (BASELINE, ACTIVITY, *sections):
-            raise SettingError("SECTIONS", f"has the id {name!r}, which is taken")
-        sections[name] = Section(name, order, partial(_host_content, source))
-    return list(sections.values())
-
-
-def _host_content(source: Callable[[], object]) -> Content:
-    with savepoints():
-        text = source()
-    if not isinstance(text, str | None):
-        raise TypeError(f"it returned {type(text).__name__}, not text")
-    return Content(text or "")
-
-
-def _baseline_content(status: Status) -> Content:
-    values = status.state.markers
-    if not values:
-        return Content(render("baseline", {}), final=False)
-    markers = [_marker_row(status, key) for key in values]
-    checked = status.checked_at and clock.stamp(status.checked_at)
-    text = render("baseline", {"markers": markers, "checked_at": checked})
-    # A host's template may leave the ranges out, so record only those that the text has.
-    given = {
-        m["key"]: status.ranges[m["key"]] for m in markers if m["range"] and m["range"] in text
-    }
-    return Content(text, facts=Facts({key: str(value) for key, value in values.items()}, given))
-
-
-def _activity_content(status: Status, *, writes: bool) -> Content:
-    cache = panel.Cache(status)
-    counted = cache.get()
-    if counted is None and not status.database_unreachable:
-        count = (lambda: cache.put(panel.compute())) if writes else panel.count
-        counted = optional_query("count the user's activity", count, None)
-    if counted is None:
-        return Content(render("activity", {}), final=False)
-    variables = {
-        "windows": panel.labelled(counted),
-        "computed_at": clock.stamp(counted.computed_at),
-        "time_zone": counted.time_zone,
-    }
-    return Content(render("activity", variables))
-
-
-def _marker_row(status: Status, key: str) -> dict[str, Any]:
-    marker, state = status.registry[key], status.state
-    condition = status.conditions.get(key)
-    detail = condition and (condition.reading or condition.cause)
-    ends = status.ranges.get(key)
-    return {
-        "key": key,
-        "label": as_data(marker.label, 60),
-        "value": as_data(state.markers[key], 100),
-        "detail": as_data(detail or "", 48),
-        "range": as_data(_("usually %(range)s") % {"range": wording.span(ends)}, 80)
-        if ends
-        else "",
-        "unstable": key in state.unstable,
-    }
+def _for_audience(stored: list[Part], audience: Audience) -> list[Part]:
+    """Drop the sections that were frozen for other keywords, and add a gap for each of ours."""
+    ours = audience.builtin_ids
+    gaps = [Part(0, name, "", final=False) for name in ours - {part.section for part in stored}]
+    return [part for part in stored if part.section in ours or part.section not in BUILTIN] + gaps

@@ -1,14 +1,17 @@
 """Rendering the prompt templates, and escaping the text that goes into them."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from django.template import Context, Engine, Template, TemplateDoesNotExist, engines
 from django.template.backends.django import DjangoTemplates
+from django.utils.translation import gettext as _
 
 from envhealth.core.text import one_line, shorten, storable
+from envhealth.models import Notification
 
 _TAG = re.compile(
     r"<(?=[A-Za-z/!?]|[\W_]{0,20}(?:env_health|user_activity|notification_context))", re.IGNORECASE
@@ -28,6 +31,22 @@ def render(name: str, context: dict[str, Any]) -> str:
     template = _find(f"envhealth/prompts/{name}.txt")
     lines = template.render(Context(context, autoescape=False, use_l10n=False)).splitlines()
     return "\n".join(line.rstrip() for line in lines if line.strip())
+
+
+def within(limit: int, items: Iterable[str]) -> list[str]:
+    """As many whole items as fit in `limit` characters, and then a count of the others."""
+    listed = list(items)
+    kept: list[str] = []
+    for item in listed:
+        if (limit := limit - len(item) - 3) < 0:
+            return [*kept, _("and %(count)d more") % {"count": len(listed) - len(kept)}]
+        kept.append(item)
+    return kept
+
+
+def level_label(grade: str) -> str:
+    """A level or a severity, in the active language."""
+    return str(dict(Notification.Severity.choices).get(grade, grade)).lower()
 
 
 def _find(name: str) -> Template:

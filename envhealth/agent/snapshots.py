@@ -13,7 +13,7 @@ import msgspec
 from django.db import connections
 
 from envhealth.conf import conf
-from envhealth.infra import clock, validate
+from envhealth.infra import clock, deadline, validate
 from envhealth.infra.db import run_query, with_lock_timeout
 from envhealth.models import Snapshot
 
@@ -46,13 +46,13 @@ def load(key: str, day: date) -> list[Part]:
     return [Part(order, name, text or "", text is not None) for order, name, text in rows]
 
 
-def facts(key: str) -> Facts | None:
-    """None if no baseline is frozen for this key today, or if an older version froze it."""
-    stored = [found for (found,) in _select("facts", key, clock.prompt_day()) if found]
-    return msgspec.json.decode(stored[0], type=Facts) if stored else None
+def facts(key: str, section: str) -> Facts | None:
+    """None if that section is not frozen for this key today, or if an older version froze it."""
+    stored = dict(_select("section, facts", key, clock.prompt_day())).get(section)
+    return msgspec.json.decode(stored, type=Facts) if stored else None
 
 
-def freeze(key: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Part]:
+def freeze(key: str, day: date, parts: Iterable[Part]) -> list[Part]:
     """Store the parts that have no text yet.
 
     Return what is stored, which may be another request's.
@@ -69,16 +69,18 @@ def freeze(key: str, day: date, parts: Iterable[Part], *, new: bool) -> list[Par
         for part in sorted(parts)
     ]
 
-    def write() -> None:
-        if new:
-            Snapshot.objects.bulk_create(rows, ignore_conflicts=True)
+    def write() -> list[Part]:
+        Snapshot.objects.bulk_create(rows, ignore_conflicts=True)
         for row in rows:
             if row.text is not None:
                 gap = Snapshot.objects.filter(**where, section=row.section, text=None)
                 gap.update(text=row.text, facts=row.facts)
+        return load(key, day)
 
-    with_lock_timeout(write)
-    return load(key, day)
+    # Under a deadline, no host's transaction is kept waiting, so wait for whoever was first.
+    if deadline.seconds_left() is not None:
+        return run_query(write, atomic=True)
+    return with_lock_timeout(write)
 
 
 def _select(columns: str, key: str, day: date) -> list[Any]:

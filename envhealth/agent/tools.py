@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import Error
 from django.db.models.functions import Left
 
@@ -13,8 +14,9 @@ from envhealth.core.text import harmless, shorten
 from envhealth.infra import clock, validate
 from envhealth.infra.db import closing_connections, run_query
 from envhealth.infra.errors import EnvhealthError, describe
+from envhealth.infra.threads import OverrunError
 from envhealth.store.inbox import mark_read, newest
-from envhealth.store.status import environment_status
+from envhealth.store.status import read_status, status_as_dict, with_restarts
 
 MAX_LISTED = 500
 
@@ -41,7 +43,8 @@ Number = Annotated[int, _NoBoolean]
 
 def environment() -> dict[str, Any]:
     """Your environment at the last check, and what is wrong now. Works with the database down."""
-    return {name: _harmless(value) for name, value in environment_status().items()}
+    found = status_as_dict(with_restarts(read_status()))
+    return {name: _harmless(value) for name, value in found.items()}
 
 
 def user_activity(fresh: bool = False) -> dict[str, Any]:
@@ -108,8 +111,12 @@ def _returning_errors(tool: Tool) -> Tool:
         try:
             with closing_connections():
                 return tool(*args, **kwargs)
+        except OverrunError as error:
+            return {"error": f"There was {error}; try later."}
         except EnvhealthError as error:
             return {"error": str(error)}
+        except ImproperlyConfigured as error:
+            return {"error": describe(error)}
         except Error as error:
             return {"error": f"The database is unavailable; try later. {describe(error)}"}
 

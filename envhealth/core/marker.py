@@ -65,6 +65,7 @@ class Phrases:
     title: Callable[[Step], str | None] | None = None
     reading: Callable[[float], str] | None = None
     range: Callable[[Range], str | None] | None = None
+    sentence: Callable[[object], str | None] | None = None  # replaces `Label: value`
 
 
 @dataclass(frozen=True)

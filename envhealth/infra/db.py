@@ -4,7 +4,7 @@ Queries on a chat turn go through `run_query`. The tick uses `tick_db.TickConnec
 """
 
 import logging
-import time
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -14,6 +14,7 @@ from django.db import Error, InterfaceError, OperationalError, connections, tran
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from envhealth.conf import conf
+from envhealth.infra import deadline, threads
 from envhealth.infra.errors import describe
 
 T = TypeVar("T")
@@ -22,8 +23,10 @@ V = TypeVar("V", bound=Callable[..., Any])
 
 logger = logging.getLogger("envhealth")
 
-# The monotonic time at which queries give up. Set it only on a thread that envhealth started.
-deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+# On a query's own thread, the monotonic time at which it gives up.
+_query_ends: ContextVar[float | None] = ContextVar("envhealth query", default=None)
+# Until this monotonic time, reads under a deadline wait only briefly. See `_run_on_thread`.
+_stalled_until = -math.inf
 
 # Shorter than PostgreSQL's deadlock_timeout, and much longer than our own transactions.
 LOCK_TIMEOUT = "500ms"
@@ -40,14 +43,17 @@ def run_query(work: Callable[[], T], *, atomic: bool = False) -> T:
     """Run `work`, and run it again on a new connection if the old one turns out to be dead.
 
     `work` must be safe to repeat, or `atomic`. If it fails, the caller's transaction stays usable.
+    Under a `deadline`, it runs on another thread, and raises OperationalError if it is too slow.
     """
+    if (seconds := deadline.seconds_left()) is not None:
+        return _run_on_thread(lambda: run_query(work, atomic=atomic), seconds, writes=atomic)
     connection = connections[conf.database]
     if in_transaction(connection):
         # Without a savepoint, a failed query would abort the caller's PostgreSQL transaction.
         with transaction.atomic(conf.database):
             return work()
 
-    _seconds_left()
+    _query_time_left()
     if pool := getattr(connection, "pool", None):
         connection.ensure_connection()
     old = connection.connection
@@ -86,7 +92,7 @@ def with_lock_timeout(work: Callable[[], T]) -> T:
     shares_transaction = in_transaction(connection)
 
     def with_timeout() -> T:
-        with connection.cursor() as cursor:
+        with connections[conf.database].cursor() as cursor:
             cursor.execute(SET_LOCK_TIMEOUT, [LOCK_TIMEOUT])
             usual, _ = cursor.fetchone()
             result = work()
@@ -138,32 +144,60 @@ def never_atomic(view: V) -> V:
     return view
 
 
+def _run_on_thread(query: Callable[[], T], seconds: float, *, writes: bool) -> T:
+    """A write may use all the time that is left. A read is an index lookup, and gets one TIMEOUT.
+
+    If a read runs out of that, the database is hung or locked, and requests have queued for the
+    server's threads meanwhile. So for a while, each read still tries, but gives up sooner.
+    """
+    global _stalled_until
+    began = deadline.monotonic()
+    if not writes:
+        seconds = min(seconds, conf.timeout / (3 if began < _stalled_until else 1))
+
+    def run() -> T:
+        _query_ends.set(began + 0.9 * seconds)  # this leaves time to answer a COMMIT
+        return query()
+
+    try:
+        return threads.run_within("query", run, seconds)
+    except (OperationalError, threads.OverrunError) as error:
+        if not writes and deadline.monotonic() - began >= 0.8 * conf.timeout:
+            _stalled_until = deadline.monotonic() + conf.timeout
+        if isinstance(error, OperationalError):
+            raise
+        raise OperationalError(str(error)) from None
+
+
 @contextmanager
 def _within_deadline(connection: BaseDatabaseWrapper, *, atomic: bool) -> Iterator[None]:
     """Pass the deadline to the server, or it could wait for a lock and write after we gave up."""
     with ExitStack() as stack:
-        if (seconds := _seconds_left()) is not None:
-            milliseconds = max(1, int(seconds * 1000))
+        if (seconds := _query_time_left()) is not None:
             if connection.vendor == "postgresql":
                 stack.enter_context(transaction.atomic(connection.alias))
-                _execute(connection, f"SET LOCAL statement_timeout = {milliseconds}")
+                _set_timeout(connection, "SET LOCAL statement_timeout")
             elif connection.vendor == "sqlite":
-                _execute(connection, f"PRAGMA busy_timeout = {milliseconds}")
+                if atomic:
+                    # SQLite's writers poll for its lock, and under load some would never get it.
+                    stack.enter_context(threads.taking_turns("sqlite writer", seconds))
+                _set_timeout(connection, "PRAGMA busy_timeout")
         if atomic:
             stack.enter_context(transaction.atomic(connection.alias, savepoint=False))
         yield
-        _seconds_left()
+        _query_time_left()
 
 
-def _seconds_left() -> float | None:
+def _query_time_left() -> float | None:
     """Raise if the deadline has passed."""
-    if (ends := deadline.get()) is None:
+    if (ends := _query_ends.get()) is None:
         return None
-    if (seconds := ends - time.monotonic()) <= 0:
+    if (seconds := ends - deadline.monotonic()) <= 0:
         raise OperationalError("no answer in time")
     return seconds
 
 
-def _execute(connection: BaseDatabaseWrapper, statement: str) -> None:
+def _set_timeout(connection: BaseDatabaseWrapper, setting: str) -> None:
+    milliseconds = max(1, int((_query_time_left() or 0) * 1000))
     with connection.cursor() as cursor:
-        cursor.execute(statement)
+        cursor.execute(f"{setting} = {milliseconds}")

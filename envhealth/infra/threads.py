@@ -4,8 +4,9 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from django.db import connections
@@ -18,8 +19,14 @@ from envhealth.infra.errors import EnvhealthError
 K = TypeVar("K")
 T = TypeVar("T")
 
+MAX_ABANDONED = 64
+SHARE_FOR = 600  # seconds after which shared work counts as hung, and is started again
+
 _resource_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-os.register_at_fork(after_in_child=_resource_locks.clear)
+_abandoned: defaultdict[str, set[Future[Any]]] = defaultdict(set)
+_shared: dict[str, tuple[float, Future[Any]]] = {}
+for _registry in (_resource_locks, _abandoned, _shared):
+    os.register_at_fork(after_in_child=_registry.clear)
 
 
 class OverrunError(EnvhealthError):
@@ -59,17 +66,55 @@ def spawn_exclusive(resource: str, work: Callable[[], T], seconds: float) -> Fut
 
     So a resource that hangs for good holds one thread, and not one more for each tick.
     """
-    lock = _resource_locks[resource]
 
     def run() -> T:
-        if not lock.acquire(timeout=seconds):
-            raise OverrunError(seconds)
-        try:
+        with taking_turns(resource, seconds):
             return work()
-        finally:
-            lock.release()
 
     return spawn(resource, run)
+
+
+@contextmanager
+def taking_turns(resource: str, seconds: float) -> Iterator[None]:
+    """Hold this process's lock on `resource`. Raise OverrunError if it is not free in time."""
+    lock = _resource_locks[resource]
+    if not lock.acquire(timeout=seconds):
+        raise OverrunError(seconds)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def spawn_shared(name: str, work: Callable[[], T]) -> Future[T]:
+    """Like `spawn`, but if work of this name is still running, return its future instead."""
+    with _resource_locks[f"starting {name}"]:
+        began, future = _shared.get(name, (0, None))
+        if future is None or future.done() or time.monotonic() - began > SHARE_FOR:
+            _shared[name] = time.monotonic(), (future := spawn(name, work))
+        return future
+
+
+def run_within(name: str, work: Callable[[], T], seconds: float) -> T:
+    """Run `work` on a thread, and raise OverrunError if it has not ended after `seconds`.
+
+    While MAX_ABANDONED threads of this name still hang, it raises at once.
+    """
+    hanging = _abandoned[name]
+    if len(hanging) >= MAX_ABANDONED:
+        raise OverrunError(seconds)
+    future = spawn(name, work)
+    try:
+        return result(future, seconds)
+    finally:
+        hanging.add(future)
+        future.add_done_callback(hanging.discard)
+
+
+def result(future: Future[T], seconds: float) -> T:
+    if not wait([future], seconds).done:
+        raise OverrunError(seconds)
+    return future.result()
 
 
 def failures(futures: Mapping[K, Future[Any]], seconds: float) -> dict[K, BaseException]:

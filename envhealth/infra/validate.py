@@ -46,6 +46,12 @@ def choice(field: str, value: object, choices: Collection[T]) -> T:
     raise InvalidInputError(field, f"must be one of {listed}, not {shorten(repr(value), 60)}.")
 
 
+def flag(field: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInputError(field, f"must be True or False, not {type(value).__name__}.")
+    return value
+
+
 def whole_number(field: str, value: object, limit: int = INTEGER, *, least: int = 0) -> int:
     if type(value) is not int or not least <= value <= limit:
         raise InvalidInputError(field, f"must be a whole number from {least} to {limit:,}.")

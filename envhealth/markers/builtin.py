@@ -1,7 +1,6 @@
 """The built-in markers. Each declaration has the marker's probe, bands, levels and wording."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from django.utils.text import format_lazy
@@ -80,7 +79,7 @@ MARKERS = (
         _("Habitat started"),
         lambda: current_habitat().started_at(),
         fallback="unknown",
-        phrases=Phrases(phrases.habitat),
+        phrases=phrases.of_process(""),
         quiet_in_dev=True,
     ),
     POSTGRES,
@@ -150,6 +149,13 @@ def named_process(name: str) -> Marker:
         format_lazy(_("{name} started"), name=name),
         lambda: current_habitat().started_at(name),
         fallback="unknown",
-        phrases=Phrases(partial(phrases.process, name=name)),
+        phrases=phrases.of_process(name),
         quiet_in_dev=True,
     )
+
+
+def process_name(key: str) -> str | None:
+    """The name of the process whose start this marker gives. None for any other marker."""
+    if key == "boot_started_at":
+        return ""
+    return key.removesuffix(PROCESS) if key.endswith(PROCESS) else None

@@ -1,10 +1,12 @@
 """Wording for the built-in markers. `wording.title` fills in the placeholders in their titles."""
 
 import re
+from functools import partial
 
 from django.utils.translation import gettext as _
 
 from envhealth.core.bands import GIB, MIB
+from envhealth.core.marker import Phrases
 from envhealth.core.state import UNKNOWN, Range, Step
 
 
@@ -61,11 +63,17 @@ def server(step: Step) -> str | None:
     return None
 
 
-def habitat(step: Step) -> str | None:
-    return process(step, _("The habitat"))
+def of_process(name: str) -> Phrases:
+    """The habitat's own name is empty."""
+    return Phrases(partial(_process_title, name), sentence=partial(_process_sentence, name))
 
 
-def process(step: Step, name: str) -> str | None:
+def _process_sentence(name: str, value: object) -> str | None:
+    facts = {"name": name or _("The habitat")}
+    return _("%(name)s is not running") % facts if value == "stopped" else None
+
+
+def _process_title(name: str, step: Step) -> str | None:
     stopped = step.after == "stopped"
     if step.after == UNKNOWN:
         return None
@@ -81,4 +89,4 @@ def process(step: Step, name: str) -> str | None:
         return None
     else:
         text = _("%(name)s has restarted")
-    return text % {"name": name}
+    return text % {"name": name or _("The habitat")}

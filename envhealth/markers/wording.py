@@ -89,6 +89,11 @@ def labelled(marker: Marker, value: object) -> str:
     return _("%(label)s: %(value)s") % {"label": marker.label, "value": value}
 
 
+def sentence(marker: Marker, value: object) -> str:
+    """A sentence for a value that `Label: value` would not make clear. Otherwise empty."""
+    return (marker.phrases.sentence and marker.phrases.sentence(value)) or ""
+
+
 def annotated(text: str, notes: Sequence[str]) -> str:
     listed = _("; ").join(filter(None, notes))
     return _("%(text)s (%(notes)s)") % {"text": text, "notes": listed} if listed else text

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from django.db import IntegrityError, connections, transaction
@@ -11,7 +12,7 @@ from django.utils import timezone
 from envhealth.conf import conf
 from envhealth.core.state import SEVERITIES, Notice, Value, worst
 from envhealth.infra import validate
-from envhealth.infra.db import run_query
+from envhealth.infra.db import BusyError, run_query, with_lock_timeout
 from envhealth.infra.errors import InvalidInputError
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
@@ -88,7 +89,16 @@ def notify(
         "source_kind": "host",
     }
     recipients = [kind for kind in RECIPIENTS if kind in kinds]
-    return run_query(lambda: create(recipients, **fields), atomic=True)
+    write = partial(create, recipients, **fields)
+    if not (source_ref and connections[conf.database].in_atomic_block):
+        return run_query(write, atomic=True)
+    try:
+        return with_lock_timeout(write)
+    except BusyError:
+        # Another open transaction has this `source_ref`, and waiting for it could deadlock. Try
+        # again after the caller's commit, in case that one rolls back.
+        transaction.on_commit(lambda: run_query(write, atomic=True), conf.database, robust=True)
+        return []
 
 
 def list_notifications(
@@ -148,13 +158,24 @@ def count_delivered(notice: Notice) -> int:
 class Unread:
     notices: list[Notification] = field(default_factory=list)  # oldest first
     total: int = 0  # at most one more than MAX_COUNTED
+    # The id of the last notice that the stored baseline knows of, or None if that is unknown.
+    last_known_id: int | None = None
 
 
-def fetch_unread() -> Unread:
+def fetch_unread(last_notice_ref: str | None) -> Unread:
     """The agent's most severe and newest unread notices, with only the fields that it is shown."""
     parameters = {"instance": conf.instance, "counted": MAX_COUNTED + 1}
-    notices = run_query(lambda: list(Notification.objects.raw(_UNREAD_QUERY, parameters)))
-    return Unread(notices, vars(notices[0])["total"] if notices else 0)
+
+    def read() -> Unread:
+        if not (notices := list(Notification.objects.raw(_UNREAD_QUERY, parameters))):
+            return Unread()
+        last_known_id = 0 if last_notice_ref == "" else None
+        if last_notice_ref:
+            known = with_ref(last_notice_ref).filter(recipient_kind="agent")
+            last_known_id = max(known.values_list("id", flat=True), default=None)
+        return Unread(notices, vars(notices[0])["total"], last_known_id)
+
+    return run_query(read)
 
 
 def has_unread() -> bool:

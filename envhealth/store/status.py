@@ -3,23 +3,27 @@
 Reading runs no probe, writes nothing and never raises.
 """
 
+import dataclasses
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import psutil
 from django.utils.translation import gettext as _
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from envhealth.conf import conf, unused_redis_aliases
 from envhealth.core import conditions, ranges, stages
 from envhealth.core.inputs import Silence
 from envhealth.core.marker import Marker
-from envhealth.core.state import Condition, Range, State, undelivered
+from envhealth.core.state import Condition, MarkerState, Range, State, undelivered
 from envhealth.infra import clock, redis
-from envhealth.markers import system, wording
+from envhealth.markers import builtin, system, wording
 from envhealth.markers.builtin import POSTGRES, REDIS
 from envhealth.markers.habitat import Habitat
+from envhealth.markers.registration import ProcessRecord
 from envhealth.markers.registry import Registry
 from envhealth.store import baseline, payload
 from envhealth.store.baseline import Copies, Kind, NewerFormatError
@@ -40,12 +44,27 @@ class ConditionRow(Condition, frozen=True, kw_only=True):
         return wording.reading(self.marker, self.number)
 
     @property
-    def text(self) -> str:
-        """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
-        notes = [self.reading, _("last known value") if self.last_known else "", self.cause]
+    def headline(self) -> str:
+        """`Free disk: <1GiB`"""
+        sentence = wording.sentence(self.marker, self.value)
+        return sentence or wording.labelled(self.marker, self.value)
+
+    @property
+    def detail(self) -> str:
+        """The reading and the cause, which may differ at every tick."""
+        return _("; ").join(filter(None, [self.reading, self.cause]))
+
+    @property
+    def qualifiers(self) -> list[str]:
+        notes = [_("last known value")] if self.last_known else []
         if self.since is not None:
             notes.append(_("since %(time)s") % {"time": clock.stamp(self.since)})
-        return wording.annotated(wording.labelled(self.marker, self.value), notes)
+        return notes
+
+    @property
+    def text(self) -> str:
+        """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
+        return wording.annotated(self.headline, [self.detail, *self.qualifiers])
 
 
 @dataclass
@@ -58,6 +77,7 @@ class Status:
     errors: list[str] = field(default_factory=list)
     refusal: NewerFormatError | None = None
     silence: Silence | None = None  # only while it lasts
+    restarted: list[str] = field(default_factory=list)  # see `with_restarts`
 
     @cached_property
     def registry(self) -> Registry:
@@ -66,6 +86,13 @@ class Status:
     @property
     def checked_at(self) -> int | None:
         return self.state.last_tick.at if self.state.last_tick else None
+
+    @property
+    def last_notice_ref(self) -> str | None:
+        """The last notice that this copy knows of: empty for none, and None if it cannot say."""
+        if self.kind is None:
+            return ""
+        return None if self.kind == "history" else self.state.last_notice_ref
 
     @property
     def stale(self) -> bool:
@@ -142,6 +169,24 @@ def read_status(*, local_only: bool = False, or_history: bool = False) -> Status
     if or_history and not copies.found and not copies.refusal:
         copies.read_history()
     return _status_of(copies)
+
+
+def with_restarts(status: Status) -> Status:
+    """Correct the status for each stopped process that has registered again since the last tick.
+
+    Otherwise an agent that has just restarted would be told that it is not running.
+    """
+    state, started = status.state, {}
+    for key, value in state.markers.items():
+        if value == "stopped" and (name := builtin.process_name(key)) is not None:
+            with suppress(OSError, psutil.Error):
+                if isinstance(found := Habitat().process_state(name), ProcessRecord):
+                    started[key] = found.started_at
+    if not started:
+        return status
+    marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
+    state = replace(state, markers=state.markers | started, marker_states=marker_states)
+    return dataclasses.replace(status, state=state, restarted=list(started))
 
 
 def _status_of(copies: Copies) -> Status:

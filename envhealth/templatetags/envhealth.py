@@ -11,5 +11,5 @@ register.simple_tag(api.user_activity_stats)
 
 
 @register.simple_tag
-def notification_context(conversation: ConversationKey = None) -> str:
-    return api.notification_context(conversation).text
+def notification_context(conversation: ConversationKey = None, *, public: bool = False) -> str:
+    return api.notification_context(conversation, public=public).text

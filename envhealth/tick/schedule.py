@@ -13,8 +13,8 @@ from django.db import close_old_connections, connections
 from msgspec import Struct
 
 from envhealth.conf import conf
-from envhealth.infra import files
-from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
+from envhealth.infra import files, validate
+from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
 from envhealth.markers import habitat, processes, registration
 from envhealth.markers.processes import Identity
@@ -83,8 +83,7 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
     With `tick`, also tick every five minutes on a background thread.
     """
     name = "" if name is None else registration.check_name(name)
-    if not isinstance(tick, bool):
-        raise InvalidInputError("tick", f"must be True or False, not {type(tick).__name__}.")
+    validate.flag("tick", tick)
     identity = None
     try:
         if identity := processes.identify(processes.root_pid()):

@@ -115,7 +115,7 @@ def test_both_sources_match_a_brute_force_count(
         configure(TIME_ZONE=zone.key, ACTIVITY_SOURCE=source)
         assert windows() == expected
         quarter = day_span(days[89], today, zone)
-        assert panel.source().days(quarter, zone) == daily
-        assert panel.source().messages_by_day(quarter, zone) == {
+        assert panel.configured_source().days(quarter, zone) == daily
+        assert panel.configured_source().messages_by_day(quarter, zone) == {
             day: counts.user_messages for day, counts in daily.items()
         }

@@ -2,6 +2,7 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
+from functools import partial
 
 import pytest
 from django.db import connections, transaction
@@ -48,6 +49,12 @@ def test_concurrent_batches_neither_deadlock_nor_miscount(database, clock):
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(on_a_thread, [record_messages] * 6, batches)) == 200
     assert today() == Counts(20, 0, 200)
+
+
+def test_of_concurrent_calls_with_one_id_one_returns_true(database, clock):
+    with ThreadPoolExecutor(8) as pool:
+        call = partial(record_message, "c", "user", message_id="m")
+        assert sum(pool.map(on_a_thread, [call] * 8)) == 1
 
 
 def test_an_open_transaction_does_not_hold_up_other_conversations(postgres, clock):

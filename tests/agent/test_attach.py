@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from envhealth.agent.context import NotificationContext
+from envhealth.agent.block import NotificationContext
 from envhealth.api import inject_notifications, notification_context, notify
 
 NEWS = NotificationContext("<notification_context>\nThe disk is full\n</notification_context>")
@@ -112,7 +112,7 @@ PROVIDERS = {
 @pytest.mark.parametrize(
     ("validate", "turn"), [(check, turn) for check, turns in PROVIDERS.items() for turn in turns]
 )
-def test_the_request_stays_valid_and_a_later_call_replaces_the_text(validate, turn):
+def test_the_request_stays_valid_and_later_calls_only_append(validate, turn):
     given = deepcopy(PROVIDERS[validate][turn])
     once = NEWS.attach(given)
     validate(once)
@@ -121,9 +121,89 @@ def test_the_request_stays_valid_and_a_later_call_replaces_the_text(validate, tu
     assert "The disk is full" in str(once[-1])
 
     stored = json.loads(json.dumps(once))
-    assert LATER.attach(stored) == LATER.attach(given)
-    assert LATER.attach([*stored, HELLO, HI]) == LATER.attach([*given, HELLO, HI])
-    assert NotificationContext().attach(stored) == given
+    assert NEWS.attach(stored) == stored
+    assert NEWS.attach([*stored, HELLO, HI]) == [*stored, HELLO, HI]
+    assert LATER.attach([*stored, HELLO, HI]) == [*stored, HELLO, *LATER.attach([HI])]
+    cleared = NotificationContext().attach([*stored, HELLO, HI])
+    assert (cleared[:-1], "All clear" in cleared[-1]["content"]) == ([*stored, HELLO], True)
+    assert NotificationContext().attach([*cleared, HELLO, HI]) == [*cleared, HELLO, HI]
+
+
+@pytest.mark.parametrize("content", [None, "42", [text("42")]])
+def test_after_anthropics_tool_calls_the_text_is_inside_the_last_result(content):
+    (first,) = USED["content"]
+    last = {"type": "tool_result", "tool_use_id": ID} | ({"content": content} if content else {})
+    attached = NEWS.attach([HI, USE, user(first, last)])
+    anthropic(attached)
+    kept, extended = attached[-1]["content"]
+    assert (kept, "The disk is full" in str(extended["content"])) == (first, True)
+
+
+SCREENSHOT = {"type": "computer_screenshot", "image_url": PICTURE}
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"type": "computer_call_output", "call_id": ID, "output": SCREENSHOT},
+        {"type": "mcp_approval_response", "approval_request_id": ID, "approve": True},
+        {"type": "local_shell_call_output", "id": ID, "output": "{}"},
+    ],
+)
+def test_a_responses_output_that_takes_no_text_is_followed_by_a_message(output):
+    attached = NEWS.attach([output])
+    openai_responses(attached)
+    assert attached == [output, {"role": "user", "content": NEWS.text}] == NEWS.attach(attached)
+
+
+@pytest.mark.parametrize("as_objects", [False, True])
+@pytest.mark.parametrize(
+    "part", [{"text": "Hi"}, {"function_response": {"name": "look", "response": {"output": 42}}}]
+)
+def test_gemini(part, as_objects):
+    from google.genai.types import Content
+
+    message = {"role": "user", "parts": [part]}
+    given = [Content(**message) if as_objects else message]
+    attached = NEWS.attach(given)
+    dumped = Content.model_validate(attached[0]).model_dump(exclude_none=True)
+
+    assert Content.model_validate(given[0]).model_dump(exclude_none=True) == message
+    assert "The disk is full" in str(dumped["parts"][-1])
+    assert len(dumped["parts"]) == (2 if "text" in part else 1)
+    assert NEWS.attach(attached) == attached
+
+
+TOOL_RESULT = {"toolResult": {"toolUseId": ID, "content": [{"json": {"answer": 42}}]}}
+CACHE_POINT = {"cachePoint": {"type": "default"}}
+
+
+@pytest.mark.parametrize("blocks", [[{"text": "Hi"}], [TOOL_RESULT], [TOOL_RESULT, CACHE_POINT]])
+def test_bedrock(blocks):
+    from botocore.session import get_session
+    from botocore.validate import validate_parameters
+
+    converse = get_session().get_service_model("bedrock-runtime").operation_model("Converse")
+    attached = NEWS.attach([user(*blocks)])
+    validate_parameters({"modelId": "any", "messages": attached}, converse.input_shape)
+    assert "The disk is full" in str(attached)
+    assert len(attached[0]["content"]) == len(blocks) + (TOOL_RESULT not in blocks)
+    assert NEWS.attach(attached) == attached
+
+
+def test_langchains_prompt_value():
+    from langchain_core.prompts import ChatPromptTemplate
+
+    value = ChatPromptTemplate([("system", "Be brief."), ("human", "Hi")]).invoke({})
+    assert [message.text for message in NEWS.attach(value)] == ["Be brief.", f"Hi\n\n{NEWS.text}"]
+
+
+@pytest.mark.parametrize("given", [[], [SYSTEM], [HI, HELLO], [{"from": "me"}], [{"role": "user"}]])
+def test_notices_stay_unread_if_the_text_cannot_be_placed(sqlite, caplog, given):
+    notify("Look")
+    context = notification_context()
+    assert (len(context.ids), context.attach(given), context.ids) == (1, given, [])
+    assert "was not attached" in caplog.text
 
 
 @pytest.mark.parametrize("validate", [openai_responses, anthropic, mistral, alternating])
@@ -140,7 +220,7 @@ def test_langchains_messages_keep_their_class_and_the_originals_are_untouched(tu
     given = convert_to_messages(CHAT[turn])
     attached = LATER.attach(NEWS.attach(given))
     assert given == convert_to_messages(CHAT[turn])
-    assert attached == convert_to_messages(LATER.attach(CHAT[turn]))
+    assert attached == convert_to_messages(LATER.attach(NEWS.attach(CHAT[turn])))
     assert attached[-1].text.endswith(LATER.text)
     openai_chat(convert_to_openai_messages(attached))
 
@@ -151,7 +231,7 @@ def test_langchains_shorthands(last):
 
     attached = NEWS.attach([("system", "Be brief."), last])
     assert convert_to_messages(attached)[1].text.endswith(NEWS.text)
-    assert NotificationContext().attach(attached)[1] == last
+    assert NEWS.attach(attached) == attached
 
 
 def test_an_sdks_reply_passes_through(sqlite):
@@ -166,12 +246,13 @@ def test_an_sdks_reply_passes_through(sqlite):
         assert inject_notifications(history)[2] is history[1]
 
 
-def test_what_the_user_and_the_host_wrote_is_kept():
-    asked = {"role": "user", "content": f"What does this mean?\n\n{NEWS.text}"}
-    (message,) = NEWS.attach([asked])
-    message["content"] += " Be kind."
-    assert NotificationContext().attach([message])[0]["content"] == asked["content"] + " Be kind."
-    assert NEWS.attach([SYSTEM]) == [SYSTEM]
+@pytest.mark.parametrize("quote", [NEWS.text, NEWS.text[:30], NEWS.text[30:]])
+@pytest.mark.parametrize("context", [LATER, NotificationContext()])
+def test_text_that_quotes_one_of_our_blocks_is_untouched(quote, context):
+    asked = {"role": "user", "content": f"What does this mean?\n\n{quote}"}
+    *earlier, last = context.attach([asked, CALL, RESULT | {"content": quote}])
+    assert (earlier, last["content"][: len(quote)]) == ([asked, CALL], quote)
+    assert last["content"].endswith(context.text)
 
 
 @pytest.mark.parametrize("loop", [[USE, USED], [CALL, RESULT], [ITEM, OUTPUT], [CALL], [ITEM] * 2])

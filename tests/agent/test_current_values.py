@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+from copy import deepcopy
 
 import pytest
 
@@ -11,6 +12,7 @@ from envhealth.api import (
     environment_status,
     mark_read,
     notification_context,
+    register_habitat,
     silence,
     system_prompt,
 )
@@ -92,7 +94,7 @@ def test_the_preview_writes_nothing_and_says_what_is_frozen(database, home):
     files = set(home.iterdir())
     unfrozen = preview("c")
     assert (unfrozen.frozen, Snapshot.objects.count(), set(home.iterdir())) == (False, 0, files)
-    assert "Today: 0 / 0 / 0" in unfrozen.prompt
+    assert "Today: 0 user messages, 0 new conversations, 0 continued" in unfrozen.prompt
 
     prompt = system_prompt("c")
     tick(hub_version="2")
@@ -101,10 +103,14 @@ def test_the_preview_writes_nothing_and_says_what_is_frozen(database, home):
     assert frozen.context == notification_context("c").text
 
 
+NOT_RUNNING = "The habitat is not running"
+
+
 def believed(prompt, context):
     """By label, the value that a reader of both would take, and the range if that is all it has."""
     values, ranges = {}, {}
-    baseline = prompt.partition("</env_health>")[0]
+    baseline = prompt.partition("</env_health>")[0].replace(NOT_RUNNING, "Habitat started: stopped")
+    context = context.replace(NOT_RUNNING, "Habitat started = stopped")
     for label, value in re.findall(r"^- (.+?): (.*)", baseline, re.MULTILINE):
         values[label] = value
         if ends := re.search(r"\(usually (\S+) to (\S+?)\)", value):
@@ -128,6 +134,19 @@ READINGS = {
 }
 
 
+def assert_true(prompt, context, markers):
+    """Return how many of the values are known only by a range."""
+    values, ranges = believed(prompt, context)
+    held_by_a_range = 0
+    for key, value in markers.items():
+        label = Registry().label(key)
+        if not f"{values[label]} (".startswith(f"{value} ("):
+            low, high = sorted(map(BANDS.index, ranges[label]))
+            assert low <= BANDS.index(value) <= high
+            held_by_a_range += 1
+    return held_by_a_range
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_after_any_tick_every_conversation_knows_every_value(sqlite, clock, seed):
     rng, readings, held_by_a_range = random.Random(seed), {}, 0
@@ -139,16 +158,85 @@ def test_after_any_tick_every_conversation_knows_every_value(sqlite, clock, seed
 
         for conversation in rng.sample("abcd", 2):
             prompt, context = system_prompt(conversation), notification_context(conversation)
-            values, ranges = believed(prompt, context.text)
-            for key, value in markers.items():
-                label = Registry().label(key)
-                if not f"{values[label]} (".startswith(f"{value} ("):
-                    low, high = sorted(map(BANDS.index, ranges[label]))
-                    assert low <= BANDS.index(value) <= high
-                    held_by_a_range += 1
+            held_by_a_range += assert_true(prompt, context.text, markers)
             if rng.random() < 0.5:
                 mark_read(context.ids)
     assert held_by_a_range
+
+
+ASKED, ANSWERED = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
+CALLED = {"role": "assistant", "content": [{"type": "tool_use", "id": "1"}]}
+RETURNED = {"role": "user", "content": [{"type": "tool_result", "content": "42"}]}
+
+
+def blocks(messages):
+    contents = [message["content"] for message in messages]
+    texts = [c if isinstance(c, str) else c[-1].get("content", "") for c in contents]
+    return re.findall("(?s)<notification_context>.*?</notification_context>", "".join(texts))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_request_extends_the_last_and_the_prompt_with_the_newest_block_is_true(
+    sqlite, clock, seed
+):
+    rng, readings, previous, history = random.Random(seed), {}, [], [ASKED]
+    markers = tick().markers
+    for _ in range(100):  # under 9 hours, so 02:00 does not come
+        if rng.random() < 0.5:
+            clock.tick(300)
+            key = rng.choice(list(READINGS))
+            readings = readings | {key: rng.choice(READINGS[key])} if rng.random() < 0.7 else {}
+            markers = tick(**readings).markers
+        prompt, context = system_prompt("c"), notification_context("c")
+        history = context.attach(history)
+        request = deepcopy([prompt, *history])
+        assert (request[: len(previous)], context.attach(history)) == (previous, history)
+
+        newest = "".join(blocks(history)[-1:])
+        assert_true(prompt, newest, markers)
+        levels = re.findall(r"^- (critical|warning), ", newest, re.MULTILINE)
+        assert levels == [found["level"] for found in environment_status()["conditions"]]
+        assert all(re.search(rf"\b{id_}\b", newest) for id_ in context.ids[:20])
+        if rng.random() < 0.7:
+            mark_read(context.ids)
+        previous, history = (
+            request,
+            [*history, *rng.choice([[ANSWERED, ASKED], [CALLED, RETURNED]])],
+        )
+    assert 10 < len(blocks(history)) < 100
+
+
+def test_200_turns_under_one_condition_hold_two_blocks(sqlite, clock):
+    tick()
+    history = [ASKED]
+    for turn in range(200):
+        if turn % 10 == 0:
+            clock.tick(300)
+            tick(disk_free_band=(900 - turn % 70) * MIB)
+        system_prompt("c")
+        context = notification_context("c")
+        history = [*context.attach(history), ANSWERED, ASKED]
+        mark_read(context.ids)
+    assert ["[id:" in block for block in blocks(history)] == [True, False]
+
+
+def test_a_program_that_stores_the_plain_history_gets_the_context_on_every_turn(sqlite):
+    tick(disk_free_band=0)
+    for turn in range(3):
+        sent = notification_context().attach([ASKED, ANSWERED] * turn + [ASKED])
+        assert "critical, Free disk: <1GiB" in sent[-1]["content"]
+
+
+def test_a_habitat_that_has_started_since_the_last_tick_is_not_told_that_it_is_stopped(sqlite):
+    tick()
+    tick(boot_started_at="stopped")
+    assert f"- {NOT_RUNNING}\n" in system_prompt()
+    assert f"- critical, {NOT_RUNNING} (since" in notification_context().text
+
+    register_habitat()
+    text = system_prompt() + notification_context().text
+    assert "The habitat has restarted, at " in text
+    assert not re.search("not running|Wrong at present|has stopped", text)
 
 
 def learn_a_range(clock):

@@ -1,6 +1,8 @@
 import re
+from datetime import timedelta
 
 import pytest
+from django.db.models import F
 
 from envhealth.api import list_notifications, mark_read, notification_context, notify, system_prompt
 from envhealth.models import Notification
@@ -96,3 +98,12 @@ def test_a_week_that_was_never_acknowledged_is_short_and_has_the_latest_version(
     assert len(context.text) < 1000, context.text
     assert "Version changed to 1.6" in context.text
     assert sorted(context.ids) == sorted(row.pk for row in list_notifications())
+
+
+@pytest.mark.parametrize("delivered_after", [1, 8 * 3600])
+def test_a_finished_alarm_folds_whatever_the_clock_says(sqlite, later, delivered_after):
+    for value in ("connected", "error", "connected"):
+        later(redis=value)
+    Notification.objects.update(created_at=F("created_at") + timedelta(seconds=delivered_after))
+    text = notification_context().text
+    assert (shown(text), "unreachable" in text) == ([], False)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from datetime import date
 from types import ModuleType, SimpleNamespace
 
 import pytest
@@ -9,13 +10,16 @@ from asgiref.sync import async_to_sync
 from django.db import connections
 from django.template import Context, Template
 from django.urls import path
+from django.utils import timezone
 
 from envhealth import api
+from tests.hostapp import models
 from tests.support.docs import examples
-from tests.support.readings import MIB, tick
+from tests.support.provider import Provider
+from tests.support.readings import GIB, MIB, tick
 from tests.support.site import ROOT
 
-TOOL_LOOP, PYDANTIC_AI, LANGCHAIN, IDLE = examples("docs/recipes.md", "python")
+OPENAI, ANTHROPIC, PYDANTIC_AI, LANGCHAIN, MANY_USERS, IDLE = examples("docs/recipes.md", "python")
 
 
 def run(example):
@@ -26,7 +30,13 @@ def run(example):
 @pytest.fixture(params=[False, True], ids=["autocommit", "ATOMIC_REQUESTS"])
 def chat(request, postgres, client, settings, monkeypatch):
     """Takes a turn through the view, and returns what the model was sent."""
-    sent = []
+    sent, histories = [], {}
+
+    async def load_history(conversation):
+        return histories.get(conversation, [])
+
+    async def save_history(conversation, messages):
+        histories[conversation] = messages
 
     async def complete(messages):
         if "Fail" in messages[-1]["content"]:
@@ -38,7 +48,8 @@ def chat(request, postgres, client, settings, monkeypatch):
         assert client.post("/c", {"text": text}).json() == {"reply": "Hello"}
         return sent[-1]
 
-    monkeypatch.setitem(sys.modules, "myapp.model", SimpleNamespace(complete=complete))
+    own = SimpleNamespace(complete=complete, load_history=load_history, save_history=save_history)
+    monkeypatch.setitem(sys.modules, "myapp.model", own)
     monkeypatch.setitem(connections["postgres"].settings_dict, "ATOMIC_REQUESTS", request.param)
     # In a host, PostgreSQL would be the default database.
     with monkeypatch.context() as patch:
@@ -49,18 +60,19 @@ def chat(request, postgres, client, settings, monkeypatch):
     return chat
 
 
-def test_the_view_tells_of_a_full_disk_on_every_turn(chat, clock):
+def test_the_view_reports_a_full_disk_and_only_appends(chat, clock):
     tick()
     prompt, first = chat()
     tick(disk_free_band=712 * MIB)
     with pytest.raises(ConnectionError):
         chat("Fail")
-    told, later = chat(), chat()
+    told, later, last = chat(), chat(), chat()
 
-    assert (first, told[0], later[0]) == ("Hi", prompt, prompt)
-    assert ["[id:" in turn[1] for turn in (told, later)] == [True, False]
-    assert "critical, Free disk: <1GiB (712 MiB left" in later[1]
-    assert api.user_activity(fresh=True).windows["today"].user_messages == 3
+    assert (first, told[:2], later[:4], last[:6]) == ("Hi", [prompt, first], told, later)
+    assert ["[id:" in turn[-1] for turn in (told, later)] == [True, False]
+    assert "critical, Free disk: <1GiB (712 MiB left" in later[-1]
+    assert last[-1] == "Hi"
+    assert api.user_activity(fresh=True).windows["today"].user_messages == 4
 
 
 @pytest.mark.parametrize("noticed", [False, True])
@@ -70,7 +82,7 @@ def test_the_view_tells_the_model_that_postgres_is_down(postgres, chat, noticed)
     with postgres.stopped():
         if noticed:
             tick()
-        prompt, turn = chat()
+        prompt, *_, turn = chat()
     assert "Host: habitat-1" in prompt
     assert "The database is unavailable" in turn
     assert ("critical, PostgreSQL: error" in turn) == noticed
@@ -83,7 +95,7 @@ def test_a_frozen_redis_costs_the_view_one_short_wait(chat, redis):
         began = time.monotonic()
         turns = [chat() for _ in range(4)]
         assert time.monotonic() - began < 2
-    assert all("Free disk: <1GiB" in turn for _, turn in turns)
+    assert all("Free disk: <1GiB" in str(turn[1:]) for turn in turns)
 
 
 def test_the_context_that_the_manual_shows(sqlite, clock):
@@ -108,27 +120,66 @@ def test_the_activity_source_is_the_one_that_the_tests_use():
     assert f"# myapp/activity.py\n{ours}" in examples("docs/prompts.md", "python")
 
 
-def test_the_tool_loop_hears_of_a_change_in_the_middle_of_its_task(sqlite):
-    from openai.types.chat import ChatCompletionMessage
+@pytest.fixture(params=["openai", "anthropic"])
+def loop(request):
+    """Runs a recipe on the real SDK, with one tool call for each action. Returns the requests."""
+    from anthropic import Anthropic
+    from openai import OpenAI
 
-    call = {"id": "1", "type": "function", "function": {"name": "fill", "arguments": "{}"}}
-    replies = [{"tool_calls": [call]}, {"content": "Done"}]
-    sent = []
+    recipe, sdk = (OPENAI, OpenAI) if request.param == "openai" else (ANTHROPIC, Anthropic)
 
-    def create(model, messages, tools):
-        sent.append(messages)
-        reply = ChatCompletionMessage(role="assistant", **replies.pop(0))
-        return SimpleNamespace(choices=[SimpleNamespace(message=reply)])
+    def loop(*actions, edit=lambda source: source):
+        steps = iter(actions)
+        with Provider(len(actions)) as provider, provider.client(sdk) as client:
+            work = run(edit(recipe)).work
+            assert work(client, "any", [], lambda call: str(next(steps)()), "c", "Go") == "Done"
+        return provider.requests
 
-    def fill(call):
-        return tick(disk_free_band=0).action
+    return loop
+
+
+def test_a_tool_loop_hears_of_changes_and_never_edits_its_history(sqlite, loop):
+    tick()
+    api.notify("The backup failed")
+    requests = loop(
+        int, lambda: tick(disk_free_band=0).action, int, int, lambda: tick().action, int
+    )
+    added = [str(request["messages"][-1]) for request in requests]
+
+    assert "The backup failed" in added[0]
+    assert "Free disk fell to <1GiB" in added[2]
+    assert ["<notification_context>" in text for text in added] == [1, 1, 1, 1, 0, 1, 1]
+    assert "All clear" in added[-1]
+    assert api.list_notifications() == []
+
+
+def test_a_standing_warning_leaves_each_request_a_prefix_for_the_cache(sqlite, loop):
+    tick(disk_free_band=1900 * MIB)
+    requests = loop(*[lambda n=n: tick(disk_free_band=(1800 - n) * MIB).action for n in range(3)])
+    assert str(requests[-1]).count("<notification_context>") == 1
+
+
+def test_the_stand_in_rejects_a_loop_that_drops_the_list_from_attach(sqlite, loop):
+    def as_released(source):
+        source = source.replace("history = context.attach(", "sent = context.attach(")
+        return source.replace("*history]", "*sent]").replace("messages=history", "messages=sent")
 
     tick()
-    client = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
-    assert run(TOOL_LOOP).work(client, "any", [], fill, "c", "Fill the disk") == "Done"
-    assert (len(sent[1]), sent[1][:2]) == (4, sent[0])
-    assert "Free disk fell to <1GiB" in sent[1][3]["content"]
-    assert api.list_notifications() == []
+    api.notify("The backup failed")
+    with pytest.raises(Exception, match="The history was edited"):
+        loop(int, edit=as_released)
+
+
+@pytest.mark.parametrize("loop", ["anthropic"], indirect=True)
+def test_the_anthropic_recipe_survives_the_rebuild_at_two(sqlite, loop, monkeypatch):
+    def pass_two_oclock():
+        tick(hub_version="2")
+        monkeypatch.setattr("envhealth.infra.clock.prompt_day", lambda: date(2999, 1, 1))
+
+    tick()
+    before, after = loop(pass_two_oclock)
+    assert before["system"] != after["system"]
+    assert after["messages"][1]["content"][0]["signature"] == "signed"
 
 
 def test_the_pydantic_ai_agent_reads_a_notice_and_acknowledges_it(sqlite):
@@ -138,13 +189,47 @@ def test_the_pydantic_ai_agent_reads_a_notice_and_acknowledges_it(sqlite):
     (row,) = api.notify("The backup failed", to="agent")
 
     async def model(messages, info):
-        if f"[id:{row.pk}]" in info.instructions:
+        if f"[id:{row.pk}]" in str(messages[-1].parts[-1].content):
             return ModelResponse([ToolCallPart("notification_mark_read", {"ids": [row.pk]})])
         return ModelResponse([TextPart(info.instructions)])
 
     tick()
-    answer = async_to_sync(run(PYDANTIC_AI).ask)(FunctionModel(model), "c", "Hi")
+    answer = async_to_sync(run(PYDANTIC_AI).ask)(FunctionModel(model), "c", "Hi").output
     assert (answer.strip(), api.list_notifications()) == (api.system_prompt("c"), [])
+
+
+def test_the_pydantic_ai_agent_keeps_one_system_prompt_while_the_disk_shrinks(sqlite):
+    from pydantic_ai.messages import ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
+
+    prompts, history, ask = set(), [], async_to_sync(run(PYDANTIC_AI).ask)
+
+    async def model(messages, info):
+        prompts.add(info.instructions)
+        return ModelResponse([TextPart("Hello")])
+
+    for turn in range(8):
+        tick(disk_free_band=2 * GIB - (turn + 1) * 10 * MIB)
+        history = ask(FunctionModel(model), "c", "Hi", history).all_messages()
+    asked = [message.parts[-1].content for message in history[::2]]
+    assert (len(prompts), "1-2GiB" in asked[0], asked[1:]) == (1, True, ["Hi"] * 7)
+
+
+def test_the_site_with_many_users(sqlite, monkeypatch, django_user_model):
+    monkeypatch.setitem(sys.modules, "myapp.models", models)
+    operator = django_user_model.objects.create_superuser("operator")
+    visitor = django_user_model.objects.create_user("visitor")
+    thread = models.Thread.objects.create()
+    models.Line.objects.create(thread=thread, author="visitor", sent=timezone.now())
+    tick()
+    tick(disk_free_band=0)
+
+    prepare, hi = run(MANY_USERS).prepare, [{"role": "user", "content": "Hi"}]
+    prompt, messages, ids = prepare(visitor, thread, hi)
+    assert ("Today: 1 user message," in prompt, "habitat-1" in prompt, ids) == (True, False, [])
+    assert "critical, Free disk (since" in messages[0]["content"]
+    prompt, _, ids = prepare(operator, thread, hi)
+    assert ("Today: 0 user messages" in prompt, "habitat-1" in prompt, len(ids)) == (True, True, 1)
 
 
 def test_the_langchain_agent_reads_a_notice_and_acknowledges_it(sqlite):
@@ -154,14 +239,14 @@ def test_the_langchain_agent_reads_a_notice_and_acknowledges_it(sqlite):
     (row,) = api.notify("The backup failed", to="agent")
 
     def respond(messages):
-        if f"[id:{row.pk}]" in messages[-1].text:
+        if f"[id:{row.pk}]" in messages[1].text and "marked" not in messages[-1].text:
             ids = [row.pk] if len(messages) > 2 else "a wrong type, at first"
             call = {"name": "notification_mark_read", "args": {"ids": ids}, "id": "1"}
             return AIMessage("", tool_calls=[call])
         return AIMessage(messages[-1].text)
 
     model = SimpleNamespace(bind_tools=lambda tools: RunnableLambda(respond))
-    assert run(LANGCHAIN).ask(model, "c", "Hi") == '{"marked": 1}'
+    assert run(LANGCHAIN).ask(model, "c", "Hi").startswith('{"marked": 1}')
 
 
 def test_the_idle_agent_acts_once_on_each_critical_condition(sqlite, clock):

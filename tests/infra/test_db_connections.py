@@ -55,4 +55,4 @@ def test_a_catch_all_router_does_not_move_our_rows(postgres, settings, clock):
     settings.DATABASE_ROUTERS = [CatchAll()]
     earlier()
     assert all(call() for call in CALLS.values())
-    assert "Today: 1 / 0 / 1" in api.system_prompt("c")
+    assert "Today: 1 user message, 1 new conversation, 0 continued" in api.system_prompt("c")

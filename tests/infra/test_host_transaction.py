@@ -1,7 +1,8 @@
 """A failed query of ours leaves the host's transaction as it was."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 from django.db import Error, connections, transaction
@@ -110,3 +111,19 @@ def test_a_turn_does_not_wait_for_another_turns_transaction(postgres):
         second = pool.submit(turn)
         pool.submit(connections.close_all)
         assert (second.result(30), marked) == ((prompt, 0), 1)
+
+
+def test_two_transactions_that_notify_in_opposite_orders_both_commit(postgres):
+    meeting = threading.Barrier(2, timeout=30)
+
+    def request(refs):
+        with closing(connections["postgres"]), transaction.atomic("postgres"):
+            Thread.objects.using("postgres").create(purpose="chat")
+            api.notify("First", source_ref=refs[0])
+            meeting.wait()
+            api.notify("Second", source_ref=refs[1])
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(request, ["ab", "ba"]))
+    assert Thread.objects.using("postgres").count() == 2
+    assert sorted(row.source_ref for row in api.list_notifications()) == ["a", "b"]

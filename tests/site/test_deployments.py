@@ -5,7 +5,6 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import psutil
 import pytest
@@ -15,7 +14,7 @@ from envhealth.markers.habitat import Habitat
 from tests.support.docs import examples
 from tests.support.readings import inbox, titles
 from tests.support.servers import free_port, wait_until
-from tests.support.site import fetch, wait_for_http, wait_for_output
+from tests.support.site import fetch, gunicorn, wait_for_http, wait_for_output
 
 INTERVAL = 1
 RESIDENT = f"""
@@ -43,12 +42,6 @@ from celery import Celery
 import os
 app = Celery("project", broker=os.environ["REDIS_URL"])
 """
-
-
-def gunicorn(port, *options, application="habitat_site.wsgi"):
-    listen = ["--no-control-socket", "-b", f"127.0.0.1:{port}"]
-    # Started with -m, it cannot execute itself again on USR2.
-    return [Path(sys.executable).with_name("gunicorn"), application, *listen, *options]
 
 
 def recipe(word):

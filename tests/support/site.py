@@ -83,6 +83,12 @@ class Site:
             yield process
 
 
+def gunicorn(port, *options, application="habitat_site.wsgi"):
+    listen = ["--no-control-socket", "-b", f"127.0.0.1:{port}"]
+    # Started with -m, it cannot execute itself again on USR2.
+    return [Path(sys.executable).with_name("gunicorn"), application, *listen, *options]
+
+
 def wait_for_output(process, pattern):
     def seen():
         exited = process.poll() is not None
