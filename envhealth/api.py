@@ -17,6 +17,7 @@ from envhealth.markers.habitat import report_mcp
 from envhealth.markers.registry import builtin_marker
 from envhealth.signals import environment_changed
 from envhealth.store.inbox import list_notifications, mark_read, notify
+from envhealth.store.incidents import list_incidents
 from envhealth.store.silences import end_silence, silence
 from envhealth.store.status import environment_status
 from envhealth.tick.run import run_tick
@@ -29,6 +30,7 @@ __all__ = [
     "aenv_health_baseline",
     "agent_tools",
     "ainject_notifications",
+    "alist_incidents",
     "alist_notifications",
     "amark_read",
     "anotification_context",
@@ -44,6 +46,7 @@ __all__ = [
     "environment_changed",
     "environment_status",
     "inject_notifications",
+    "list_incidents",
     "list_notifications",
     "mark_read",
     "notification_context",
@@ -61,6 +64,7 @@ __all__ = [
 
 aenv_health_baseline = sync_to_async(env_health_baseline)
 ainject_notifications = sync_to_async(inject_notifications)
+alist_incidents = sync_to_async(list_incidents)
 alist_notifications = sync_to_async(list_notifications)
 amark_read = sync_to_async(mark_read)
 anotification_context = sync_to_async(notification_context)

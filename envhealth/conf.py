@@ -60,6 +60,12 @@ def parse_timeout(value: object) -> float:
     return value
 
 
+def parse_hours(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 8760:
+        raise ValueError(f"must be a number of hours from 0 (never) to 8760, not {value!r}")
+    return value
+
+
 def parse_instance(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[\w.-]*", value) or len(value) > 50:
         raise ValueError(f"must be at most 50 letters, digits, _ . or -, not {value!r}")
@@ -246,6 +252,7 @@ class Conf:
     pidfile = Setting(parse_optional_path, str, "ENVHEALTH_PIDFILE")
     timeout = Setting(parse_timeout, lambda: DEFAULT_TIMEOUT, "ENVHEALTH_TIMEOUT")
     notify_urls = Setting(parse_strings, list, "ENVHEALTH_NOTIFY_URLS")
+    remind_after = Setting(parse_hours, lambda: 24, "ENVHEALTH_REMIND_AFTER")
     heartbeat_url = Setting(parse_secret_url, str, "ENVHEALTH_HEARTBEAT_URL")
     api_token = Setting(parse_token, str, "ENVHEALTH_API_TOKEN", affects_tick=False)
     markers = Setting(parse_strings, list)

@@ -1,5 +1,6 @@
 """envhealth's tables. Every row belongs to one instance."""
 
+import secrets
 from typing import ClassVar, Self, TypeVar
 
 from django.db import models
@@ -135,6 +136,73 @@ class Baseline(InstanceRow):
 
     def __str__(self) -> str:
         return gettext("Revision %(number)d") % {"number": self.revision}
+
+
+class Incident(InstanceRow):
+    """A period of trouble with one marker. `level` and `value` are the worst that it reached."""
+
+    class Level(models.TextChoices):
+        CRITICAL = "critical", _("Critical")
+        WARNING = "warning", _("Warning")
+
+    key = models.CharField(_("marker"), max_length=validate.KEY)
+    level = models.CharField(_("level"), max_length=16, choices=Level)
+    value = models.JSONField(_("worst value"), default=str)
+    cause = models.TextField(_("cause"), blank=True, default="")
+    started_at = models.DateTimeField(_("started"))
+    ended_at = models.DateTimeField(_("ended"), null=True, blank=True)
+    # The other fields let a tick continue from the rows. See `core.state.Incident`.
+    identity = models.CharField(max_length=64, default=secrets.token_hex, editable=False)
+    before = models.JSONField(null=True, editable=False)
+    occurrence = models.PositiveIntegerField(default=1, editable=False)
+    quiet = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        verbose_name = _("incident")
+        verbose_name_plural = _("incidents")
+        default_permissions = ["view"]
+        constraints = [
+            models.UniqueConstraint(fields=["identity", "instance"], name="envhealth_incident_once")
+        ]
+        indexes = [
+            models.Index(fields=["-ended_at", "-id"], name="envhealth_incident_by_end"),
+            models.Index(fields=["instance", "-started_at"], name="envhealth_incident_by_start"),
+            models.Index(fields=["key", "-started_at"], name="envhealth_incident_by_marker"),
+        ]
+
+    def __str__(self) -> str:
+        return gettext("Incident %(number)s") % {"number": self.pk}
+
+
+class Checkpoint(InstanceRow):
+    """One row for each instance, which holds a `core.restore.Checkpoint`."""
+
+    data = models.JSONField()
+
+    class Meta:
+        default_permissions = []
+        constraints = [
+            models.UniqueConstraint(fields=["instance"], name="envhealth_checkpoint_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"Checkpoint of {self.instance!r}"
+
+
+class PushRequest(InstanceRow):
+    """A notice from `notify(push=True)`. A tick deletes it once every target has it."""
+
+    title = models.CharField(max_length=validate.TITLE)
+    body = models.TextField()
+    severity = models.CharField(max_length=16)
+    created_at = models.DateTimeField(default=timezone.now)
+    receipts = models.JSONField(default=dict)  # a `core.state.Receipt` for each target's digest
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.title
 
 
 class Snapshot(InstanceRow):

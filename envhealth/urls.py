@@ -7,6 +7,7 @@ app_name = "envhealth"
 urlpatterns = [
     path("prompt/", endpoint(GET=views.prompt), name="prompt"),
     path("status/", endpoint(GET=views.status), name="status"),
+    path("incidents/", endpoint(GET=views.incidents), name="incidents"),
     path("activity/", endpoint(GET=views.activity), name="activity"),
     path("notifications/", endpoint(GET=views.context, POST=views.notify), name="notifications"),
     path("notifications/read/", endpoint(POST=views.mark_read), name="mark_read"),

@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.csrf import csrf_exempt
 
 from envhealth import api
+from envhealth.agent import tools
 from envhealth.conf import conf
 from envhealth.core import text
 from envhealth.infra import request_timeout, validate
@@ -120,13 +122,26 @@ def status(request: HttpRequest) -> dict[str, Any]:
     return api.environment_status()
 
 
+def incidents(request: HttpRequest) -> dict[str, Any]:
+    numbers = {name: _number(request, name) for name in ("days", "limit") if name in request.GET}
+    return tools.incidents(request.GET.get("key") or None, **numbers)
+
+
+def _number(request: HttpRequest, name: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", given := request.GET[name]):
+        raise InvalidInputError(
+            name, f"must be a whole number, not {text.shorten(repr(given), 40)}."
+        )
+    return int(given)
+
+
 def activity(request: HttpRequest) -> dict[str, Any]:
     fresh = validate.choice("fresh", request.GET.get("fresh", "false"), ("true", "false", "1", "0"))
     return api.user_activity(fresh in ("true", "1")).as_dict()
 
 
 def notify(request: HttpRequest) -> dict[str, Any]:
-    notice = fields(request, "title", optional=("body", "source_ref", "severity", "to"))
+    notice = fields(request, "title", optional=("body", "source_ref", "severity", "to", "push"))
     return {"created": len(api.notify(**notice))}
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from envhealth.conf import Setting, parse_flag, parse_strings, parse_timeout
+from envhealth.conf import Setting, parse_flag, parse_hours, parse_strings, parse_timeout
 
 _ENCODE = "percent-encode any @ : / ? # in the password"
 # libpq accepts host:port,host:port, which Python's URL parser does not.
@@ -24,7 +24,7 @@ def setting_value(setting: Setting[Any], text: str) -> object:
         value = flag(text)
     elif setting.parse is parse_strings:
         value = text.split()
-    elif setting.parse is parse_timeout and re.fullmatch(r"[0-9]*\.?[0-9]+", text):
+    elif setting.parse in (parse_timeout, parse_hours) and re.fullmatch(r"[0-9]*\.?[0-9]+", text):
         value = float(text)
     setting.parse(value)
     return value

@@ -112,7 +112,11 @@ CRONTAB_ENVIRONMENT_HINT = str(_env.home / environment.FILE)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "level": "WARNING"}},
+    # Changes go to the inbox. On stderr too, cron would mail each one.
+    "filters": {"no_changes": {"()": lambda: lambda record: record.name != "envhealth.changes"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "level": "WARNING", "filters": ["no_changes"]}
+    },
     "root": {"handlers": ["stderr"]},
     "loggers": {"waitress.queue": {"level": "ERROR"}},
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -89,28 +89,11 @@ def _parse_message(message: Mapping[str, Any], name: str = "") -> Entry:
         if field not in FIELDS:
             shown = shorten(ascii(field).strip("'"), 40)
             raise InvalidInputError(prefix + shown, f"is not one of {', '.join(FIELDS)}.")
-    message_id = message.get("message_id")
+    at, message_id = message.get("at"), message.get("message_id")
     return Entry(
         validate.key(prefix + "conversation", message.get("conversation", "")),
         validate.choice(prefix + "role", message.get("role"), ROLES),
-        _moment(prefix + "at", message.get("at")),
+        timezone.now() if at is None else validate.moment(prefix + "at", at),
         validate.choice(prefix + "kind", message.get("kind", "chat"), KINDS),
         None if message_id in (None, "") else validate.key(prefix + "message_id", message_id),
     )
-
-
-def _moment(field: str, value: object) -> datetime:
-    if value is None:
-        return timezone.now()
-    if isinstance(value, str):
-        try:
-            value = datetime.fromisoformat(value)
-        except ValueError:
-            raise InvalidInputError(field, "must be like 2027-01-04T07:00:00+08:00.") from None
-    if not isinstance(value, datetime):
-        raise InvalidInputError(field, f"must be a datetime, not {type(value).__name__}.")
-    if timezone.is_naive(value):
-        raise InvalidInputError(field, f"is a naive datetime ({value}); give it a time zone.")
-    if not 1980 <= value.year <= 2999:
-        raise InvalidInputError(field, f"must be in the years 1980 to 2999, not {value.year}.")
-    return value.astimezone(UTC)

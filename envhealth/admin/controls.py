@@ -72,7 +72,7 @@ def silence(data: QueryDict) -> Outcome:
         }
     duration, key, reason = (form.cleaned_data[name] for name in ("duration", "key", "reason"))
     started = silences.silence(silences.parse_duration(duration), key or None, reason)
-    return "success", wording.silence(started.silence, status.registry)
+    return "success", str(started)
 
 
 def end_silence(data: QueryDict) -> Outcome:

@@ -12,7 +12,7 @@ from envhealth.core.state import State
 from envhealth.infra import redis
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.markers.builtin import REDIS
-from envhealth.models import Baseline, Snapshot
+from envhealth.models import Baseline, Checkpoint, Incident, PushRequest, Snapshot
 from envhealth.store import baseline, history
 from envhealth.store.status import Status
 
@@ -31,7 +31,7 @@ def others(own: Status) -> list[Overview]:
 def retire(name: str) -> None:
     """Delete its history and its baseline in Redis. Its notices and activity are kept."""
     with transaction.atomic(conf.database):
-        for model in (Baseline, Snapshot):
+        for model in (Baseline, Incident, Checkpoint, PushRequest, Snapshot):
             model.objects.filter(instance=name).delete()
     if conf.cache is not None:
         try:

@@ -10,7 +10,7 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth.agent import folding, snapshots
+from envhealth.agent import folding, history, snapshots
 from envhealth.agent import public as public_text
 from envhealth.agent.block import NotificationContext, drifting
 from envhealth.agent.messages import checked, inject
@@ -18,6 +18,7 @@ from envhealth.agent.render import as_data, level_label, render, within
 from envhealth.agent.sections import BASELINE, PUBLIC_BASELINE
 from envhealth.agent.snapshots import ConversationKey, Facts
 from envhealth.conf import conf
+from envhealth.core.silences import Silence
 from envhealth.core.state import Change, undelivered
 from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query
@@ -49,13 +50,18 @@ def inject_notifications(messages: Iterable[Any]) -> list[Any]:
 def build(key: str, status: Status) -> NotificationContext:
     inbox, frozen = _read(key, status)
     changed = _differences(status, frozen) if frozen else {}
-    if inbox and not (inbox.notices or changed or _has_news(status)):
+    with translation.override(conf.language):
+        ended = history.ended_since(frozen, status)
+    if inbox and not (inbox.notices or changed or ended or _has_news(status)):
         return NotificationContext.of("", has_baseline=bool(status.state.markers))
 
     notices = folding.sort(inbox or Unread(), status)
     changed = {key: value for key, value in changed.items() if key not in notices.outdated}
     with translation.override(conf.language):
-        variables = _status_variables(status, changed) | {"inbox_away": inbox is None}
+        variables = _status_variables(status, changed) | {
+            "inbox_away": inbox is None,
+            "ended": ended,
+        }
         total = inbox.total if inbox else 0
         return _fitted(variables, notices, total, status, skip={*changed, *notices.outdated})
 
@@ -171,12 +177,11 @@ def _status_variables(status: Status, changed: Mapping[str, object]) -> dict[str
         "stale_since": stale and clock.stamp(stale),
         "stale_for": stale and drifting(clock.duration(clock.now() - stale)),
         "restarts": within(200, (_restart_line(status, key) for key in status.restarted)),
-        "conditions": within(900, map(_condition_line, status.conditions.values())),
-        "changed": _listing(status, changed, 1000),
-        "silence": status.silence
-        and as_data(wording.silence(status.silence, status.registry), 300),
-        "held": as_data(wording.body(_held_changes(status), status.registry), 600),
-        "unstable": _listing(status, {key: state.markers[key] for key in state.unstable}, 300),
+        "conditions": within(700, map(_condition_line, status.conditions.values())),
+        "changed": _listing(status, changed, 700),
+        "silence": _(". ").join(within(400, (_silence_line(status, s) for s in status.silences))),
+        "held": as_data(wording.body(_held_changes(status), status.registry), 400),
+        "unstable": _listing(status, {key: state.markers[key] for key in state.unstable}, 200),
     }
 
 
@@ -202,6 +207,10 @@ def _held_changes(status: Status) -> list[Change]:
 def _condition_line(row: ConditionRow) -> str:
     notes = [drifting(as_data(row.detail, 200)), *row.qualifiers]
     return f"{level_label(row.level)}, {wording.annotated(as_data(row.headline, 160), notes)}"
+
+
+def _silence_line(status: Status, silence: Silence) -> str:
+    return as_data(wording.silence(silence, status.registry), 300)
 
 
 def _restart_line(status: Status, key: str) -> str:

@@ -78,12 +78,12 @@ def _is_current(change: ChangeEntry, status: Status) -> bool:
 
 
 def _is_over(change: ChangeEntry, status: Status) -> bool:
-    """Whether the change includes the recovery from its own trouble."""
-    steps = change.steps
-    if not steps or change.key in status.conditions or change.unstable:
-        return False
-    last = steps[-1]
-    return last.lasted is not None or last.severity == "info" != change.severity
+    """Whether the change belongs to an incident that has ended."""
+    return change.key not in status.state.open_incidents and any(
+        incident.key == change.key and incident.started_at <= step.at <= (incident.ended_at or 0)
+        for incident in status.state.incidents
+        for step in change.steps
+    )
 
 
 def _weight(change: ChangeEntry, status: Status) -> int:

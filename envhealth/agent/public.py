@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from envhealth.agent import history
 from envhealth.agent.render import as_data, level_label, render, within
 from envhealth.agent.snapshots import Facts
 from envhealth.infra import clock
@@ -15,20 +16,22 @@ from envhealth.store.status import ConditionRow, Status
 
 
 def baseline(status: Status) -> tuple[str, Facts | None]:
-    """The section's text, and the conditions in it. Without a baseline there are no facts."""
+    """The section's text and its facts. Without a baseline there are no facts."""
     if not status.state.markers or status.checked_at is None:
         return render("public_baseline", {}), None
-    variables = {"checked_at": clock.stamp(status.checked_at), "conditions": _conditions(status)}
-    facts = Facts({key: row.level for key, row in status.conditions.items()})
-    return render("public_baseline", variables), facts
+    variables = {
+        "checked_at": clock.stamp(status.checked_at),
+        "conditions": _conditions(status),
+        "incidents": history.recent(status, public=True),
+    }
+    return render("public_baseline", variables), Facts(ended=history.ended_ids(status))
 
 
 def context(status: Status, frozen: Facts | None) -> str:
-    over = [key for key in (frozen.values if frozen else ()) if key not in status.conditions]
     variables: dict[str, Any] = {
         "stale_since": status.stale and status.checked_at and clock.stamp(status.checked_at),
         "conditions": _conditions(status),
-        "over": "; ".join(within(600, (as_data(status.registry.label(key), 60) for key in over))),
+        "ended": history.ended_since(frozen, status, public=True),
     }
     return render("public_context", variables) if any(variables.values()) else ""
 

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from envhealth.activity import panel
 from envhealth.activity.source import ActivitySource
-from envhealth.agent import public
+from envhealth.agent import history, public
 from envhealth.agent.render import as_data, render
 from envhealth.agent.snapshots import Facts, Part
 from envhealth.conf import SettingError, conf, load
@@ -154,12 +154,15 @@ def _baseline(status: Status) -> Content:
         return Content(render("baseline", {}), final=False)
     markers = [_marker_row(status, key) for key in values]
     checked = status.checked_at and clock.stamp(status.checked_at)
-    text = render("baseline", {"markers": markers, "checked_at": checked})
+    text = render(
+        "baseline", {"markers": markers, "checked_at": checked, "incidents": history.recent(status)}
+    )
     # A host's template may leave the ranges out, so record only those that the text has.
     given = {
         m["key"]: status.ranges[m["key"]] for m in markers if m["range"] and m["range"] in text
     }
-    return Content(text, facts=Facts({key: str(value) for key, value in values.items()}, given))
+    shown = {key: str(value) for key, value in values.items()}
+    return Content(text, facts=Facts(shown, given, history.ended_ids(status)))
 
 
 def _public_baseline(status: Status) -> Content:

@@ -1,12 +1,14 @@
 """The agent's tools. Their names, annotations and docstrings are what the model reads."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from functools import wraps
 from typing import Annotated, Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import Error
 from django.db.models.functions import Left
+from django.utils import timezone
 
 from envhealth.activity import panel
 from envhealth.agent import context, prompt
@@ -16,9 +18,12 @@ from envhealth.infra.db import closing_connections, run_query
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import OverrunError
 from envhealth.store.inbox import mark_read, newest
+from envhealth.store.incidents import as_dict, from_row, list_incidents
 from envhealth.store.status import read_status, status_as_dict, with_restarts
 
 MAX_LISTED = 500
+MAX_INCIDENTS = 200
+MAX_DAYS = 3650
 
 Tool = Callable[..., dict[str, Any]]
 
@@ -45,6 +50,18 @@ def environment() -> dict[str, Any]:
     """Your environment at the last check, and what is wrong now. Works with the database down."""
     found = status_as_dict(with_restarts(read_status()))
     return {name: _harmless(value) for name, value in found.items()}
+
+
+def incidents(key: str | None = None, days: Number = 7, limit: Number = 50) -> dict[str, Any]:
+    """What has been wrong with your environment, newest first: when, how badly, and why.
+
+    `key` is one marker's, such as `postgres`. `days` is how far back to look. `limit` is up to 200.
+    """
+    validate.whole_number("days", days, MAX_DAYS, least=1)
+    validate.whole_number("limit", limit, MAX_INCIDENTS, least=1)
+    rows = list_incidents(key, timezone.now() - timedelta(days=days), limit=limit + 1)
+    listed = [_harmless(as_dict(from_row(row))) for row in rows[:limit]]
+    return {"incidents": listed, "has_more": len(rows) > limit}
 
 
 def user_activity(fresh: bool = False) -> dict[str, Any]:
@@ -100,7 +117,9 @@ def agent_tools() -> list[Tool]:
     """Functions for an agent framework. One that fails returns `{"error": "..."}`."""
     inbox: list[Tool] = [notification_list, notification_mark_read]
     prompts: list[Tool] = [system_prompt, notification_context]
-    return [_returning_errors(tool) for tool in (environment, user_activity, *inbox, *prompts)]
+    # Hosts may unpack this list, so a new tool goes at its end.
+    tools = (environment, user_activity, *inbox, *prompts, incidents)
+    return [_returning_errors(tool) for tool in tools]
 
 
 def _returning_errors(tool: Tool) -> Tool:

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from envhealth.core.inputs import MarkerCheck
 from envhealth.core.marker import Marker
 from envhealth.core.state import (
+    INBOX,
     UNKNOWN,
     Condition,
     Level,
@@ -42,7 +45,17 @@ def current(state: State, markers: Mapping[str, Marker]) -> dict[str, Condition]
         if not state.marker_states and (level := markers[key].level_of(value)) != "ok":
             ticked = state.last_tick.at if state.last_tick else None
             found[key] = Condition(value, level, state.since.get(key, ticked))
+    if state.inbox_failure and state.inbox_failure.level != "ok":
+        found[INBOX] = state.inbox_failure
     return dict(sorted(found.items(), key=lambda item: -rank(item[1].level)))
+
+
+def note_inbox_failure(state: State, cause: str, now: int) -> State:
+    """Record whether the inbox failed at this tick. The second failure in a row is critical."""
+    earlier = state.inbox_failure
+    level: Level = "critical" if earlier else "ok"
+    failure = Condition("error", level, earlier.since if earlier else now, cause)
+    return replace(state, inbox_failure=failure if cause else None)
 
 
 def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core import conditions, outbox, restore, stages
+from envhealth.core import conditions, incidents, pushes, restore, stages, upgrade
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Marker
 from envhealth.core.restore import InboxState
@@ -15,7 +15,6 @@ from envhealth.core.state import (
     Change,
     Changes,
     Notice,
-    Push,
     Revision,
     State,
     Step,
@@ -27,25 +26,30 @@ from envhealth.core.state import (
 Action = Literal["baseline_init", "quiet", "held", "deduped", "notified", "busy"]
 
 MAX_UNRECORDED = 100
+MAX_KEYS_IN_REF = 450  # characters. PostgreSQL cannot index a very long `source_ref`.
 
 
 class Decision(Struct, frozen=True):
     """The outcome of a tick, before or after delivery.
 
-    `news` has the changes that this tick found, and `push` what it added to the outbox. `notice` is
-    also `state.pending`: the tick saves it first, and then delivers it.
+    `news` has the changes that this tick found. `notice` is also `state.pending`: the tick saves it
+    first, and then delivers it.
     """
 
     action: Action
     state: State
     news: Changes = ()
     notice: Notice | None = None
-    push: Push | None = None
 
 
-def begin(old: State | None, inputs: TickInput) -> Decision:
-    """Take the readings as the baseline, with no notice. A reset keeps history and alarms."""
-    past = old or State(markers={})
+def prepare(state: State, inputs: TickInput) -> State:
+    """Bring a loaded state up to date with this version, and with the configured push targets."""
+    state = pushes.with_targets(incidents.open_missing(state, inputs), inputs.targets)
+    return upgrade.carry_over_pushes(state, inputs)
+
+
+def begin(past: State, inputs: TickInput) -> Decision:
+    """Take the readings as the baseline, with no notice. History, incidents and pushes go on."""
     # A forecast needs earlier samples, so it is carried over.
     forecasts = {key: v for key, v in past.markers.items() if inputs.markers[key].forecast}
     seed = State(
@@ -59,20 +63,29 @@ def begin(old: State | None, inputs: TickInput) -> Decision:
         flaps={},
         revision=past.revision,
         unrecorded=_link_revisions(past, past.revision).unrecorded,
-        last_notice_ref=None if old else "",
+        last_notice_ref=None if past.markers else "",
+        incidents=past.incidents,
+        incidents_token=past.incidents_token,
+        inbox_failure=past.inbox_failure,
+        pushes=past.pushes,
         alarms=past.alarms,
         outbox=past.outbox,
     )
     state = _add_revision(state, values, inputs.now, inputs.identity, awaits_notice=False)
-    state, push = outbox.enqueue(past, state, (), inputs)
-    return Decision("baseline_init", state, push=push)
+    state = incidents.update(past, state, inputs)
+    return Decision(
+        "baseline_init", pushes.with_targets(state, inputs.targets, first_baseline=True)
+    )
 
 
 def decide(old: State, inputs: TickInput, inbox: InboxState | None = None) -> Decision:
     """Compare the readings with `old`. `inbox` is None if the database could not be read."""
     if inbox is None:
         return _decide(old, old, inputs)
-    old = replace(old, last_notice_ref=inbox.source_ref)
+    old, inbox = (
+        replace(old, last_notice_ref=inbox.source_ref),
+        restore.with_lost_changes(old, inbox),
+    )
     plan = _decide(old, old, inputs)
     is_retry = plan.notice is not None and plan.notice.source_ref == inbox.source_ref
     if is_retry or not inbox.last_notified:
@@ -87,8 +100,7 @@ def conclude(plan: Decision, created: int | None, recipients: int) -> Decision:
     state = resolve(plan.state, delivered=True)
     if created == recipients:
         return replace(plan, state=state)
-    # Some rows existed, so this is a retry. The first attempt has pushed and sent the signal.
-    state = replace(state, outbox=tuple(push for push in state.outbox if push != plan.push))
+    # Some rows existed, so this is a retry. The first attempt has sent the signal.
     return Decision("notified" if created else "deduped", state, notice=plan.notice)
 
 
@@ -114,22 +126,24 @@ def _decide(stored: State, old: State, inputs: TickInput) -> Decision:
     news = tuple(change for change in found if change.key not in renotified)
     due, waiting, unsilenced = _route(old, state, found, inputs)
     to_push = {c.key: c for c in news if not c.silenced} | {c.key: c for c in unsilenced}
-    state, push = outbox.enqueue(old, state, to_push.values(), inputs)
+    alerts = [c for c in to_push.values() if not pushes.is_warming_up(state, c, inputs)]
+    state = pushes.add_alerts(old, incidents.update(old, state, inputs), alerts, inputs.now)
 
     if not due and not waiting and not old.pending:
         state = _link_revisions(replace(state, held=()), state.revision)
-        return Decision("quiet", state, push=push)
+        return Decision("quiet", state)
     if not due or old.pending or inputs.inbox_down:
-        return Decision("held", replace(state, held=join_changes(due, waiting)), news, push=push)
+        return Decision("held", replace(state, held=join_changes(due, waiting)), news)
     notice = Notice(_source_ref(due, state.markers, old), due, state.revision)
     state = replace(state, identity=inputs.identity, held=waiting, pending=notice)
-    return Decision("notified", state, news, notice, push)
+    return Decision("notified", state, news, notice)
 
 
 def _source_ref(changes: Changes, values: dict[str, Value], old: State) -> str:
     basis = json.dumps([old.identity, old.markers, values], sort_keys=True)
     fingerprint = hashlib.sha256(basis.encode()).hexdigest()[:16]
-    return f"env-health:{','.join(change.key for change in changes)}:{fingerprint}"
+    keys = ",".join(change.key for change in changes)
+    return f"env-health:{keys[:MAX_KEYS_IN_REF]}:{fingerprint}"
 
 
 class _Routes(NamedTuple):

@@ -1,4 +1,4 @@
-"""The inputs of a decision: the readings, the settings and the silence."""
+"""The inputs of a decision: the readings, the settings and the silences."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, Self
@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.core.marker import Marker, Reading
+from envhealth.core.silences import Silence
 from envhealth.core.state import (
     UNKNOWN,
     DiskSamples,
@@ -15,33 +16,11 @@ from envhealth.core.state import (
     Severity,
     State,
     Step,
-    Text,
-    Time,
+    Uptime,
     Value,
 )
 
-MAX_SILENCE = 7 * 86400
-
 Muting = Literal["", "dev", "ignored", "silenced"]
-
-
-class Silence(Struct, frozen=True):
-    """A period in which the changes of some markers are held. `keys` is None for all markers.
-
-    It is stored in two places. Of two copies, the one with the higher `serial` is newer.
-    """
-
-    serial: int
-    until: Time
-    keys: tuple[Text, ...] | None = None
-    reason: Text = ""
-
-    def is_active(self, now: int) -> bool:
-        """The upper bound ends a silence that a clock set far back would otherwise prolong."""
-        return 0 < self.until - now <= MAX_SILENCE + 86400
-
-    def covers(self, key: str) -> bool:
-        return self.keys is None or key in self.keys
 
 
 class MarkerCheck(Struct, frozen=True, kw_only=True):
@@ -95,15 +74,27 @@ class TickInput(Struct, frozen=True, kw_only=True):
     readings: Mapping[str, Reading]
     host_key: str = ""
     inbox_down: bool = False
-    pushes: bool = False
     dev: bool = False
     ignored: Collection[str] = ()
-    silence: Silence | None = None
+    silences: Collection[Silence] = ()
+    targets: Collection[str] = ()  # the digests of the push targets
+    remind_after: float = 0  # seconds
+    uptime: Uptime | None = None
+    # Markers whose probe failed because PostgreSQL is down. They stay as they were.
+    postponed: Collection[str] = ()
     # Whether a stored marker that has no reading may come back, or has been removed for good.
     may_return: Callable[[str], bool] = lambda key: False
 
     def is_silenced(self, key: str) -> bool:
-        return self.silence is not None and self.silence.covers(key)
+        return any(silence.covers(key) for silence in self.silences)
+
+    def muting(self, key: str) -> Muting:
+        """Why the marker's changes are not reported now. Empty if they are."""
+        if key in self.ignored:
+            return "ignored"
+        if self.dev and self.markers[key].quiet_in_dev:
+            return "dev"
+        return "silenced" if self.is_silenced(key) else ""
 
     def start_check(self, old: State, key: str) -> MarkerCheck:
         marker, reading = self.markers[key], self.readings[key]
@@ -122,14 +113,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
             known=known,
             since=old.since.get(key),
             previous=old.marker_state(key),
-            muting=self._muting(marker),
+            muting=self.muting(key),
             marker_state=marker_state,
             flap=old.flaps.get(key),
         )
-
-    def _muting(self, marker: Marker) -> Muting:
-        if marker.key in self.ignored:
-            return "ignored"
-        if self.dev and marker.quiet_in_dev:
-            return "dev"
-        return "silenced" if self.is_silenced(marker.key) else ""

@@ -27,12 +27,12 @@ from envhealth.core.state import (
 )
 from envhealth.core.text import one_line, storable
 
+KEY_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,39}"
 MAX_CAUSE = 200
+MAX_NUMBER = 1 << 60
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
-
-MAX_NUMBER = 1 << 60
 
 
 class Reading(Struct, frozen=True):
@@ -66,6 +66,7 @@ class Phrases:
     reading: Callable[[float], str] | None = None
     range: Callable[[Range], str | None] | None = None
     sentence: Callable[[object], str | None] | None = None  # replaces `Label: value`
+    past: Callable[[object], str | None] | None = None  # replaces `Label was value` in an incident
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Marker:
     forecast: Forecast | None = None  # computes the reading if the probe returns None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,39}", self.key):
+        if not re.fullmatch(KEY_PATTERN, self.key):
             raise ValueError(
                 f"Marker key {self.key!r} must be a letter and up to 39 letters, digits, _ . or -."
             )

@@ -11,6 +11,7 @@ from envhealth.core.state import Range, RangeStats, Step, Value
 
 HISTORY = 8 * 86400
 HOUR = 3600
+FIRST_DAY = 86400
 MAX_BANDS = 32
 
 
@@ -118,6 +119,7 @@ def _without_expired(stats: RangeStats, marker: Marker, now: int) -> RangeStats:
         at_least_since=recent(stats.at_least_since),
         reported=reported,
         normal_peak=stats.normal_peak if reported else None,
+        learning_until=min(stats.learning_until, now + FIRST_DAY) if last_seen else now + FIRST_DAY,
     )
 
 

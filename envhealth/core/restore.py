@@ -2,17 +2,32 @@
 
 The inbox and the stored state then disagree about what has been reported. Whichever of them is
 behind, the tick compares the readings with the inbox's last values and reports the difference.
+Incidents and the log of pushes are kept in both stores, and are merged.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from envhealth.core import incidents, pushes
 from envhealth.core.conditions import FAILING_FOR
 from envhealth.core.marker import Marker
-from envhealth.core.state import UNKNOWN, Flap, MarkerState, RangeStats, State, Step, Value
+from envhealth.core.state import (
+    UNKNOWN,
+    Flap,
+    Incident,
+    LastTick,
+    MarkerState,
+    PushLog,
+    RangeStats,
+    State,
+    Step,
+    Time,
+    Token,
+    Value,
+)
 
 
 class InboxState(Struct, frozen=True):
@@ -23,6 +38,38 @@ class InboxState(Struct, frozen=True):
     last_notified: dict[str, Step] = {}
     # The key, time and value of every step in the recent notices.
     notified_steps: frozenset[tuple[str, int, Value]] = frozenset()
+
+
+class Checkpoint(Struct, frozen=True):
+    """What a tick leaves in the database for the next one, in case its state is lost."""
+
+    incidents_token: Token = ""
+    pushes: PushLog = PushLog()
+    ticked_at: Time | None = None  # not kept while Redis holds the state
+
+
+def resume(state: State, checkpoint: Checkpoint, rows: Iterable[Incident] | None) -> State:
+    """Add what the database knows. `rows` are its recent incidents, or None if they match ours."""
+    # A state from the history has no time of its own.
+    last = state.last_tick if state.sequence else None
+    if checkpoint.ticked_at and checkpoint.ticked_at > (last.at if last else 0):
+        last = LastTick(checkpoint.ticked_at, last.problems if last else {})
+    return replace(
+        state,
+        incidents=state.incidents if rows is None else incidents.merge(state.incidents, rows),
+        pushes=pushes.merge(state.pushes, checkpoint.pushes),
+        last_tick=last,
+    )
+
+
+def with_lost_changes(state: State, inbox: InboxState) -> InboxState:
+    """A state from the history has lost its held changes, but their incidents are still quiet."""
+    lost = {
+        key: Step(incident.started_at, incident.before, incident.before, "info")
+        for key, incident in state.open_incidents.items()
+        if incident.quiet and incident.before is not None and not state.sequence
+    }
+    return replace(inbox, last_notified=inbox.last_notified | lost)
 
 
 def adopt(state: State, inbox: InboxState, markers: Mapping[str, Marker], now: int) -> State:
@@ -48,33 +95,20 @@ def adopt(state: State, inbox: InboxState, markers: Mapping[str, Marker], now: i
 def _adopt_step(state: State, marker: Marker, step: Step, now: int) -> State:
     """Set one marker's stored state to what it was just after `step` was notified."""
     key = marker.key
-    since, flaps, alarms = dict(state.since), dict(state.flaps), dict(state.alarms)
+    since, flaps = dict(state.since), dict(state.flaps)
     if key not in since or state.markers.get(key) != step.after:
         since[key] = step.at
     if step.note == "unstable":
         flaps[key] = Flap(((step.at, step.severity),), unstable=True)
     elif key in flaps and flaps[key].unstable:
         del flaps[key]
-    if _is_alarm(marker, step):
-        alarms.setdefault(key, step.origin)
     return replace(
         state,
         markers=state.markers | {key: step.after},
         marker_states=state.marker_states | {key: _restored_marker_state(state, marker, step, now)},
         since=since,
         flaps=flaps,
-        alarms=alarms,
     )
-
-
-def _is_alarm(marker: Marker, step: Step) -> bool:
-    """Whether this step would have been pushed, and reports trouble that had not ended."""
-    if step.severity == "info":
-        return False
-    if step.note == "unstable" or step.kind in ("failing", "stayed"):
-        return True
-    worsened = not step.range and marker.severity_of(step.origin, step.after) != "info"
-    return worsened or marker.level_of(step.after) != "ok"
 
 
 def _restored_marker_state(state: State, marker: Marker, step: Step, now: int) -> MarkerState:

@@ -75,8 +75,9 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
 
     # A marker with a condition is kept while it has no reading, as when its import is broken.
     missing = [k for k in old.markers if k not in checks and inputs.may_return(k)]
-    missing = [key for key in missing if old.marker_state(key).condition]
+    missing = [k for k in missing if old.marker_state(k).condition or k in inputs.postponed]
     values = {k: check.value for k, check in checks.items()} | {k: old.markers[k] for k in missing}
+    flaps = {k: old.flaps.get(k) for k in missing} | {k: check.flap for k, check in checks.items()}
     since = {
         k: old.since.get(k) if v == old.markers.get(k) else inputs.now for k, v in values.items()
     }
@@ -89,7 +90,7 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
             key: checks[key].marker_state if key in checks else old.marker_state(key)
             for key in values
         },
-        flaps={key: check.flap for key, check in checks.items() if check.flap},
+        flaps={key: flap for key, flap in flaps.items() if flap},
         hosts=_record_hosts(old.hosts, old.markers.get(host), values.get(host), inputs.now),
     )
     steps = {key: check.step for key, check in checks.items() if check.step}

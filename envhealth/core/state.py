@@ -3,6 +3,7 @@
 Where a field has `name=`, that is its key in the stored JSON, which must never change.
 """
 
+import hashlib
 from collections.abc import Iterable
 from typing import Annotated, Literal, get_args
 
@@ -18,6 +19,8 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 FORMAT = 1
 MAX_VALUE = 500
 UNKNOWN = "unknown"
+# The keys of the incidents that are about envhealth itself. They are not in the baseline.
+INBOX, TICKS = "envhealth.inbox", "envhealth.ticks"
 
 # The constraints reject a damaged document before its values reach the database or datetime.
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
@@ -41,6 +44,11 @@ def rank(grade: Severity | Level) -> int:
 def worst(grades: Iterable[Severity | Level]) -> Severity:
     """The highest of these severities or levels, as a severity. `ok` counts as `info`."""
     return SEVERITIES[max(map(rank, grades), default=0)]
+
+
+def make_id(*parts: object) -> str:
+    """A short token that is the same whenever these parts are."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -124,6 +132,8 @@ class RangeStats(Struct, frozen=True, omit_defaults=True):
     reported: bool = field(default=False, name="ranged")
     # The normal peak before the open alert. Set only while that alert lasts.
     normal_peak: Text | None = field(default=None, name="strayed")
+    # The end of its first day of learning. Until then, its `ok` bands are not pushed.
+    learning_until: Time = 0
 
 
 class DiskSamples(Struct, frozen=True, omit_defaults=True):
@@ -147,14 +157,67 @@ class MarkerState(Struct, frozen=True, omit_defaults=True):
     disk_samples: DiskSamples | None = field(default=None, name="trail")
 
 
-class Push(Struct, frozen=True):
-    """A message that at least one push target has not accepted yet. Targets are named by digest."""
+class Incident(Struct, frozen=True, omit_defaults=True):
+    """A period of trouble with one marker. `level` and `value` are the worst that it reached."""
+
+    id: Text
+    key: Text
+    level: Level
+    value: Value
+    started_at: Time
+    ended_at: Time | None = None
+    cause: Text = ""
+    before: Value | None = None  # the marker's value before it began
+    occurrence: Count = 1  # 2 if it is this marker's second in 30 days, and so on
+    # It needs no push: it was recorded already closed, or was seen only during a silence.
+    quiet: bool = False
+    ok_since: Time | None = None  # set while the marker is `ok` again, but still unstable
+    absorbed: tuple[Text, ...] = ()  # earlier incidents that became part of this one
+    recorded: bool = False  # whether its row in the database is up to date
+
+
+class Alert(Struct, frozen=True):
+    """A warning or critical change that opened no incident, and is pushed once."""
+
+    id: Token
+    at: Time
+    step: Step
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    """The last push about one marker to one target."""
+
+    at: Time = 0
+    # Orders two copies of a receipt. It follows the clock, but never goes back.
+    serial: Count = 0
+    level: Level | None = "ok"  # None if that is not known, so that the marker is pushed again
+    before: Value | None = None
+    value: Value | None = None
+    incident: Text = ""
+    alert: Token = ""
+    # How often in a row the push may have reached only some of the target's recipients.
+    partial_sends: Count = 0
+
+
+class TargetLog(Struct, frozen=True, omit_defaults=True):
+    """What one push target has been sent."""
+
+    receipts: dict[Text, Receipt] = {}  # by marker key
+    # Incidents from before the target, or from a first baseline. They are pushed only while open.
+    inherited: tuple[Text, ...] = ()
+
+
+class PushLog(Struct, frozen=True, omit_defaults=True):
+    targets: dict[Token, TargetLog] = {}  # by the digest of the target's URL
+    alerts: dict[Text, Alert] = {}  # each marker's latest
+
+
+class QueuedPush(Struct, frozen=True):
+    """A message in version 0.1's queue. `upgrade.carry_over_pushes` converts it."""
 
     at: Time
     changes: Annotated[tuple[Change, ...], Meta(min_length=1)]
     sent_to: tuple[Token, ...] = ()
-    # Failed sends that may have reached some of a target's recipients: how many, and the last.
-    tries: dict[Token, tuple[Count, Time]] = {}
 
 
 class Revision(Struct, frozen=True):
@@ -172,12 +235,21 @@ class Revision(Struct, frozen=True):
     source_ref: Text | None
 
 
+class Uptime(Struct, frozen=True):
+    """The machine's boot, and for how many seconds since then it has been up and asleep."""
+
+    boot_id: Text
+    total: Count
+    asleep: Count
+
+
 class LastTick(Struct, frozen=True):
     """When the last tick ran, what went wrong in it, and which servers it could not reach."""
 
     at: Time
     problems: Problems = {}
     unreachable: tuple[Text, ...] = ()
+    uptime: Uptime | None = None
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -202,9 +274,15 @@ class State(Struct, frozen=True, kw_only=True):
     last_recorded: Token = ""
     hosts: Hosts = ()
     flaps: dict[Text, Flap] = {}
-    # For each marker with a pushed alarm, its value before the alarm.
+    incidents: tuple[Incident, ...] = ()  # the open and the recent ones, oldest first
+    # Renewed whenever incidents are written to the database, which then has the same token.
+    incidents_token: Token = ""
+    # Set while the inbox cannot be written. Its level is `ok` until that has happened twice.
+    inbox_failure: Condition | None = None
+    pushes: PushLog = PushLog()
+    # Only version 0.1 fills these two. `alarms` has each pushed marker's value before its alarm.
     alarms: dict[Text, Value] = {}
-    outbox: tuple[Push, ...] = ()
+    outbox: tuple[QueuedPush, ...] = ()
     unrecorded: tuple[Revision, ...] = ()
     # The day on which expired frozen prompts were last deleted.
     prompts_expired_on: Text = field(default="", name="tidied_on")
@@ -213,6 +291,10 @@ class State(Struct, frozen=True, kw_only=True):
     @property
     def unstable(self) -> list[str]:
         return [key for key, flap in self.flaps.items() if flap.unstable and key in self.markers]
+
+    @property
+    def open_incidents(self) -> dict[str, Incident]:
+        return {incident.key: incident for incident in self.incidents if incident.ended_at is None}
 
     def marker_state(self, key: str) -> MarkerState:
         return self.marker_states.get(key) or MarkerState()

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
-from envhealth.core.state import Severity
 from envhealth.infra.errors import EnvhealthError, describe, require_extra
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
-_TYPES = {"info": "success", "warning": "warning", "critical": "failure"}
+# Apprise's type for each severity. An `info` change is a recovery, but a host's notice may not be.
+_TYPES = {"notice": "info", "info": "success", "warning": "warning", "critical": "failure"}
 _sending = threading.local()
 
 
@@ -60,7 +60,7 @@ class Target:
                 raise EnvhealthError(_("Apprise does not accept its URL"))
         return client
 
-    def send(self, title: str, body: str, severity: Severity) -> None:
+    def send(self, title: str, body: str, kind: str) -> None:
         client = self.client()
         from apprise import OverflowMode
 
@@ -68,7 +68,7 @@ class Target:
             if service.overflow_mode == OverflowMode.UPSTREAM:  # it would refuse a long body
                 service.overflow_mode = OverflowMode.TRUNCATE
         with _muted():
-            if client.notify(body, title, _TYPES[severity], body_format="text"):
+            if client.notify(body, title, _TYPES[kind], body_format="text"):
                 return
         if sum(map(len, client)) > 1:
             raise PartlyRefusedError(_("one of its recipients, or more, did not take the message"))

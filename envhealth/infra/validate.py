@@ -1,9 +1,12 @@
 """Validation of input, with limits that are the same on SQLite and PostgreSQL."""
 
 from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
 from itertools import islice
 from typing import TypeVar
 from uuid import UUID
+
+from django.utils import timezone
 
 from envhealth.core.text import shorten, storable
 from envhealth.infra.errors import InvalidInputError
@@ -56,6 +59,22 @@ def whole_number(field: str, value: object, limit: int = INTEGER, *, least: int 
     if type(value) is not int or not least <= value <= limit:
         raise InvalidInputError(field, f"must be a whole number from {least} to {limit:,}.")
     return value
+
+
+def moment(field: str, value: object) -> datetime:
+    """An aware datetime, or one in ISO 8601 form."""
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise InvalidInputError(field, "must be like 2027-01-04T07:00:00+08:00.") from None
+    if not isinstance(value, datetime):
+        raise InvalidInputError(field, f"must be a datetime, not {type(value).__name__}.")
+    if timezone.is_naive(value):
+        raise InvalidInputError(field, f"is a naive datetime ({value}); give it a time zone.")
+    if not 1980 <= value.year <= 2999:
+        raise InvalidInputError(field, f"must be in the years 1980 to 2999, not {value.year}.")
+    return value.astimezone(UTC)
 
 
 def batch(field: str, items: Iterable[T]) -> list[T]:

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from envhealth.core import bands, outlook
 from envhealth.core.bands import GIB
 from envhealth.core.marker import Marker, Phrases, Reading
-from envhealth.core.state import DiskSamples, Severity, Value
+from envhealth.core.state import INBOX, TICKS, DiskSamples, Severity, Value
 from envhealth.infra import clock, redis
 from envhealth.markers import habitat, memory, phrases, system
 from envhealth.markers.habitat import current_habitat
@@ -63,11 +63,9 @@ POSTGRES = Marker(
     "PostgreSQL",
     habitat.probe_database,
     severity=_unconfigured,
-    phrases=Phrases(phrases.server),
+    phrases=phrases.SERVER,
 )
-REDIS = Marker(
-    "redis", "Redis", redis.probe, severity=_unconfigured, phrases=Phrases(phrases.server)
-)
+REDIS = Marker("redis", "Redis", redis.probe, severity=_unconfigured, phrases=phrases.SERVER)
 
 MARKERS = (
     HOST,
@@ -118,7 +116,7 @@ MARKERS = (
         system.no_reading,
         fallback="unknown",
         level=lambda value: "warning" if value == "filling" else "ok",
-        phrases=Phrases(phrases.outlook),
+        phrases=phrases.OUTLOOK,
         forecast=_disk_outlook,
     ),
     Marker(
@@ -135,9 +133,15 @@ MARKERS = (
         system.home_storage,
         fallback="unknown",
         level=lambda value: "ok" if value == "ok" else "critical",
-        phrases=Phrases(phrases.storage),
+        phrases=phrases.STORAGE,
     ),
 )
+
+# Trouble with envhealth itself. These are never probed, and only give their incidents a wording.
+OWN_TROUBLE = {
+    INBOX: Marker(INBOX, _("Inbox"), system.no_reading, phrases=phrases.INBOX),
+    TICKS: Marker(TICKS, _("Monitoring"), system.no_reading, phrases=phrases.TICKS),
+}
 
 PROCESS = ".started_at"
 

@@ -1,13 +1,19 @@
 """Wording for the built-in markers. `wording.title` fills in the placeholders in their titles."""
 
 import re
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from envhealth.core.bands import GIB, MIB
 from envhealth.core.marker import Phrases
 from envhealth.core.state import UNKNOWN, Range, Step
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
 
 
 def size(amount: float) -> str:
@@ -32,14 +38,14 @@ def memory_range(ends: Range) -> str | None:
     return _("Memory varies between %(low)s and %(high)s MiB") % {"low": match[1], "high": match[2]}
 
 
-def outlook(step: Step) -> str | None:
+def _outlook_title(step: Step) -> str | None:
     if step.note:
         return None
     filling = _("The disk is filling: %(cause)s") if step.cause else _("The disk is filling")
     return {"filling": filling, "steady": _("The disk is no longer filling")}.get(str(step.after))
 
 
-def storage(step: Step) -> str | None:
+def _storage_title(step: Step) -> str | None:
     titles = {
         "ok": _("HOME can take new files again"),
         "read_only": _("HOME is read-only"),
@@ -49,7 +55,7 @@ def storage(step: Step) -> str | None:
     return None if step.note else titles.get(str(step.after))
 
 
-def server(step: Step) -> str | None:
+def _server_title(step: Step) -> str | None:
     if step.note:
         return None
     if step.after == "error":
@@ -63,9 +69,36 @@ def server(step: Step) -> str | None:
     return None
 
 
+def _inbox_title(step: Step) -> str:
+    if step.after == "error":
+        return _("Notices cannot be delivered: %(cause)s")
+    return _("Notices are delivered again")
+
+
+def _when(wanted: str, text: "StrOrPromise") -> Callable[[object], str | None]:
+    """A phrase for one value only."""
+    return lambda value: str(text) if value == wanted else None
+
+
+OUTLOOK = Phrases(_outlook_title, past=_when("filling", gettext_lazy("The disk was filling")))
+STORAGE = Phrases(_storage_title, past=lambda value: _("HOME could not take new files"))
+SERVER = Phrases(_server_title, past=_when("error", gettext_lazy("%(label)s was unavailable")))
+INBOX = Phrases(_inbox_title, past=lambda value: _("Notices could not be delivered"))
+TICKS = Phrases(past=lambda value: _("Nothing was monitored"))
+
+
 def of_process(name: str) -> Phrases:
     """The habitat's own name is empty."""
-    return Phrases(partial(_process_title, name), sentence=partial(_process_sentence, name))
+    return Phrases(
+        partial(_process_title, name),
+        sentence=partial(_process_sentence, name),
+        past=partial(_process_past, name),
+    )
+
+
+def _process_past(name: str, value: object) -> str | None:
+    facts = {"name": name or _("The habitat")}
+    return _("%(name)s was down") % facts if value == "stopped" else None
 
 
 def _process_sentence(name: str, value: object) -> str | None:

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ import psutil
 from django.utils.translation import gettext as _
 from msgspec import Meta, Struct
 
+from envhealth.core.state import Uptime
 from envhealth.core.text import decode, shorten
 from envhealth.infra import files
 
@@ -63,6 +65,15 @@ def identify(pid: int) -> Identity | None:
 def machine() -> Identity:
     """The current boot of this machine, as pid 0."""
     return Identity(0, 0, _boot_id() or str(psutil.boot_time()))
+
+
+def uptime() -> Uptime:
+    """Linux and macOS each have one clock that counts sleep, and one that does not."""
+    total, awake = (
+        time.clock_gettime(getattr(time, name, time.CLOCK_MONOTONIC))
+        for name in ("CLOCK_BOOTTIME", "CLOCK_UPTIME_RAW")
+    )
+    return Uptime(machine().boot_id, int(total), max(0, int(total - awake)))
 
 
 def start_time(identity: Identity) -> float:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from envhealth.conf import SettingError, conf, load, suggestion
 from envhealth.core.marker import Marker
+from envhealth.core.text import shorten
 from envhealth.infra import validate
 from envhealth.markers import builtin
 
@@ -17,6 +18,10 @@ _UNCONFIGURED = Marker("unconfigured", "", lambda: None)
 def builtin_marker(key: str) -> Marker:
     """The built-in marker of that key, for `dataclasses.replace`."""
     return _BUILTIN[validate.choice("key", key, _BUILTIN)]
+
+
+def is_builtin(key: str) -> bool:
+    return key in _BUILTIN or key.endswith(builtin.PROCESS)
 
 
 class Registry(dict[str, Marker]):
@@ -37,6 +42,8 @@ class Registry(dict[str, Marker]):
                 self.problems.append(error)
 
     def __missing__(self, key: str) -> Marker:
+        if key in builtin.OWN_TROUBLE:
+            return builtin.OWN_TROUBLE[key]
         with suppress(ValueError):  # a host's payload may hold text that is not a valid key
             if key.endswith(builtin.PROCESS):
                 return builtin.named_process(key.removesuffix(builtin.PROCESS))
@@ -57,12 +64,16 @@ class Registry(dict[str, Marker]):
 
     def wrongly_ignored(self) -> list[SettingError]:
         return [
-            SettingError("IGNORE", f"has {key!r}, which is no marker's key{self.suggest(key)}")
+            SettingError("IGNORE", f"has {self.describe_unknown(key)}")
             for key in conf.ignore
             if not self.knows(key)
         ]
 
-    def suggest(self, key: str) -> str:
+    def describe_unknown(self, key: object) -> str:
+        """The end of an error message about a wrong key."""
+        return f"{shorten(repr(key), 60)}, which is no marker's key{self._suggest(str(key)[:60])}"
+
+    def _suggest(self, key: str) -> str:
         if longer := [name for name in self if key and key in name]:
             return f"; the closest is {longer[0]}"
         return suggestion(key, [name.upper() for name in self]).lower()

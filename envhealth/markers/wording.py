@@ -1,24 +1,26 @@
-"""The text of notices and pushes, in the active language."""
+"""The text of notices, pushes and incidents, in the active language."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from django.utils.translation import gettext as _
 
-from envhealth.core.inputs import Silence
 from envhealth.core.marker import Marker
-from envhealth.core.state import UNKNOWN, Change, Range, Step, rank, worst
+from envhealth.core.pushes import Line
+from envhealth.core.silences import Silence
+from envhealth.core.state import UNKNOWN, Change, Incident, Range, Step, rank, worst
 from envhealth.core.text import shorten
 from envhealth.infra import clock, validate
 from envhealth.markers.registry import Registry
 
 MAX_TITLE = 200
+MAX_MISSED = 3
 
 # Chinese puts a space beside a Latin label or value, and none beside a Chinese one.
 _STRAY_SPACE = re.compile("(?<=[\u4e00-\u9fff）]) (?=[\u4e00-\u9fff])")
 
 
-def title(changes: Sequence[Change], registry: Registry) -> str:
+def title(changes: Sequence[Change], registry: Mapping[str, Marker]) -> str:
     """A notice's title. The worst change that still holds comes first."""
 
     def weight(change: Change) -> tuple[int, int, int]:
@@ -41,14 +43,76 @@ def body(changes: Sequence[Change], registry: Registry, now: int | None = None) 
         for step in change.steps:
             notes = [clock.stamp(step.at)] if step.at != now else []
             notes += remarks(step, marker)
-            if step.former_cause and len(change.steps) == 1:
-                notes.append(_("the cause was: %(cause)s") % {"cause": step.former_cause})
+            if len(change.steps) == 1:
+                notes.append(former_cause(step))
             if change.omitted and step is change.steps[-1]:
                 notes.append(_("earlier changes not shown: %(count)d") % {"count": change.omitted})
-            before = _("unstable") if step.note == "settled" else step.before
-            move = f"{before} → {step.after}" if step.before != step.after else step.after
-            lines.append(annotated(labelled(marker, move), notes))
+            lines.append(annotated(_move(step, marker), notes))
     return shorten("\n".join(lines), validate.BODY)
+
+
+def push_title(lines: Sequence[Line], registry: Mapping[str, Marker]) -> str:
+    text = title([line.change for line in lines], registry)
+    return _("Reminder: %s") % text if all(line.is_reminder for line in lines) else text
+
+
+def push_line(line: Line, marker: Marker, now: int) -> str:
+    """`Label: before → now (details)`"""
+    step, notes = line.step, []
+    is_over = line.receipt.level == "ok"
+    if step.at != now and not (line.missed and is_over):
+        stamp = clock.stamp(step.at)
+        notes.append(stamp if is_over else _("since %(time)s") % {"time": stamp})
+    notes += [*remarks(step, marker), former_cause(step)]
+    if line.earlier:
+        facts = {"value": line.earlier.after, "time": clock.stamp(line.earlier.at)}
+        notes += [_("was %(value)s at %(time)s") % facts, line.earlier.cause]
+    for incident in line.missed[-MAX_MISSED:]:
+        facts = {"value": incident.value, "period": period(incident)}
+        notes.append(_("was %(value)s %(period)s") % facts)
+    if (unlisted := len(line.missed) - MAX_MISSED) > 0:
+        notes.append(_("earlier incidents not shown: %(count)d") % {"count": unlisted})
+    return annotated(_move(step, marker), notes)
+
+
+def period(incident: Incident) -> str:
+    """`on 2027-01-04 from 02:15 to 05:12`, in TIME_ZONE."""
+    start = clock.local(incident.started_at)
+    if incident.ended_at is None:
+        return _("from %(start)s, and this is not over") % {"start": f"{start:%Y-%m-%d %H:%M}"}
+    end = clock.local(incident.ended_at)
+    if start.date() != end.date():
+        facts = {"start": f"{start:%Y-%m-%d %H:%M}", "end": f"{end:%Y-%m-%d %H:%M}"}
+        return _("from %(start)s to %(end)s") % facts
+    facts = {"day": f"{start:%Y-%m-%d}", "start": f"{start:%H:%M}", "end": f"{end:%H:%M}"}
+    if facts["start"] == facts["end"]:
+        return _("on %(day)s at %(start)s") % facts
+    return _("on %(day)s from %(start)s to %(end)s") % facts
+
+
+def incident_sentence(incident: Incident, marker: Marker, *, public: bool = False) -> str:
+    """`Redis was unavailable on 2027-01-04 from 02:15 to 05:12 (2 h 57 min), out of memory.`
+
+    `public` leaves out the value and the cause.
+    """
+    usual = _("%(label)s had a problem") if public else _("%(label)s was %(value)s")
+    what = (marker.phrases.past and marker.phrases.past(incident.value)) or usual
+    facts = {"label": shorten(str(marker.label), 40), "value": shorten(str(incident.value), 30)}
+    text = _("%(what)s %(period)s") % {"what": what % facts, "period": period(incident)}
+    if incident.ended_at is not None and incident.ended_at - incident.started_at >= 60:
+        text = annotated(text, [clock.duration(incident.ended_at - incident.started_at)])
+    if incident.cause and not public:
+        text = _("%(text)s, %(cause)s") % {"text": text, "cause": incident.cause.rstrip(".")}
+    sentences = [_("%s.") % text]
+    if incident.occurrence == 2:
+        sentences.append(_("It is the second time in 30 days."))
+    elif incident.occurrence > 2:
+        sentences.append(_("It has happened %d times in 30 days.") % incident.occurrence)
+    return " ".join(sentences)
+
+
+def former_cause(step: Step) -> str:
+    return step.former_cause and _("the cause was: %(cause)s") % {"cause": step.former_cause}
 
 
 def remarks(step: Step, marker: Marker) -> list[str]:
@@ -97,6 +161,11 @@ def sentence(marker: Marker, value: object) -> str:
 def annotated(text: str, notes: Sequence[str]) -> str:
     listed = _("; ").join(filter(None, notes))
     return _("%(text)s (%(notes)s)") % {"text": text, "notes": listed} if listed else text
+
+
+def _move(step: Step, marker: Marker) -> str:
+    before = _("unstable") if step.note == "settled" else step.before
+    return labelled(marker, f"{before} → {step.after}" if step.before != step.after else step.after)
 
 
 def _headline(change: Change, marker: Marker) -> str:

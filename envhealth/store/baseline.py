@@ -17,13 +17,13 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.core import text
-from envhealth.core.inputs import Silence
+from envhealth.core.silences import SilenceLog
 from envhealth.core.state import FORMAT, State, Value
 from envhealth.infra import clock, files, redis
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.models import Baseline
-from envhealth.store import history
+from envhealth.store import history, incidents
 
 if TYPE_CHECKING:
     from redis import Redis
@@ -69,7 +69,7 @@ def place(kind: Kind) -> str:
 
 
 class Copies:
-    """Reads the baseline and the silence from HOME and from Redis, and picks the newest of each.
+    """Reads the baseline and the silences from HOME and from Redis, and picks the newest.
 
     Reading never raises. `errors` has the exception for each copy that could not be used, which is
     a ValueError if the copy is corrupt.
@@ -78,7 +78,7 @@ class Copies:
     def __init__(self) -> None:
         self.found: dict[Kind, State] = {}
         self.errors: dict[Kind, Exception] = {}
-        self._silences: list[Silence] = []
+        self.silences = SilenceLog()
 
     def read_home(self, call: Caller = operator.call) -> None:
         """`call(work)` runs `work()`. The tick passes one with a timeout."""
@@ -96,10 +96,10 @@ class Copies:
             self._add("redis", data)
 
     def read_history(self) -> None:
-        """Use the latest history row. It has the values, but nothing else of the state."""
+        """Use the latest history row. It has the values, and the incidents are added."""
         with self._recording_errors("history"):
             if state := run_query(history.latest):
-                self.found["history"] = state
+                self.found["history"] = replace(state, incidents=tuple(run_query(incidents.latest)))
 
     @property
     def newest(self) -> Kind | None:
@@ -115,16 +115,6 @@ class Copies:
         """Set if a newer version of envhealth wrote one of the copies."""
         return next((e for e in self.errors.values() if isinstance(e, NewerFormatError)), None)
 
-    @property
-    def latest_silence(self) -> Silence | None:
-        """The newest record, even if that silence has ended."""
-        return max(self._silences, key=lambda silence: silence.serial, default=None)
-
-    @property
-    def active_silence(self) -> Silence | None:
-        latest = self.latest_silence
-        return latest if latest and latest.is_active(clock.now()) else None
-
     def describe_error(self, kind: Kind) -> str:
         if isinstance(error := self.errors[kind], NewerFormatError):
             return str(error)
@@ -138,7 +128,7 @@ class Copies:
     def _add_silence(self, data: bytes | None) -> None:
         if data:
             with suppress(ValueError, RecursionError):  # a damaged record is no silence
-                self._silences.append(msgspec.json.decode(data, type=Silence))
+                self.silences = self.silences.merged(SilenceLog.decode(data))
 
     @contextmanager
     def _recording_errors(self, kind: Kind) -> Iterator[None]:
@@ -162,15 +152,10 @@ def _get(client: "Redis", name: str) -> bytes | None:
 
 
 def encode(state: State) -> bytes:
-    """Stay within the size that can be read back, by dropping the oldest queued history, then
-    pushes.
-    """
+    """Stay within the size that can be read back, by dropping the oldest queued history."""
     data = msgspec.json.encode(state)
-    while len(data) > files.MAX_SIZE and (state.unrecorded or state.outbox):
-        if state.unrecorded:
-            state = replace(state, unrecorded=state.unrecorded[len(state.unrecorded) // 4 + 1 :])
-        else:
-            state = replace(state, outbox=state.outbox[1:])
+    while len(data) > files.MAX_SIZE and state.unrecorded:
+        state = replace(state, unrecorded=state.unrecorded[len(state.unrecorded) // 4 + 1 :])
         data = msgspec.json.encode(state)
     return data
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from django.db import IntegrityError, connections, transaction
@@ -17,7 +16,7 @@ from envhealth.infra.errors import InvalidInputError
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
-from envhealth.store import payload
+from envhealth.store import payload, push_requests
 
 RECIPIENTS = ("user", "agent")
 
@@ -75,8 +74,14 @@ def notify(
     source_ref: str = "",
     severity: str = "info",
     to: Iterable[str] = RECIPIENTS,
+    *,
+    push: bool = False,
 ) -> list[Notification]:
-    """Send one of the host's own notices. Return the rows that were created."""
+    """Send one of the host's own notices. Return the rows that were created.
+
+    With `push`, the next tick also sends it to NOTIFY_URLS.
+    """
+    validate.flag("push", push)
     named = [to] if isinstance(to, str) else validate.batch("to", to)
     kinds = {validate.choice("to", kind, RECIPIENTS) for kind in named}
     if not kinds:
@@ -89,7 +94,14 @@ def notify(
         "source_kind": "host",
     }
     recipients = [kind for kind in RECIPIENTS if kind in kinds]
-    write = partial(create, recipients, **fields)
+
+    def write() -> list[Notification]:
+        created = create(recipients, **fields)
+        # Push only if no recipient had it before.
+        if push and len(created) == len(recipients):
+            push_requests.add(created[0])
+        return created
+
     if not (source_ref and connections[conf.database].in_atomic_block):
         return run_query(write, atomic=True)
     try:

@@ -1,25 +1,29 @@
-"""Starting and ending a silence. It is kept in Redis and HOME, so it needs no database."""
+"""Starting and ending silences. They are kept in Redis and HOME, so they need no database."""
 
 import logging
 import math
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
 import msgspec
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.inputs import MAX_SILENCE, Silence
+from envhealth.core.silences import MAX_SILENCE, Silence, SilenceLog
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
+from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies
 
 MAX_REASON = 200
+MAX_ACTIVE = 50
 
 logger = logging.getLogger("envhealth")
 
@@ -36,32 +40,57 @@ class StartedSilence:
     """As a `with` block, it ends the silence on exit, unless another has replaced it."""
 
     silence: Silence
+    replaced: Silence | None  # the earlier silence on the same markers
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *details: object) -> None:
-        if _read().latest_silence == self.silence:
-            end_silence()
+        end_one(self.silence.serial)
+
+    def __str__(self) -> str:
+        text = wording.silence(self.silence, Registry())
+        if self.replaced is None:
+            return text
+        facts = {"text": text, "time": clock.stamp(self.replaced.until)}
+        return _("%(text)s. This replaces the silence until %(time)s.") % facts
 
 
 def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "") -> StartedSilence:
-    """Hold the changes of these markers, or of all. This replaces any earlier silence."""
+    """Hold the changes of these markers, or of all. It replaces a silence on the same ones."""
     if isinstance(minutes, bool) or not isinstance(minutes, int | float):
         raise InvalidInputError("minutes", f"must be a number, not {type(minutes).__name__}.")
     if not 0 < minutes * 60 <= MAX_SILENCE:
         raise InvalidInputError("minutes", f"must be above 0 and at most 7 days, not {minutes}.")
     reason = one_line(validate.text("reason", reason, MAX_REASON, required=False))
     until = clock.now() + math.ceil(minutes * 60)
-    return StartedSilence(_store(until, None if keys is None else _checked_keys(keys), reason))
+    checked = None if keys is None else _checked_keys(keys)
+    with _editing() as log:
+        new, active = Silence(_next_serial(log), until, checked, reason), log.active(clock.now())
+        replaced = next((earlier for earlier in active if earlier.scope == new.scope), None)
+        if replaced is None and len(active) >= MAX_ACTIVE:
+            raise EnvhealthError(_("There are %d silences already; end some first.") % MAX_ACTIVE)
+        _store(log.merged(SilenceLog((new,))))
+    started = StartedSilence(new, replaced)
+    if replaced:
+        logger.info("%s", started)
+    return started
 
 
 def end_silence() -> bool:
-    """End the silence, and return whether there was one. The next tick reports what it held."""
-    was_active = _read().active_silence is not None
-    # Store an expired record. Deleting would let a copy that is unreachable now come back later.
-    _store(0, None, "")
-    return was_active
+    """End all silences, and return whether there were any. The next tick reports what they held."""
+    with _editing() as log:
+        _store(SilenceLog(ended_up_to=_next_serial(log)))
+    return bool(log.active(clock.now()))
+
+
+def end_one(serial: int) -> bool:
+    """End that silence. Return False if it has ended already, or has been replaced."""
+    with _editing() as log:
+        found = next((s for s in log.active(clock.now()) if s.serial == serial), None)
+        if found:
+            _store(log.merged(SilenceLog((replace(found, serial=_next_serial(log), until=0),))))
+    return found is not None
 
 
 def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
@@ -71,24 +100,31 @@ def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
         raise InvalidInputError("keys", "must name a marker; leave it out to silence all.")
     for key in listed:
         if not (isinstance(key, str) and registry.knows(key)):
-            shown, hint = shorten(repr(key), 60), registry.suggest(str(key)[:60])
-            raise InvalidInputError("keys", f"has {shown}, which is no marker's key{hint}.")
+            raise InvalidInputError("keys", f"has {registry.describe_unknown(key)}.")
     return tuple(dict.fromkeys(listed))
 
 
-def _read() -> Copies:
-    copies = Copies()
-    copies.read_home()
-    if conf.cache is not None:
-        copies.read_redis(lambda work: work(redis.client()))
-    return copies
+@contextmanager
+def _editing() -> Iterator[SilenceLog]:
+    """Read the log under a lock, so that two commands at once do not lose each other's silence."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # Redis may still take it, and `_store` reports HOME's fault
+            stack.enter_context(files.locked(files.path(SILENCE_FILE, ".lock"), wait=True))
+        copies = Copies()
+        copies.read_home()
+        if conf.cache is not None:
+            copies.read_redis(lambda work: work(redis.client()))
+        yield copies.silences
 
 
-def _store(until: int, keys: tuple[str, ...] | None, reason: str) -> Silence:
+def _next_serial(log: SilenceLog) -> int:
+    return max(time.time_ns(), log.last_serial + 1)
+
+
+def _store(log: SilenceLog) -> None:
     """Write to HOME and to Redis. Raise only if neither can be written."""
-    latest = _read().latest_silence
-    record = Silence(max(time.time_ns(), latest.serial + 1 if latest else 0), until, keys, reason)
-    data = msgspec.json.encode(record)
+    by_need = sorted(log.silences, key=lambda s: (s.is_active(clock.now()), s.serial))
+    data = msgspec.json.encode(replace(log, silences=tuple(by_need[-2 * MAX_ACTIVE :])))
     writers: dict[str, Callable[[], object]] = {
         str(conf.home): lambda: files.write(files.path(SILENCE_FILE), data)
     }
@@ -104,7 +140,6 @@ def _store(until: int, keys: tuple[str, ...] | None, reason: str) -> Silence:
         raise EnvhealthError(_("Cannot store the silence: %s.") % "; ".join(causes))
     for cause in causes:
         logger.warning("The silence is stored in one place only: %s", cause)
-    return record
 
 
 def parse_duration(text: str) -> float:

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -15,10 +16,10 @@ from django.utils.translation import gettext as _
 from msgspec.structs import asdict, replace
 
 from envhealth.conf import conf, unused_redis_aliases
-from envhealth.core import conditions, ranges, stages
-from envhealth.core.inputs import Silence
+from envhealth.core import conditions, incidents, ranges, stages
 from envhealth.core.marker import Marker
-from envhealth.core.state import Condition, MarkerState, Range, State, undelivered
+from envhealth.core.silences import Silence
+from envhealth.core.state import Condition, Incident, MarkerState, Range, State, undelivered
 from envhealth.infra import clock, redis
 from envhealth.markers import builtin, system, wording
 from envhealth.markers.builtin import POSTGRES, REDIS
@@ -27,9 +28,8 @@ from envhealth.markers.registration import ProcessRecord
 from envhealth.markers.registry import Registry
 from envhealth.store import baseline, payload
 from envhealth.store.baseline import Copies, Kind, NewerFormatError
+from envhealth.store.incidents import as_dict as incident_as_dict
 from envhealth.store.payload import Payload
-
-STALE_AFTER = 15 * 60
 
 
 class ConditionRow(Condition, frozen=True, kw_only=True):
@@ -76,12 +76,21 @@ class Status:
     kind: Kind | None = None
     errors: list[str] = field(default_factory=list)
     refusal: NewerFormatError | None = None
-    silence: Silence | None = None  # only while it lasts
+    silences: list[Silence] = field(default_factory=list)  # the one that ends last is last
     restarted: list[str] = field(default_factory=list)  # see `with_restarts`
 
     @cached_property
     def registry(self) -> Registry:
         return Registry()
+
+    @property
+    def silence(self) -> Silence | None:
+        return self.silences[-1] if self.silences else None
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        """The open ones and those of the last 7 days, newest first."""
+        return [i for i in incidents.recent(self.state, clock.now()) if i.key not in conf.ignore]
 
     @property
     def checked_at(self) -> int | None:
@@ -96,7 +105,9 @@ class Status:
 
     @property
     def stale(self) -> bool:
-        return self.checked_at is not None and clock.now() - self.checked_at > STALE_AFTER
+        return (
+            self.checked_at is not None and clock.now() - self.checked_at > incidents.LONGEST_PAUSE
+        )
 
     @cached_property
     def conditions(self) -> dict[str, ConditionRow]:
@@ -186,6 +197,8 @@ def with_restarts(status: Status) -> Status:
         return status
     marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
     state = replace(state, markers=state.markers | started, marker_states=marker_states)
+    for key, at in started.items():
+        state = incidents.close(state, key, int(datetime.fromisoformat(at).timestamp()))
     return dataclasses.replace(status, state=state, restarted=list(started))
 
 
@@ -193,7 +206,7 @@ def _status_of(copies: Copies) -> Status:
     status = Status(
         errors=[copies.describe_error(kind) for kind in copies.errors],
         refusal=copies.refusal,
-        silence=copies.active_silence,
+        silences=copies.silences.active(clock.now()),
     )
     if kind := copies.newest:
         status.state, status.kind, status.place = copies.found[kind], kind, baseline.place(kind)
@@ -221,7 +234,7 @@ def status_as_dict(status: Status) -> dict[str, Any]:
                 "value": found.value,
                 "level": found.level,
                 "since": _time(found.since),
-                "reading": payload.raw_reading(state.markers[key], found.number),
+                "reading": payload.raw_reading(state.markers.get(key, found.value), found.number),
                 "cause": found.cause,
             }
             for key, found in status.conditions.items()
@@ -230,6 +243,8 @@ def status_as_dict(status: Status) -> dict[str, Any]:
         "unstable": state.unstable,
         "ranges": {key: list(ends) for key, ends in status.ranges.items()},
         "silence": status.silence and _silence(status.silence),
+        "silences": [_silence(silence) for silence in status.silences],
+        "incidents": [incident_as_dict(incident) for incident in status.incidents],
         "held": payload.to_json(status.held)["changes"],
         "problems": all_problems(status),
         "blindness": blindness_warnings(state),

@@ -6,22 +6,26 @@ from dataclasses import dataclass
 from functools import partial
 from uuid import uuid4
 
+from django.db import Error
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
-from envhealth.core.inputs import Silence, TickInput
+from envhealth.core.inputs import TickInput
 from envhealth.core.marker import MAX_CAUSE, Marker, Reading, plain
-from envhealth.core.state import Problems
+from envhealth.core.silences import Silence
+from envhealth.core.state import Problems, Uptime
 from envhealth.core.text import one_line, shorten
-from envhealth.infra import clock, threads
+from envhealth.infra import clock, push_targets, threads
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, RefusesWritesError, describe
 from envhealth.infra.threads import Budget
-from envhealth.markers import system
+from envhealth.markers import processes, system
 from envhealth.markers.builtin import HOST, POSTGRES, REDIS
 from envhealth.markers.habitat import ProbeScope
-from envhealth.markers.registry import Registry
+from envhealth.markers.registry import Registry, is_builtin
 
 SERVERS = (POSTGRES, REDIS)
+
+Outcome = Reading | BaseException
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,12 @@ class Readings:
     registry: Registry
     by_key: dict[str, Reading]
     now: int
+    uptime: Uptime
+    postponed: frozenset[str]  # see `_failed_with_postgres`
 
     def is_down(self, server: Marker) -> bool:
         """Whether PostgreSQL or Redis reads `error`. The tick then does not write to it."""
-        reading = self.by_key[server.key]
-        return bool(reading.fault) or reading.raw == server.failed
+        return _is_down(server, self.by_key[server.key])
 
     @property
     def unreachable(self) -> tuple[str, ...]:
@@ -43,19 +48,22 @@ class Readings:
         down = filter(self.is_down, SERVERS)
         return tuple(server.key for server in down if self.by_key[server.key].fault != "refused")
 
-    def tick_input(self, silence: Silence | None) -> TickInput:
+    def tick_input(self, silences: list[Silence]) -> TickInput:
         return TickInput(
             now=self.now,
             identity=uuid4().hex,
             markers=self.registry,
             readings=self.by_key,
             host_key=HOST.key,
-            silence=silence,
+            silences=silences,
             may_return=lambda key: bool(self.registry.problems) or self.registry.knows(key),
             inbox_down=self.is_down(POSTGRES),
             dev=conf.dev,
             ignored=conf.ignore,
-            pushes=bool(conf.notify_urls),
+            targets=[target.digest for target in push_targets.targets()],
+            remind_after=conf.remind_after * 3600,
+            uptime=self.uptime,
+            postponed=self.postponed,
         )
 
 
@@ -74,7 +82,14 @@ def collect(
             budget.call("home", scope.habitat.forget_gone)
         registry.add_processes(budget.call("home", scope.habitat.names))
     checked = _checked_readings({} if given is None else given, registry)
-    readings = _run_probes(registry, checked, scope, budget.step)
+    outcomes = _run_probes(registry, checked, scope, budget.step)
+    readings = {k: _fault(o) if isinstance(o, BaseException) else o for k, o in outcomes.items()}
+    postponed: frozenset[str] = frozenset()
+    if _is_down(POSTGRES, readings[POSTGRES.key]):
+        postponed = frozenset(
+            k for k, o in outcomes.items() if _failed_with_postgres(registry[k], o)
+        )
+        readings = {key: reading for key, reading in readings.items() if key not in postponed}
 
     for number, error in enumerate([*registry.problems, *registry.wrongly_ignored()]):
         problems[f"setting {number}"] = describe(error)
@@ -83,13 +98,23 @@ def collect(
             problems[f"marker {key}"] = problem
     if scope.habitat.problem:
         problems["pidfile"] = scope.habitat.problem
-    return Readings(registry, readings, clock.now())
+    return Readings(registry, readings, clock.now(), processes.uptime(), postponed)
+
+
+def _is_down(server: Marker, reading: Reading) -> bool:
+    return bool(reading.fault) or reading.raw == server.failed
+
+
+def _failed_with_postgres(marker: Marker, outcome: Outcome) -> bool:
+    """Whether a host's probe met a database error or hung, which PostgreSQL's outage explains."""
+    return isinstance(outcome, Error | threads.OverrunError) and not is_builtin(marker.key)
 
 
 def _run_probes(
     markers: Mapping[str, Marker], given: dict[str, Reading], scope: ProbeScope, seconds: float
-) -> dict[str, Reading]:
-    found, futures = dict(given), {}
+) -> dict[str, Outcome]:
+    found: dict[str, Outcome] = dict(given)
+    futures = {}
     # Start the servers' probes first, so that the others run while those wait for an answer.
     server_keys = [server.key for server in SERVERS]
     for key in sorted(markers.keys() - given.keys(), key=lambda key: key not in server_keys):
@@ -100,11 +125,11 @@ def _run_probes(
             futures[key] = threads.spawn_exclusive(f"probe {key}", probe, seconds)
     overruns = threads.failures(futures, seconds)
     for key, future in futures.items():
-        found[key] = _fault(overruns[key]) if key in overruns else future.result()
+        found[key] = overruns[key] if key in overruns else future.result()
     return {key: found[key] for key in markers}
 
 
-def _run_probe(marker: Marker, scope: ProbeScope) -> Reading:
+def _run_probe(marker: Marker, scope: ProbeScope) -> Outcome:
     try:
         result = scope.run(marker.probe)
         reading = result if isinstance(result, Reading) else Reading(result)
@@ -112,7 +137,7 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> Reading:
         marker.value(raw)  # raises if the reading cannot be stored
         return Reading(raw, shorten(one_line(reading.cause), MAX_CAUSE))
     except Exception as error:
-        return _fault(error)
+        return error
 
 
 def _fault(error: BaseException) -> Reading:

@@ -1,6 +1,6 @@
 """What a tick does in the database. A failure is recorded as a problem, and is not raised."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import date
 from functools import partial
 from typing import TypeVar
@@ -10,21 +10,22 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core import decision
-from envhealth.core.restore import InboxState
+from envhealth.core import decision, restore
+from envhealth.core.restore import Checkpoint, InboxState
 from envhealth.core.state import Notice, Problems, State, Step
 from envhealth.infra import clock
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
 from envhealth.markers.builtin import POSTGRES
-from envhealth.models import Notification, Snapshot
-from envhealth.store import history, inbox, payload
+from envhealth.models import Notification, PushRequest, Snapshot
+from envhealth.store import history, inbox, incidents, payload, push_requests
 from envhealth.tick.collect import Readings
 
 T = TypeVar("T")
 
-SUBJECTS = ("inbox", "history", "expiry")  # the keys under which this module reports problems
+# The keys under which this module reports problems.
+SUBJECTS = ("inbox", "history", "incidents", "requests", "expiry")
 MAX_ROWS = 400  # how many notices are read back after a restore
 BATCH = 10_000
 
@@ -39,9 +40,16 @@ class TickDatabase:
         self._readings = readings
         self._budget = budget
         self._problems = problems
+        self._checkpoint: Checkpoint | None = None  # as the database has it, once that is known
 
     def latest_revision(self) -> State | None:
         return self._run("history", history.latest)
+
+    def resume(self, state: State) -> State:
+        """Add the incidents and pushes that the database has, and the state may have lost."""
+        found = self._run("incidents", partial(incidents.read_checkpoint, state))
+        self._checkpoint, rows = found or (None, None)
+        return restore.resume(state, self._checkpoint or Checkpoint(), rows)
 
     def read_inbox(self, state: State) -> tuple[State, InboxState | None]:
         """Return the state with its pending notice resolved, and what the inbox has."""
@@ -64,6 +72,29 @@ class TickDatabase:
             return self._run("history", partial(history.record, state, self._readings.now)) or state
         return state
 
+    def record_incidents(self, state: State, *, in_redis: bool) -> State:
+        """Write the incidents and the checkpoint, if they have changed."""
+        ticked_at = None if in_redis else self._readings.now
+        wanted = Checkpoint(state.incidents_token, state.pushes, ticked_at)
+        has_changed = wanted != self._checkpoint or not all(i.recorded for i in state.incidents)
+        # A checkpoint that could not be read may know more than the state, so it is left alone.
+        if self._checkpoint is not None and has_changed:
+            found = self._run("incidents", partial(incidents.record, state, ticked_at))
+            state, self._checkpoint = found or (state, None)
+        return state
+
+    @property
+    def keeps_receipts(self) -> bool:
+        """Whether the checkpoint has been read, and no write of it has failed."""
+        return self._checkpoint is not None
+
+    def push_requests(self) -> list[PushRequest]:
+        return self._run("requests", push_requests.waiting) or []
+
+    def update_push_requests(self, requests: list[PushRequest], digests: Collection[str]) -> None:
+        if requests:
+            self._run("requests", partial(push_requests.update, requests, digests))
+
     def delete_expired_prompts(self, state: State) -> State:
         """Once a day. What cannot be deleted in one step of the budget is left to the next tick."""
         if not _is_new_day(state):
@@ -75,6 +106,7 @@ class TickDatabase:
             deleted = self._run("expiry", partial(_delete_batch, day))
         if deleted is None or deleted == BATCH:
             return state
+        self._run("requests", push_requests.delete_abandoned)
         return replace(state, prompts_expired_on=day.isoformat())
 
     def _run(self, subject: str, work: Callable[[], T]) -> T | None:
@@ -103,6 +135,8 @@ def _failure_message(subject: str) -> str:
     return {
         "inbox": _("Cannot use the inbox: %(cause)s"),
         "history": _("Cannot use the baseline's history: %(cause)s"),
+        "incidents": _("Cannot use the table of incidents: %(cause)s"),
+        "requests": _("Cannot use the notices that wait to be pushed: %(cause)s"),
         "expiry": _("Cannot delete expired prompts: %(cause)s"),
     }[subject]
 

@@ -1,90 +1,155 @@
-"""What a tick sends to other machines, on background threads: pushes and the heartbeat."""
+"""Sending a tick's pushes, on one background thread for each target."""
 
-import base64
 import hashlib
 import os
 import tempfile
+from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from typing import Literal
 
-from django.utils.translation import gettext as _
+import msgspec
+from msgspec.structs import replace
 
-from envhealth import __version__
 from envhealth.conf import conf
-from envhealth.core import outbox
-from envhealth.core.state import Problems, Push, State, worst
+from envhealth.core import pushes
+from envhealth.core.inputs import TickInput
+from envhealth.core.marker import Marker
+from envhealth.core.pushes import Line
+from envhealth.core.state import Problems, Receipt, State, worst
 from envhealth.infra import push_targets, threads
-from envhealth.infra.errors import EnvhealthError, describe
+from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.push_targets import PartlyRefusedError, Target
 from envhealth.infra.threads import Budget
 from envhealth.markers import wording
 from envhealth.markers.builtin import HOST
-from envhealth.tick.collect import Readings
+from envhealth.models import PushRequest
+from envhealth.store import push_requests
+from envhealth.tick.database import TickDatabase
+
+Outcome = Literal["sent", "partial", "refused"]
 
 HOUR = 3600
+SHARE_OF_BUDGET = 0.9  # the rest is for writing the receipts to the database
 
 
 class Pusher:
-    def __init__(self, readings: Readings, budget: Budget, problems: Problems) -> None:
+    """`start` works out what each target is owed and begins to send. `finish` stores the result."""
+
+    def __init__(
+        self,
+        inputs: TickInput,
+        database: TickDatabase,
+        budget: Budget,
+        problems: Problems,
+        *,
+        recoveries_only: bool,
+    ) -> None:
+        self._inputs = inputs
+        self._database = database
         self._budget = budget
-        self._readings = readings
-        self._receipts: dict[push_targets.Target, list[tuple[Push, bool]]] = {
-            t: [] for t in push_targets.targets()
-        }
-        self._pushes: dict[push_targets.Target, Future[None]] = {}
-        self._heartbeat: dict[str, Future[None]] = {}
-        self._finished = False
         self._problems = problems
+        self._targets = push_targets.targets()
+        self._recoveries_only = recoveries_only
+        self._requests: list[PushRequest] = []
+        self._running: dict[Delivery, Future[None]] = {}
 
-    @staticmethod
-    def has_work(state: State) -> bool:
-        return bool(state.outbox or conf.heartbeat_url)
+    def has_work(self, state: State) -> bool:
+        return any(self._due(state, target) for target in self._targets)
 
-    def start(self, state: State, *, saved: bool, notified: bool) -> None:
-        """If neither the state nor the inbox could record a push, push at most once an hour."""
-        now, seconds = self._readings.now, self._budget.left
-        owed = {t: due for t in self._receipts if (due := outbox.owed(state, t.digest, now))}
-        if owed and (saved or notified or _first_in_an_hour(now)):
-            for target, pushes in owed.items():
-                send = partial(
-                    self._send, target, pushes, push_targets.sender(state.markers[HOST.key])
+    def start(self, state: State, *, saved: bool) -> None:
+        """If no store could remember a push, push at most once an hour."""
+        if not self._targets:
+            return
+        now, can_remember = self._inputs.now, saved or self._database.keeps_receipts
+        if not (can_remember or (self.has_work(state) and _first_in_an_hour(now))):
+            return
+        self._requests = self._database.push_requests()
+        sender = push_targets.sender(state.markers[HOST.key])
+        for target in self._targets:
+            if (lines := self._due(state, target)) or self._requests:
+                delivery = Delivery(target, sender, self._inputs.markers, now)
+                send = partial(delivery.run, lines, self._requests)
+                self._running[delivery] = threads.spawn_exclusive(
+                    f"push {target.digest}", send, self._budget.left
                 )
-                self._pushes[target] = threads.spawn_exclusive(
-                    f"push {target.digest}", send, seconds
-                )
-        if saved and conf.heartbeat_url:
-            beat = partial(_send_heartbeat, conf.heartbeat_url, max(0.1, seconds))
-            self._heartbeat["heartbeat"] = threads.spawn_exclusive("heartbeat", beat, seconds)
 
     def finish(self, state: State) -> State:
-        for target, error in threads.failures(self._pushes, self._budget.left).items():
-            self._problems[f"push {target.number}"] = target.failure(error)
-        for subject, error in threads.failures(self._heartbeat, self._budget.left).items():
-            self._problems[subject] = _("Cannot reach HEARTBEAT_URL: %s") % describe(error)
-        self._finished = True
-        receipts = {target.digest: list(sent) for target, sent in self._receipts.items()}
-        return outbox.acknowledge(state, receipts, self._readings.now)
+        failures = threads.failures(self._running, self._budget.left * SHARE_OF_BUDGET)
+        for delivery in self._running:
+            delivery.is_cancelled = True
+            target = delivery.target
+            if delivery in failures:
+                self._problems[f"push {target.number}"] = target.failure(failures[delivery])
+            state = pushes.acknowledge(state, target.digest, dict(delivery.receipts))
+            for request, receipt in dict(delivery.request_receipts).items():
+                request.receipts[target.digest] = msgspec.to_builtins(receipt)
+        self._database.update_push_requests(self._requests, self._inputs.targets)
+        return state
 
-    def _send(self, target: push_targets.Target, pushes: list[Push], sender: str) -> None:
-        """In order. A refusal stops the rest, unless it may be only one recipient's of several."""
-        registry, refusal = self._readings.registry, None
-        for message in pushes:
-            if self._finished:
-                return  # the next tick sends the rest
-            try:
-                target.send(
-                    f"{sender} {wording.title(message.changes, registry)}",
-                    wording.body(message.changes, registry, self._readings.now),
-                    worst(change.severity for change in message.changes),
-                )
-            except push_targets.PartlyRefusedError as error:
-                refusal = error
-                self._receipts[target].append((message, False))
-            else:
-                self._receipts[target].append((message, True))
-        if refusal:
-            raise refusal
+    def _due(self, state: State, target: Target) -> list[Line]:
+        lines = pushes.due(state, target.digest, self._inputs)
+        return [line for line in lines if not self._recoveries_only or line.receipt.level == "ok"]
+
+
+class Delivery:
+    """One tick's messages to one target. A refused message does not hold up the others."""
+
+    def __init__(
+        self, target: Target, sender: str, markers: Mapping[str, Marker], now: int
+    ) -> None:
+        self.target = target
+        self.receipts: dict[str, Receipt] = {}
+        self.request_receipts: dict[PushRequest, Receipt] = {}
+        self.is_cancelled = False  # the tick has stopped waiting, and the next one sends the rest
+        self._sender = sender
+        self._markers = markers
+        self._now = now
+        self._refusal: EnvhealthError | None = None
+
+    def run(self, lines: list[Line], requests: list[PushRequest]) -> None:
+        # The news goes in one message. If that is refused, one line may be the reason.
+        news = [line for line in lines if not line.is_repeat]
+        is_sent = len(news) > 1 and self._send_lines(news)
+        for line in lines:
+            if line.is_repeat or not is_sent:
+                self._send_lines([line])
+        for request in requests:
+            self._send_request(request)
+        if self._refusal:
+            raise self._refusal
+
+    def _send_lines(self, lines: list[Line]) -> bool:
+        title = wording.push_title(lines, self._markers)
+        body = "\n".join(wording.push_line(n, self._markers[n.key], self._now) for n in lines)
+        outcome = self._send(title, body, worst(line.step.severity for line in lines))
+        if outcome != "refused":
+            self.receipts |= {line.key: _counted(line.receipt, outcome) for line in lines}
+        return outcome != "refused"
+
+    def _send_request(self, request: PushRequest) -> None:
+        last = push_requests.receipt_of(request, self.target.digest)
+        if last is not None and not pushes.is_repeat_due(last, self._now):
+            return
+        kind = "notice" if request.severity == "info" else request.severity
+        if (outcome := self._send(request.title, request.body or request.title, kind)) != "refused":
+            receipt = replace(last or Receipt(), at=self._now)
+            self.request_receipts[request] = _counted(receipt, outcome)
+
+    def _send(self, title: str, body: str, kind: str) -> Outcome:
+        if self.is_cancelled:
+            return "refused"
+        try:
+            self.target.send(f"{self._sender} {title}", body, kind)
+        except EnvhealthError as error:
+            self._refusal = error
+            return "partial" if isinstance(error, PartlyRefusedError) else "refused"
+        return "sent"
+
+
+def _counted(receipt: Receipt, outcome: Outcome) -> Receipt:
+    return replace(receipt, partial_sends=receipt.partial_sends + 1 if outcome == "partial" else 0)
 
 
 def _first_in_an_hour(now: int) -> bool:
@@ -100,25 +165,3 @@ def _first_in_an_hour(now: int) -> bool:
     except OSError:
         return now % HOUR < 5 * 60
     return True
-
-
-def _send_heartbeat(url: str, seconds: float) -> None:
-    """The URL is a secret, so no error quotes any part of it."""
-    from http.client import HTTPException
-    from urllib.request import HTTPError, Request, urlopen
-
-    parts = urlsplit(url)
-    credentials, _at, host = parts.netloc.rpartition("@")
-    headers = {"User-Agent": f"envhealth/{__version__}"}
-    request = Request(parts._replace(netloc=host).geturl(), headers=headers)
-    if credentials:
-        secret = base64.b64encode(unquote(credentials).encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {secret}")
-    try:
-        urlopen(request, timeout=seconds).close()
-    except HTTPError as error:
-        error.close()
-        raise EnvhealthError(_("it answered with status %d") % error.code) from None
-    except (OSError, HTTPException, ValueError) as error:
-        reason = getattr(error, "reason", error)
-        raise EnvhealthError(getattr(reason, "strerror", "") or type(reason).__name__) from None

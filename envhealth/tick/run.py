@@ -13,26 +13,35 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core import decision
+from envhealth.core import conditions, decision, incidents
 from envhealth.core.decision import Action, Decision
 from envhealth.core.inputs import TickInput
+from envhealth.core.marker import MAX_CAUSE
 from envhealth.core.state import Change, Problems, State, Value, undelivered, worst
+from envhealth.core.text import shorten
 from envhealth.infra import files, redis
 from envhealth.infra.db import savepoints
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
+from envhealth.markers import wording
 from envhealth.markers.habitat import Habitat, ProbeScope
 from envhealth.markers.registry import Registry
 from envhealth.signals import environment_changed
 from envhealth.store import payload
 from envhealth.store.inbox import RECIPIENTS
+from envhealth.tick import heartbeat
 from envhealth.tick.collect import collect
 from envhealth.tick.database import SUBJECTS, TickDatabase
 from envhealth.tick.push import Pusher
 from envhealth.tick.save import BaselineStore
 
+LOG_LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}
+
 logger = logging.getLogger("envhealth")
+changes_logger = logging.getLogger("envhealth.changes")
+# Without any handler, Python would print the records, and cron would mail them.
+changes_logger.addHandler(logging.NullHandler())
 
 
 class TickResult(Struct, frozen=True):
@@ -101,30 +110,38 @@ class Tick:
             readings = collect(registry, given, scope, budget, problems, reset=self.reset)
             store = BaselineStore(readings, budget, problems)
             database = TickDatabase(connection, readings, budget, problems)
-            pusher = Pusher(readings, budget, problems)
 
             # 2. Load the baseline, and decide what to report.
             old = store.load(repair=not self.dry_run) or database.latest_revision()
-            plan = self._decide(old, readings.tick_input(store.silence), database)
+            inputs = readings.tick_input(store.silences)
+            plan = self._decide(old, inputs, database)
             if self.dry_run:
                 return _dry_run_result(plan, database, problems)
+            is_first = plan.action == "baseline_init"
+            pusher = Pusher(inputs, database, budget, problems, recoveries_only=is_first)
 
             # 3. Save before anything is sent, so that the next tick can finish the job.
-            if old is None or plan.state.identity != old.identity or pusher.has_work(plan.state):
+            if _has_changed(old, plan.state) or pusher.has_work(plan.state) or conf.heartbeat_url:
                 store.save(plan.state)
 
             # 4. Write the notice to the inbox.
             if plan.notice:
                 created = database.deliver(plan.notice, plan.state)
                 plan = decision.conclude(plan, created, len(RECIPIENTS))
-            state, notified = plan.state, plan.action == "notified"
+            state, notified = (
+                _with_inbox_outcome(plan.state, inputs, problems),
+                plan.action == "notified",
+            )
 
-            # 5. Send the pushes and the heartbeat, and write the history meanwhile.
-            pusher.start(state, saved=not store.failed, notified=notified)
+            # 5. Send the pushes and the heartbeat, and write the incidents and the history.
+            beat = None if store.failed else heartbeat.start(budget)
+            state = database.record_incidents(state, in_redis=store.writes_redis)
+            pusher.start(state, saved=not store.failed)
             if notified or not store.is_stuck:  # or each tick would add the same revision again
                 state = database.record_history(state, in_redis=store.writes_redis)
                 state = database.delete_expired_prompts(state)
-            state = pusher.finish(state)
+            state = database.record_incidents(pusher.finish(state), in_redis=store.writes_redis)
+            heartbeat.finish(beat, budget, problems)
 
             # 6. Save the outcome. This is the only save that a quiet tick needs.
             budget.extend_for_save()
@@ -134,6 +151,7 @@ class Tick:
         # 7. Log and send the signal. What was neither saved nor delivered is found again next time.
         _log_problems(problems, old if self.scheduled else None)
         if notified or not unsaved:
+            _log_changes(plan, registry)
             _send_signal(plan)
         return TickResult.of(plan, unsaved)
 
@@ -163,10 +181,25 @@ class Tick:
             yield acquired
 
     def _decide(self, old: State | None, inputs: TickInput, database: TickDatabase) -> Decision:
+        state = decision.prepare(database.resume(old or State(markers={})), inputs)
+        causes = {"rebooted": _("as the machine rebooted"), "slept": _("as the machine slept")}
+        state = incidents.add_pause(state, inputs, causes)
         if old is None or self.reset:
-            return decision.begin(old, inputs)
-        old, inbox = database.read_inbox(old)
-        return decision.decide(old, inputs, inbox)
+            return decision.begin(state, inputs)
+        state, inbox = database.read_inbox(state)
+        return decision.decide(state, inputs, inbox)
+
+
+def _has_changed(old: State | None, state: State) -> bool:
+    return old is None or (state.identity, state.incidents) != (old.identity, old.incidents)
+
+
+def _with_inbox_outcome(state: State, inputs: TickInput, problems: Problems) -> State:
+    """While PostgreSQL reads `error`, the inbox is not tried, and its incident stays as it is."""
+    if inputs.inbox_down:
+        return state
+    cause = shorten(problems.get("inbox", ""), MAX_CAUSE)
+    return incidents.update(state, conditions.note_inbox_failure(state, cause, inputs.now), inputs)
 
 
 def _dry_run_result(plan: Decision, database: TickDatabase, problems: Problems) -> TickResult:
@@ -190,6 +223,14 @@ def _log_problems(problems: Problems, earlier: State | None) -> None:
     known = earlier.last_tick.problems if earlier and earlier.last_tick else {}
     for subject, problem in problems.items():
         logger.log(logging.DEBUG if known.get(subject) == problem else logging.WARNING, problem)
+
+
+def _log_changes(plan: Decision, registry: Registry) -> None:
+    for change in plan.news:
+        with translation.override(conf.language):
+            text = wording.body([change], registry, change.steps[-1].at)
+        details = {"instance": conf.instance, "key": change.key, "severity": change.severity}
+        changes_logger.log(LOG_LEVELS[change.severity], "%s", text, extra=details)
 
 
 def _send_signal(plan: Decision) -> None:

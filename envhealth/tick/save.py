@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.inputs import Silence
+from envhealth.core.silences import Silence
 from envhealth.core.state import LastTick, Problems, State
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis
@@ -32,9 +32,9 @@ class BaselineStore:
         self.writes_redis = conf.cache is not None and not readings.is_down(REDIS)
 
     @property
-    def silence(self) -> Silence | None:
-        """The active silence, which `load` reads along with the baseline."""
-        return self._copies.active_silence
+    def silences(self) -> list[Silence]:
+        """The active silences, which `load` reads along with the baseline."""
+        return self._copies.silences.active(self._readings.now)
 
     @property
     def failed(self) -> bool:
@@ -88,7 +88,8 @@ class BaselineStore:
             self._remove("mirror")
 
     def _write(self, kind: Kind, state: State) -> bool:
-        last_tick = LastTick(self._readings.now, self._problems, self._readings.unreachable)
+        readings = self._readings
+        last_tick = LastTick(readings.now, self._problems, readings.unreachable, readings.uptime)
         data = baseline.encode(replace(state, last_tick=last_tick))
 
         def write() -> None:

@@ -149,7 +149,7 @@ def test_a_tool_loop_hears_of_changes_and_never_edits_its_history(sqlite, loop):
     assert "The backup failed" in added[0]
     assert "Free disk fell to <1GiB" in added[2]
     assert ["<notification_context>" in text for text in added] == [1, 1, 1, 1, 0, 1, 1]
-    assert "All clear" in added[-1]
+    assert "Free disk was <1GiB on" in added[-1]
     assert api.list_notifications() == []
 
 

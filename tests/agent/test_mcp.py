@@ -39,6 +39,7 @@ def test_the_official_client_lists_a_notice_and_marks_it_read(postgres, site, co
                 "notification_mark_read": ["ids"],
                 "system_prompt": None,
                 "notification_context": None,
+                "incidents": None,
             }
             assert (await call("user_activity"))["windows"]["today"]["created"] == 0
             (notice,) = (await call("notification_list"))["notifications"]

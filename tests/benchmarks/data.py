@@ -6,6 +6,8 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connections
 
+from envhealth.models import Checkpoint
+
 # Every row is unread, which is the hardest case, and every other one is the agent's.
 INBOX = """
 INSERT INTO envhealth_notification
@@ -16,6 +18,16 @@ SELECT '', (ARRAY['user', 'agent'])[n %% 2 + 1], '', 'Redis is unreachable',
     '{"changes": [{"key": "redis", "before": "connected", "after": "error"}]}', 'system',
     'env-health:redis:' || md5((n / 2)::text), now() - (%(size)s - n) * interval '30 seconds'
 FROM generate_series(1, %(size)s) n
+"""
+
+# All are closed. They are 20 minutes apart, so 10,000 reach back further than the timeline does.
+INCIDENTS = """
+INSERT INTO envhealth_incident
+    (instance, identity, key, level, value, cause, started_at, ended_at, occurrence, quiet)
+SELECT '', md5(n::text), (ARRAY['redis', 'postgres', 'home_storage'])[n %% 3 + 1], 'critical',
+    '"error"', 'Connection refused', began, began + interval '10 minutes', 1, false
+FROM generate_series(1, %(size)s) n,
+    LATERAL (SELECT now() - (%(size)s - n + 1) * interval '20 minutes' AS began) times
 """
 
 # 100,000 conversations of 20 messages, half of them the user's. One in ten is debug or cron, and
@@ -64,6 +76,12 @@ def inbox(size):
     """The alias of a database with that many notifications."""
     _load(f"inbox{size}", INBOX, {"size": size})
     return f"inbox{size}"
+
+
+def incidents(alias, size):
+    """Load them as a tick finds them after a restore, so that its state has the latest too."""
+    _load(alias, INCIDENTS, {"size": size})
+    Checkpoint.objects.using(alias).delete()
 
 
 def activity():

@@ -107,7 +107,7 @@ def tick_warm():
 
     api.run_tick()
     with asyncio.Runner() as runner:
-        yield compare("Quiet tick, warm process", ours, theirs, 300, 2)
+        yield compare("Quiet tick, warm process", ours, theirs, 300, 3)
 
 
 def frozen_prompt():
@@ -121,14 +121,16 @@ def frozen_prompt():
 
 
 def quiet_turn():
+    data.incidents("default", 100_000)
     api.run_tick()
+    assert len(api.environment_status()["incidents"]) >= 30
     api.mark_read([row.pk for row in api.list_notifications()])
     text, key = api.system_prompt("turn"), Baseline.objects.latest("id").pk
 
     def ours():
         assert (api.system_prompt("turn"), api.notification_context("turn").text) == (text, "")
 
-    name = "Frozen prompt and context, quiet turn"
+    name = "Frozen prompt and context, quiet turn, 100,000 incidents"
     yield compare(name, ours, lambda: Baseline.objects.get(pk=key), 2000, 3)
 
 

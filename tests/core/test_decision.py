@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-from envhealth.api import Marker
 from envhealth.core.state import MAX_STEPS
 from tests.support.life import Life
 from tests.support.readings import GIB, MIB
@@ -131,14 +130,5 @@ def test_a_long_outage_is_held_in_bounded_space_and_keeps_its_worst_moment():
 
 
 def test_the_core_does_not_import_django():
-    code = (
-        "import sys, envhealth.core.decision, envhealth.core.outbox; print('django' in sys.modules)"
-    )
+    code = "import sys, envhealth.core.decision; print('django' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
-def test_only_the_latest_pushes_wait():
-    life = Life(*(Marker(key, key, int, severity="warning") for key in "abc"), a=0, b=0, c=0)
-    for number in range(1, 31):
-        life.decide(7, **{"abc"[number % 3]: number})
-    assert [push.changes[0].steps[0].after for push in life.state.outbox] == [*range(11, 31)]

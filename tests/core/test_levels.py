@@ -68,6 +68,7 @@ def test_reaching_a_best_band_that_is_labelled_like_a_full_disk_is_info():
 )
 def test_a_value_after_unknown_is_judged_against_the_last_known(gap, key, before, after, told):
     life = Life(marker(QUEUE, "critical"), **{key: before})
+    life.decide(1440)
     assert life.told(**{key: gap}) == ["unknown info"]
     assert life.told(**{key: after}) == life.pushes == [told]
 
@@ -117,10 +118,12 @@ def test_a_marker_that_joins_is_told_only_if_it_is_bad():
     assert life.pushes == ["<7 days critical", "≥7 days info"]
 
 
-def test_a_first_baseline_shows_its_conditions_and_neither_tells_nor_pushes_them():
+def test_a_first_baseline_makes_no_notice_and_the_next_tick_pushes_what_still_stands():
     life = Life(redis="error", disk_free_band=int(1.5 * GIB))
-    assert life.told() == life.pushes == []
     assert life.conditions == {"redis": "error critical", "disk_free_band": "1-2GiB warning"}
+    assert (life.told(), life.pushes) == ([], ["1-2GiB warning", "error critical"])
+    life = Life(redis="error")
+    assert (life.told(redis="connected"), life.pushes) == (["connected info"], [])
 
 
 def test_an_ignored_marker_is_saved_but_neither_told_nor_a_condition():
@@ -171,8 +174,7 @@ def test_no_success_is_pushed_of_a_marker_that_cannot_be_read(gap):
     life = Life(marker(severity="critical", fallback="down"), m="up")
     for reading in (gap, gap, "up"):
         life.decide(m=reading)
-    assert [push.split()[1] for push in life.pushes] == ["critical", "info"]
-    assert life.pushes[-1] == "up info"
+    assert [push.split()[1] for push in life.pushes] == ["critical"]
 
 
 def test_one_gap_in_the_readings_is_one_change_and_many_are_flapping():
@@ -205,9 +207,9 @@ def test_a_held_change_of_an_unstable_marker_ends_in_the_present():
     assert life.told(postgres="connected") == ["error critical unstable", "connected info unstable"]
 
 
-def test_a_worse_step_that_is_only_info_is_not_pushed_as_a_success():
+def test_a_move_within_one_level_is_not_pushed():
     bands = Bands([1, 2, 3], ["a", "b", "c", "d"])
     life = Life(marker(bands, level=lambda band: "ok" if band == "a" else "warning"), m=0)
     for reading in (1, 3, 2):
         life.decide(m=reading)
-    assert life.pushes == ["b warning", "c info"]
+    assert life.pushes == ["b warning"]

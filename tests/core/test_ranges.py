@@ -61,20 +61,21 @@ def test_a_band_outside_the_range_is_info_with_the_wider_range():
 
 
 def test_an_hour_worse_than_any_before_is_a_warning_and_so_is_told_its_end():
-    life = Memory(*[0] * 13, 4, 0, 4, 0)
+    life = Memory(*[0] * DAY, 4, 0, 4, 0)
     life.pushes.clear()
     assert life.through(*[4, 3] * 6) == []
     assert life.through(4) == ["2048-2560MiB warning stayed"]
     assert life.through(*[3] * 20, 2) == []
     assert life.through(1, 0) == ["512-1024MiB info returned"]
-    assert life.pushes == ["2048-2560MiB warning", "512-1024MiB info"]
+    assert life.pushes == ["2048-2560MiB warning"]
     assert life.through(*[3] * 30) == []  # the price: that hour is usual now
 
 
-def test_the_range_closes_the_alarm_of_a_first_move():
-    life = Memory(1, 2, 1, 2, 0)
-    assert life.state.alarms == {}
-    assert life.pushes[-1] == "1024-1536MiB info"
+def test_memory_that_warms_up_on_its_first_day_is_not_pushed():
+    life = Memory(*[2] * 20, *[3] * 100, *[4] * (DAY - 121))
+    assert life.pushes == []
+    life.through(5)
+    assert life.pushes == ["2560-3072MiB warning"]
 
 
 def test_bands_are_forgotten_after_eight_days():
@@ -143,7 +144,6 @@ def test_a_daily_climb_and_a_nightly_backup_are_quiet_after_the_second_day():
 )
 def test_what_is_remembered_is_bounded(days, minutes):
     rng, life, largest = random.Random(1), Life(disk_outlook=None), 0
-    life.options["pushes"] = False
     for tick in range(days * 1440 // minutes):
         rss, free = rng.randrange(100 * GIB), rng.randrange(2 * GIB, 500 * GIB) + tick * MIB
         life.decide(minutes, rss_band=rss, disk_free_band=free)

@@ -1,6 +1,6 @@
 """What a silence does to flapping, to earlier trouble, and under a wrong clock."""
 
-from envhealth.core.inputs import Silence
+from envhealth.core.silences import Silence
 from tests.support.life import Life
 
 
@@ -8,18 +8,18 @@ def test_a_silenced_step_ends_a_markers_being_unstable():
     life = Life()
     for version in "2345":
         life.decide(hub_version=version)
-    life.options["silence"] = Silence(1, 0)
+    life.options["silences"] = [Silence(1, 0)]
     life.decide(hub_version="6")
-    life.options["silence"] = None
+    life.options["silences"] = []
     assert [life.told(), life.told(hub_version="7")] == [["6 info"], ["7 info"]]
 
 
 def test_trouble_from_before_the_silence_keeps_its_severity():
     life = Life()
     life.decide(postgres="error")
-    life.options["silence"] = Silence(1, 0)
+    life.options["silences"] = [Silence(1, 0)]
     life.decide(postgres="connected")
-    life.options["silence"] = None
+    life.options["silences"] = []
     assert life.told() == ["error critical", "connected info"]
 
 

@@ -89,12 +89,41 @@ def test_nothing_changed_is_nothing_told(sqlite):
     assert tick().action == "quiet"
 
 
-def test_a_silence_replaces_an_earlier_one_and_outlives_its_block(clock):
+def test_a_block_ends_only_its_own_silence(clock):
     with silence(60, reason="first"):
         silence(1, "redis", "second")
     assert environment_status()["silence"]["keys"] == ["redis"]
     clock.tick(60)
     assert environment_status()["silence"] is None
+
+
+def test_silences_on_different_markers_stand_side_by_side(sqlite, clock):
+    tick()
+    command("2d", "--keys", "redis")
+    with silence(20, ["hub_version"]):
+        status = environment_status()
+        assert [each["keys"] for each in status["silences"]] == [["hub_version"], ["redis"]]
+        assert status["silence"] == status["silences"][-1]
+        assert tick(hub_version="2", redis="error").action == "held"
+    assert tick(hub_version="2", redis="error").changed_keys == ["hub_version"]
+    silence(5)
+    assert (end_silence(), environment_status()["silences"]) == (True, [])
+
+
+def test_a_silence_on_the_same_markers_replaces_the_earlier_and_says_so(clock):
+    with silence(60, ["os", "redis"]):
+        said = command("5m", "--keys", "redis", "os")
+    assert said.endswith("This replaces the silence until 2027-01-04 13:00 +08:00.\n")
+    assert [each["until"][11:16] for each in environment_status()["silences"]] == ["12:05"]
+
+
+def test_silences_that_reached_different_stores_all_stand(redis, configure, tmp_path, home):
+    configure(CACHE=None)
+    silence(10, ["os"])
+    configure(CACHE="default", HOME=tmp_path / "elsewhere")
+    silence(20, ["redis"])
+    configure(HOME=home)
+    assert [each["keys"] for each in environment_status()["silences"]] == [["os"], ["redis"]]
 
 
 def test_it_works_with_the_database_down_and_from_another_home(

@@ -1,6 +1,6 @@
-"""What the first release stored opens whole. The samples in released/ were written by it."""
+"""What earlier releases stored opens whole. The samples in released/ were written by them."""
 
-import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -54,4 +54,41 @@ def test_a_released_baselines_waiting_pushes_are_sent(sqlite, file, clock, webho
     assert tick(postgres="connected", mcp_connected=3, hub_version="2").action == "notified"
     assert titles() == ["2 changes: PostgreSQL is back after 15 min; Version changed to 2"]
     assert inbox()[0].payload["markers"]["hostname"] == STEADY["hostname"]
-    assert len(webhook.titles) == len(json.loads(sample)["outbox"]) + 1
+    assert [line.partition(" (")[0] for line in webhook.lines] == [
+        "MCP connections: 2 → 3",
+        "PostgreSQL: error → connected",
+    ]
+
+
+@pytest.mark.parametrize("first_tick_has_targets", [True, False])
+def test_version_01s_alarm_gets_its_recovery_and_its_waiting_push_and_silence_go_on(
+    sqlite, home, clock, webhook, configure, first_tick_has_targets
+):
+    """Redis's alarm was pushed, the full disk's was refused, and `hub_version` is silenced."""
+    call_command("migrate", "envhealth", "0004", verbosity=0)
+    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
+        database.executescript((RELEASED / "0.1/rows.sql").read_text())
+    call_command("migrate", verbosity=0)
+    shutil.copytree(RELEASED / "0.1", home)
+    clock.move_to("2027-01-04T04:20Z")
+    earlier = titles()
+    readings = {"postgres": "connected", "hub_version": "2", "disk_free_band": 700 << 20}
+
+    configure(NOTIFY_URLS=[webhook.url] * first_tick_has_targets)
+    tick(**readings, redis="error")
+    configure(NOTIFY_URLS=[webhook.url])
+    tick(**readings, redis="error")
+    assert (len(earlier), titles()) == (2, earlier)
+    tick(**readings, redis="connected")
+
+    assert [line.partition(" (")[0] for line in webhook.lines] == [
+        "Free disk: 4-8GiB → <1GiB",
+        "Redis: error → connected",
+    ]
+    assert [(row.key, f"{row.started_at:%H:%M}") for row in api.list_incidents()] == [
+        ("disk_free_band", "04:10"),
+        ("redis", "04:05"),
+    ]
+    assert api.environment_status()["silence"]["reason"] == "deploy"
+    assert "- Redis: error\n" in api.system_prompt("c")
+    assert "Redis was unavailable on" in api.notification_context("c").text

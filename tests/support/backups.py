@@ -5,11 +5,13 @@ import shutil
 from django.db import transaction
 
 from envhealth.conf import conf
-from envhealth.models import Baseline, Notification
+from envhealth.models import Baseline, Checkpoint, Incident, Notification
 
 
 def of_database():
-    tables = {model: list(model.objects.all()) for model in (Notification, Baseline)}
+    tables = {
+        model: list(model.objects.all()) for model in (Notification, Baseline, Incident, Checkpoint)
+    }
 
     def restore():
         with transaction.atomic(conf.database):

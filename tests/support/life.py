@@ -4,9 +4,11 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from envhealth.core.decision import begin, decide, resolve
+from envhealth.core import pushes
+from envhealth.core.decision import begin, decide, prepare, resolve
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Reading
+from envhealth.core.state import State
 from envhealth.markers.registry import Registry
 from tests.support.readings import GIB, MIB
 
@@ -30,9 +32,9 @@ class Life:
         self.markers.update({marker.key: marker for marker in markers})
         self.now = 100_000
         self.readings = CALM | readings
-        self.options = {"pushes": True}
+        self.options = {"targets": ["ab"]}
         self.pushes = []
-        self.state = begin(None, self.inputs()).state
+        self.state = begin(State(markers={}), self.inputs()).state
 
     def inputs(self):
         return TickInput(
@@ -50,10 +52,12 @@ class Life:
     def decide(self, minutes=5, how=decide, **readings):
         self.now += minutes * 60
         self.readings |= readings
-        plan = how(self.state, self.inputs())
+        inputs = self.inputs()
+        plan = how(prepare(self.state, inputs), inputs)
         self.state = resolve(plan.state, delivered=True)
-        if plan.push:
-            self.pushes += [f"{c.steps[-1].after} {c.severity}" for c in plan.push.changes]
+        lines = pushes.due(self.state, "ab", inputs)
+        self.state = pushes.acknowledge(self.state, "ab", {n.key: n.receipt for n in lines})
+        self.pushes += [f"{line.step.after} {line.step.severity}" for line in lines]
         return plan
 
     def told(self, minutes=5, **readings):
@@ -62,8 +66,9 @@ class Life:
         return [" ".join(f"{s.after} {s.severity} {s.note} {s.kind}".split()) for s in steps]
 
     def record(self):
-        """As if the history had been written."""
-        self.state = replace(self.state, unrecorded=())
+        """As if the history and the incidents had been written."""
+        written = tuple(replace(incident, recorded=True) for incident in self.state.incidents)
+        self.state = replace(self.state, unrecorded=(), incidents=written)
 
     @property
     def conditions(self):

@@ -11,6 +11,7 @@ class Webhook(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.mood = "takes"
+        self.refused_words = set()  # it refuses any message that has one of these
         self.messages = []
         self.fetches = []
         self.closing = threading.Event()
@@ -21,6 +22,14 @@ class Webhook(ThreadingHTTPServer):
     def titles(self):
         return [message["title"] for message in self.messages]
 
+    @property
+    def types(self):
+        return [message["type"] for message in self.messages]
+
+    @property
+    def lines(self):
+        return [line for message in self.messages for line in message["message"].splitlines()]
+
     def __exit__(self, *details):
         self.closing.set()
         self.shutdown()
@@ -29,11 +38,19 @@ class Webhook(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._answer(self.server.fetches, (self.path, self.headers["Authorization"]))
+        if self.path.startswith("/moved"):
+            self.send_response(302)
+            self.send_header("Location", self.path.partition("?")[2])
+            self.end_headers()
+        else:
+            self._answer(self.server.fetches, (self.path, self.headers["Authorization"]))
+            if self.path == "/unknown":
+                self.wfile.write(b"OK (not found)")
 
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self._answer(self.server.messages, message, forbidden=message.get("topic") == "closed")
+        is_refused = any(word in message["message"] for word in self.server.refused_words)
+        self._answer(self.server.messages, message, is_refused or message.get("topic") == "closed")
 
     def _answer(self, taken, entry, forbidden=False):
         if self.server.mood == "hangs":

@@ -104,7 +104,7 @@ def test_the_check_fails_on_a_full_disk_whose_probe_then_fails(sqlite, add, webh
     with pytest.raises(CommandError, match="Critical: disk_free_band is <1GiB"):
         check()
     assert titles() == ["Free disk cannot be read: OSError: Input/output error"]
-    assert webhook.messages == []
+    assert [message["type"] for message in webhook.messages] == ["failure"]
 
 
 def test_the_check_fails_on_a_custom_critical_marker_and_not_on_a_warning(sqlite, add):

@@ -133,7 +133,7 @@ def test_a_home_that_takes_no_file_is_told_and_pushed_once(
 
     assert [after == "ok" for _, after in steps_of("home_storage")] == [False, True]
     assert (inbox()[0].severity, title in titles()[0]) == ("critical", True)
-    assert [message["type"] for message in webhook.messages] == ["failure", "warning", "success"]
+    assert [message["type"] for message in webhook.messages] == ["failure", "success"]
 
 
 @pytest.mark.swallows("Read-only file system")

@@ -48,3 +48,19 @@ def test_a_failure_is_a_problem_costs_no_notice_and_shows_no_url(
     (problem,) = environment_status()["problems"]
     assert problem.startswith("Cannot reach HEARTBEAT_URL: ")
     assert SECRET not in caplog.text + json.dumps(environment_status())
+
+
+@pytest.mark.swallows("it answered OK", "it redirects")
+@pytest.mark.parametrize(
+    ("path", "problems"),
+    [
+        ("/unknown", ["it answered OK (not found)"]),
+        ("/moved?/login", ["it redirects to another page, such as a login page"]),
+    ],
+)
+def test_an_answer_of_200_that_is_no_success_is_a_problem(
+    sqlite, service, configure, path, problems
+):
+    configure(HEARTBEAT_URL=f"http://127.0.0.1:{service.server_port}{path}")
+    tick()
+    assert [text.partition(": ")[2] for text in environment_status()["problems"]] == problems

@@ -22,7 +22,7 @@ from hypothesis.stateful import (
 from envhealth.api import builtin_marker, end_silence, environment_status, silence
 from envhealth.core.state import MAX_STEPS
 from envhealth.infra.threads import Budget
-from envhealth.models import Baseline, Notification
+from envhealth.models import Baseline, Checkpoint, Incident, Notification
 from tests.support import backups
 from tests.support.readings import GIB, MIB, inbox, tick, titles
 
@@ -53,7 +53,7 @@ class Habitat(RuleBasedStateMachine):
         self.home, self.redis, self.clock, self.restores = home, redis, clock, restores
         backups.wipe(home)
         redis.call("FLUSHALL")
-        for model in (Notification, Baseline):
+        for model in (Notification, Baseline, Incident, Checkpoint):
             model.objects.all().delete()
 
     @initialize()

@@ -1,12 +1,15 @@
 import json
 import logging
+import re
 import sys
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import transaction
 
-from envhealth.api import environment_status, run_tick
-from tests.support.readings import GIB, inbox, tick
+from envhealth.api import Marker, environment_status, notify, run_tick
+from envhealth.models import PushRequest
+from tests.support.readings import GIB, MIB, inbox, tick
 from tests.support.webhook import SECRET, Webhook
 
 
@@ -35,15 +38,23 @@ def test_only_problems_and_their_recoveries_are_pushed(sqlite, webhook, clock):
     ]
 
 
-def test_flap_damping_applies(sqlite, webhook, clock):
+def test_good_news_about_an_unstable_marker_waits_for_half_an_hour(sqlite, webhook, clock):
+    heard = []
     for value in ["connected", "error"] * 6 + ["connected"] * 8:
         clock.tick(300)
         tick(redis=value)
-    assert len(webhook.titles) == 5
-    assert webhook.titles[3:] == [
-        "[habitat-1] Redis is unstable",
-        "[habitat-1] Redis has settled at connected",
-    ]
+        heard.append(len(webhook.messages))
+    assert heard == [0, 1, 2, *[3] * 15, 4, 4]
+    assert webhook.types == ["failure", "success", "failure", "success"]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_bad_news_about_an_unstable_marker_never_waits(sqlite, webhook, clock, first):
+    for start in ["a", "b", "stopped", "c", "stopped", "d", "stopped"][first:]:
+        clock.tick(300)
+        tick(boot_started_at=start)
+    assert webhook.types[-1] == "failure"
+    assert re.match(r"Habitat started: \w → stopped", webhook.lines[-1])
 
 
 @pytest.mark.parametrize("mood", ["refuses", "hangs"])
@@ -57,34 +68,155 @@ def test_a_failing_target_is_retried_alone_and_stops_nothing(
         call_command("envhealth_test_push", verbosity=0)
         failing.mood = mood
         tick()
-        result = tick(mcp_connected=1)
+        result = tick(disk_free_band=0)
         assert (result.action, result.unsaved, len(inbox())) == ("notified", "", 1)
         assert "push target 1 (json://***)" in environment_status()["problems"][0]
         stored = (home / "env-health-baseline.json").read_text()
         failing.mood = "takes"
         failing.closing.set()
-        tick()
+        tick(disk_free_band=0)
         tick()
         assert failing.titles == webhook.titles
     assert [title.partition("] ")[2] for title in webhook.titles] == [
         "Test message",
-        "MCP connections fell to 1",
-        "MCP connections rose to 3",
+        "Free disk fell to <1GiB (0 MiB left)",
+        "Free disk rose to 4-8GiB (6 GiB left)",
     ]
     assert SECRET not in caplog.text + stored + json.dumps(environment_status())
 
 
 @pytest.mark.swallows("it refused")
-def test_after_six_hours_only_the_last_word_is_retried(sqlite, webhook, clock):
-    tick()
+def test_an_incident_that_the_target_missed_is_one_line_with_its_times(sqlite, webhook, clock):
+    tick(redis="connected")
     webhook.mood = "refuses"
-    tick(mcp_connected=1)
-    tick()
-    clock.tick(6 * 3600 + 1)
+    for value in ("error", "error", "connected", "connected"):
+        clock.tick(600)
+        tick(redis=value)
     webhook.mood = "takes"
-    tick()
-    assert webhook.titles == ["[habitat-1] MCP connections rose to 3"]
+    for _ in range(2):
+        tick(redis="connected")
+    assert webhook.lines == [
+        "Redis: error → connected (after 20 min; was error on 2027-01-04 from 12:10 to 12:30)"
+    ]
     assert environment_status()["problems"] == []
+
+
+@pytest.mark.swallows("it refused")
+@pytest.mark.parametrize(
+    ("hours", "lines"), [(5, ["Queue: 1 → 2 (2027-01-04 12:00 +08:00)"]), (7, [])]
+)
+def test_a_change_without_an_incident_is_retried_for_six_hours_and_has_no_recovery(
+    sqlite, webhook, clock, add, hours, lines
+):
+    add(Marker("queue", "Queue", int, severity=lambda old, new: "warning" if new > old else "info"))
+    tick(queue=1)
+    webhook.mood = "refuses"
+    tick(queue=2)
+    clock.tick(hours * 3600)
+    webhook.mood = "takes"
+    for length in (2, 2, 1):
+        tick(queue=length)
+    assert webhook.lines == lines
+
+
+@pytest.mark.swallows("it refused")
+def test_a_late_alert_gives_the_value_that_is_true_by_then(sqlite, webhook, clock, add):
+    add(Marker("queue", "Queue", int, severity=lambda old, new: "warning" if new > old else "info"))
+    tick(queue=1)
+    webhook.mood = "refuses"
+    tick(queue=5)
+    webhook.mood = "takes"
+    tick(queue=2)
+    assert webhook.lines == ["Queue: 2 (was 5 at 2027-01-04 12:00 +08:00)"]
+
+
+@pytest.mark.swallows("it refused")
+def test_a_message_that_is_always_refused_holds_up_no_other_marker(sqlite, webhook):
+    tick(redis="connected")
+    webhook.refused_words = {"Free disk"}
+    for redis in ("error", "connected"):
+        tick(disk_free_band=0, redis=redis)
+    assert webhook.types == ["failure", "success"]
+    assert "it refused" in environment_status()["problems"][0]
+
+
+def test_a_tick_without_the_setting_leaves_what_was_sent_alone(sqlite, webhook, configure):
+    tick(redis="connected")
+    tick(redis="error")
+    configure(NOTIFY_URLS=[])
+    tick(redis="connected", disk_free_band=0)
+    configure(NOTIFY_URLS=[webhook.url])
+    tick(redis="connected", disk_free_band=0)
+    assert [line.partition(" (")[0] for line in webhook.lines] == [
+        "Redis: connected → error",
+        "Free disk: 4-8GiB → <1GiB",
+        "Redis: error → connected",
+    ]
+
+
+def test_a_new_target_hears_of_what_is_wrong_and_not_of_what_is_over(sqlite, configure):
+    for readings in ({}, {"redis": "error"}, {"disk_free_band": 0}):
+        tick(**readings)
+    with Webhook() as webhook:
+        configure(NOTIFY_URLS=[webhook.url])
+        tick(disk_free_band=0)
+    assert [line.partition(":")[0] for line in webhook.lines] == ["Free disk"]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "hours", "pushed_at"),
+    [
+        ({"boot_started_at": "stopped"}, None, [4, 28, 52]),
+        ({"disk_free_band": 300 * MIB}, 36, [4, 40]),
+        ({"disk_free_band": 300 * MIB}, 0, [4]),
+        ({"disk_free_band": 1500 * MIB}, None, [4]),
+    ],
+)
+def test_a_critical_incident_is_pushed_again_each_day(
+    sqlite, webhook, clock, configure, trouble, hours, pushed_at
+):
+    configure(REMIND_AFTER=hours)
+    heard = []
+    for hour in range(0, 76, 4):
+        tick(**trouble)
+        heard += [hour] * (len(webhook.messages) - len(heard))
+        clock.tick(4 * 3600)
+    assert (heard, inbox()) == (pushed_at, [])
+    assert all("] Reminder: " in title for title in webhook.titles[1:])
+    assert all("since 2027-01-04 12:00" in line for line in webhook.lines)
+
+
+def test_dev_pushes_no_stop(sqlite, webhook, configure):
+    configure(DEV=True)
+    for start in ("a", "stopped", "stopped", "b"):
+        tick(boot_started_at=start)
+    assert webhook.messages == []
+
+
+@pytest.mark.swallows("it refused")
+def test_a_hosts_notice_is_pushed_once_to_each_target(database, webhook, configure):
+    with Webhook() as failing:
+        configure(NOTIFY_URLS=[webhook.url, failing.url])
+        failing.mood = "refuses"
+        for _ in range(2):
+            notify("The backup\nfailed", "No space.", "backup:1", "warning", push=True)
+            notify("Not pushed")
+            tick()
+        failing.mood = "takes"
+        tick()
+        tick()
+    assert webhook.titles == failing.titles == ["[habitat-1] The backup failed"]
+    assert (webhook.types, webhook.lines) == (["warning"], ["No space."])
+    assert not PushRequest.objects.exists()
+
+
+def test_a_hosts_notice_that_is_rolled_back_is_not_pushed(sqlite, webhook):
+    with transaction.atomic():
+        notify("Undone", push=True)
+        transaction.set_rollback(True)
+    notify("Done", push=True)
+    tick()
+    assert (webhook.lines, webhook.types) == (["Done"], ["info"])
 
 
 @pytest.mark.swallows("it refused")
@@ -112,13 +244,12 @@ def test_an_alarm_that_still_holds_is_sent_after_a_long_absence(sqlite, webhook,
     tick()
     webhook.mood = "refuses"
     tick(disk_free_band=0)
-    for number in range(24):  # enough other pushes to crowd it out
-        clock.tick(21 * 60)
-        tick(disk_free_band=0, mcp_connected=2 + number % 2)
+    clock.tick(3 * 86400)
     webhook.mood = "takes"
-    tick(disk_free_band=0)
-    assert webhook.titles[0] == "[habitat-1] Free disk fell to <1GiB (0 MiB left)"
-    assert len(webhook.titles) == 1 + 18  # and those of the last six hours
+    tick(disk_free_band=100 * MIB)
+    assert webhook.lines == [
+        "Free disk: 4-8GiB → <1GiB (since 2027-01-04 12:00 +08:00; 100 MiB left)"
+    ]
 
 
 @pytest.fixture
@@ -135,18 +266,32 @@ def test_a_refused_recipient_blocks_nothing_and_is_retried_ever_more_rarely(
     tick()
     heard = []
     for minute in range(0, 125, 5):
-        tick(disk_free_band=0 if minute < 110 else 6 * GIB, mcp_connected=3 if minute < 40 else 1)
+        tick(disk_free_band=0 if minute < 110 else 6 * GIB, redis="error" if minute >= 40 else None)
         heard += [(minute, title.split()[1]) for title in two_topics.titles[len(heard) :]]
         clock.tick(300)
-    disk, mcp = ([minute for minute, word in heard if word == name] for name in ("Free", "MCP"))
-    assert (disk, mcp) == ([0, 5, 25, 90, 110, 115], [40, 45, 65])
+    disk, redis = ([minute for minute, word in heard if word == name] for name in ("Free", "Redis"))
+    assert (disk, redis) == ([0, 5, 25, 90, 110, 115], [40, 45, 65])
     assert two_topics.titles[-1] == "[habitat-1] Free disk rose to 4-8GiB (6 GiB left)"
 
-    for _ in range(2):  # the recovery's last repeat, and then no more
+    for _ in range(4):  # the recovery's last three repeats, and then no more
         two_topics.messages.clear()
-        clock.tick(6 * 3600)
-        tick(mcp_connected=1)
-    assert two_topics.titles == ["[habitat-1] MCP connections fell to 1"]
+        clock.tick(5 * 3600)
+        tick(redis="error")
+    assert two_topics.titles == ["[habitat-1] Redis is unreachable"]
+
+
+@pytest.mark.swallows("one of its recipients")
+def test_a_repeat_has_only_what_is_still_true(sqlite, two_topics, clock):
+    tick(redis="connected")
+    tick(redis="error", disk_free_band=0)
+    two_topics.messages.clear()
+    for _ in range(6):
+        clock.tick(300)
+        tick(redis="connected", disk_free_band=0)
+    assert {line.partition(" (")[0] for line in two_topics.lines} == {
+        "Redis: error → connected",
+        "Free disk: 4-8GiB → <1GiB",
+    }
 
 
 def test_a_body_is_cut_to_the_services_limit(sqlite, webhook, monkeypatch):
@@ -163,5 +308,5 @@ def test_a_reset_does_not_lose_the_recovery(sqlite, redis, webhook):
     call_command("envhealth_tick", "--reset", verbosity=0)
     assert [title.partition("] ")[2] for title in webhook.titles] == [
         "Redis is unreachable",
-        "Redis is connected",
+        "Redis is back after under a minute",
     ]

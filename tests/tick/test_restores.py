@@ -147,19 +147,68 @@ def test_pruning_does_not_make_an_old_unread_notice_the_last_word(sqlite):
 
 
 def test_a_fresh_home_pushes_no_recovery_of_trouble_that_stands(sqlite, home, webhook, clock):
-    leak = {"rss_band": 1800 * MIB, "mcp_connected": 2}
-    for rss in (300, 300, 1800, 300, 1800, 1800):
-        clock.tick(3600)
-        tick(rss_band=rss * MIB)
-    with api.silence(5):
-        for connections_left in (0, 2):
-            tick(**leak | {"mcp_connected": connections_left})
-    tick(**leak)
-    assert "has stayed beyond" in webhook.titles[-2]
-    webhook.messages.clear()
-    for _ in range(2):
+    for readings in ({}, {"disk_free_band": 0}, {"disk_free_band": 0}, {"disk_free_band": 0}):
+        clock.tick(300)
+        tick(**readings)
         backups.wipe(home)
-        assert tick(**leak).action == "quiet"
-    assert webhook.messages == []
-    tick(mcp_connected=2)
-    assert webhook.titles == ["[habitat-1] Memory (RSS) is back to 0-512MiB (300 MiB)"]
+    assert webhook.types == ["failure"]
+    tick()
+    (incident,) = api.list_incidents()
+    assert (incident.ended_at - incident.started_at).seconds == 600
+    assert webhook.types == ["failure", "success"]
+
+
+@pytest.mark.parametrize("earlier_notices", [True, False])
+def test_trouble_from_a_silence_is_reported_after_a_deploy_wipes_home(
+    sqlite, home, webhook, clock, earlier_notices
+):
+    tick()
+    api.silence(30, ["disk_free_band"])
+    readings = {"disk_free_band": 0, "hub_version": "2" if earlier_notices else "1.0.0"}
+    tick(**readings)
+    backups.wipe(home)
+    assert [tick(**readings).action for _ in range(2)] == ["notified", "quiet"]
+    assert (titles()[-1], webhook.types) == ("Free disk fell to <1GiB (0 MiB left)", ["failure"])
+
+
+def test_the_recovery_of_postgres_is_pushed_though_home_was_wiped_meanwhile(
+    postgres, home, webhook
+):
+    tick()
+    with postgres.stopped():
+        tick()
+        backups.wipe(home)
+        tick()
+    tick()
+    assert webhook.types == ["failure", "success"]
+
+
+@pytest.mark.swallows("it refused")
+@pytest.mark.parametrize("was_sent", [True, False])
+@pytest.mark.parametrize("now_full", [True, False])
+def test_after_home_is_restored_the_latest_push_is_true(
+    sqlite, home, webhook, clock, was_sent, now_full
+):
+    tick()
+    webhook.mood = "takes" if was_sent else "refuses"
+    tick(disk_free_band=0)
+    restore, webhook.mood = backups.of_home(home), "takes"
+    clock.tick(300)
+    tick()
+    restore()
+    clock.tick(300)
+    tick(disk_free_band=0 if now_full else 6 * GIB)
+
+    assert webhook.types == ["failure"] * was_sent + ["success"] + ["failure"] * now_full
+    assert [row.ended_at is None for row in api.list_incidents()] == [True] * now_full + [False]
+
+
+def test_a_restored_database_gets_its_incidents_back(database):
+    tick()
+    restore = backups.of_database()
+    tick(redis="error")
+    tick(disk_free_band=0)
+    restore()
+    tick(disk_free_band=0)
+    found = {row.key: row.ended_at is None for row in api.list_incidents()}
+    assert found == {"redis": False, "disk_free_band": True}

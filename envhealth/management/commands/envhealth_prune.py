@@ -7,14 +7,14 @@ from django.utils import timezone
 
 from envhealth.conf import conf
 from envhealth.management.base import EnvhealthCommand
-from envhealth.models import Baseline, Notification
+from envhealth.models import Baseline, Incident, Notification
 from envhealth.store import history
 
 MAX_DAYS = 36_500
 
 
 class Command(EnvhealthCommand):
-    help = "Delete old read notices and old baseline rows. Unread notices are always kept."
+    help = "Delete old read notices, revisions and closed incidents. Unread notices are kept."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--days", type=int, required=True, help="Keep this many days.")
@@ -25,9 +25,9 @@ class Command(EnvhealthCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if not 0 <= options["days"] <= MAX_DAYS:
             raise CommandError(f"--days must be from 0 to {MAX_DAYS}, not {options['days']}.")
-        old: dict[str, object] = {"created_at__lt": timezone.now() - timedelta(options["days"])}
-        if not options["all_instances"]:
-            old["instance"] = conf.instance
+        cutoff = timezone.now() - timedelta(options["days"])
+        whose: dict[str, object] = {} if options["all_instances"] else {"instance": conf.instance}
+        old = whose | {"created_at__lt": cutoff}
         read = Notification.objects.filter(**old).exclude(read_at=None)
         # While any tick's notice stays, so does the newest, or an old one would be the last word.
         ticks = Notification.objects.filter(source_kind="system")
@@ -35,5 +35,7 @@ class Command(EnvhealthCommand):
         newest = ticks.filter(instance__in=staying).values("instance").annotate(last=Max("id"))
         notices, _ = read.exclude(id__in=list(newest.values_list("last", flat=True))).delete()
         baselines, _ = Baseline.objects.filter(**old).exclude(id__in=history.latest_ids()).delete()
+        incidents, _ = Incident.objects.filter(**whose, ended_at__lt=cutoff).delete()
         if options["verbosity"]:
-            self.say(f"Deleted read notices: {notices}. Deleted baseline rows: {baselines}.")
+            line = f"Deleted read notices: {notices}. Deleted baseline rows: {baselines}."
+            self.say(f"{line} Deleted incidents: {incidents}." if incidents else line)

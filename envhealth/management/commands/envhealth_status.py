@@ -58,9 +58,11 @@ def _lines(status: Status) -> list[str]:
     lines += [f"{row.level.capitalize()}: {row.text}" for row in status.conditions.values()]
     lines += [f"Unstable: {key}" for key in state.unstable]
     lines += [f"Range: {key}, {wording.span(ends)}" for key, ends in status.ranges.items()]
-    lines += (
-        [f"Silence: {wording.silence(status.silence, status.registry)}"] if status.silence else []
-    )
+    lines += [f"Silence: {wording.silence(each, status.registry)}" for each in status.silences]
+    lines += [
+        f"Incident: {wording.incident_sentence(incident, status.registry[incident.key])}"
+        for incident in status.incidents
+    ]
     held = wording.body(undelivered(state), status.registry)
     lines += [f"Held: {line}" for line in held.splitlines()]
     lines += [f"Blind: {warning}" for warning in blindness_warnings(state)]

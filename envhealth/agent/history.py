@@ -1,0 +1,49 @@
+"""Incidents as sentences, for the prompt and the context."""
+
+from msgspec.structs import replace
+
+from envhealth.agent.render import as_data, within
+from envhealth.agent.snapshots import Facts
+from envhealth.core.state import TICKS, Incident, rank
+from envhealth.core.text import shorten
+from envhealth.infra import clock
+from envhealth.markers import wording
+from envhealth.store.status import Status
+
+MAX_LISTED = 5
+MAX_IN_PROMPT, MAX_IN_CONTEXT = 1000, 800  # characters
+ROOM_FOR_CAUSES = 280  # characters, which the listed incidents share
+LONGEST_FROZEN = 25 * 3600  # from one 02:00 to the next, on the day that the clocks go back
+
+
+def recent(status: Status, *, public: bool = False) -> list[str]:
+    return within(MAX_IN_PROMPT, _sentences(status.incidents, status, public))
+
+
+def ended_since(frozen: Facts | None, status: Status, *, public: bool = False) -> list[str]:
+    """The incidents that have ended since a prompt with these facts was frozen."""
+    if frozen is None:
+        return []
+    earliest = clock.now() - LONGEST_FROZEN
+    ended = [
+        i for i in status.incidents if (i.ended_at or 0) > earliest and i.id not in frozen.ended
+    ]
+    return within(MAX_IN_CONTEXT, _sentences(ended, status, public))
+
+
+def ended_ids(status: Status) -> list[str]:
+    """What `Facts.ended` must hold for a prompt that is frozen now."""
+    earliest = clock.now() - LONGEST_FROZEN
+    return [incident.id for incident in status.incidents if (incident.ended_at or 0) > earliest]
+
+
+def _sentences(incidents: list[Incident], status: Status, public: bool) -> list[str]:
+    """The newest few, oldest first. A laptop's naps do not crowd out what really went wrong."""
+    by_weight = sorted(incidents, key=lambda i: (i.key == TICKS, -rank(i.level)))
+    chosen = [i for i in reversed(incidents) if i in by_weight[:MAX_LISTED]]
+    sentences = []
+    for incident in chosen:
+        short = replace(incident, cause=shorten(incident.cause, ROOM_FOR_CAUSES // len(chosen)))
+        text = wording.incident_sentence(short, status.registry[incident.key], public=public)
+        sentences.append(as_data(text, 400))
+    return sentences

@@ -1,0 +1,185 @@
+"""Incidents: when one opens, gets worse and closes, and which of them the state keeps."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from envhealth.core import conditions
+from envhealth.core.inputs import TickInput
+from envhealth.core.state import TICKS, Condition, Incident, State, Uptime, make_id, rank
+
+LONGEST_PAUSE = 15 * 60  # between two ticks
+RECENT = 7 * 86400
+COUNTED = 30 * 86400  # the period that `occurrence` covers
+MAX_CLOSED = 30
+MAX_UNRECORDED = 200
+
+
+def update(old: State, state: State, inputs: TickInput) -> State:
+    """Make `state.incidents` follow its conditions. `old` is the state before this tick."""
+    current = conditions.current(state, inputs.markers)
+    current = {key: found for key, found in current.items() if key not in inputs.ignored}
+    incidents = list(state.incidents)
+
+    # 1. Open an incident for each new condition.
+    for key in sorted(current.keys() - state.open_incidents.keys()):
+        before = old.markers.get(key)
+        opened = _open(key, current[key], incidents, inputs)
+        incidents.append(replace(opened, before=None if before == opened.value else before))
+
+    # 2. Update or close each open one.
+    for n, incident in enumerate(incidents):
+        if incident.ended_at is None:
+            is_unstable = incident.key in state.unstable
+            updated = _follow(incident, current.get(incident.key), is_unstable, inputs)
+            incidents[n] = incident if updated == incident else replace(updated, recorded=False)
+
+    # 3. When a marker turns out to be unstable, its last few incidents were really one.
+    for key in set(state.unstable) - set(old.unstable):
+        if flap := old.flaps.get(key):
+            incidents = _join_since(incidents, key, flap.recent[0][0], inputs)
+    return replace(state, incidents=_bounded(incidents, inputs.now))
+
+
+def open_missing(state: State, inputs: TickInput) -> State:
+    """Give incidents to the conditions in a state from version 0.1, which had none."""
+    return state if state.incidents else update(state, state, inputs)
+
+
+def close(state: State, key: str, at: int) -> State:
+    """End the marker's open incident, if it has one."""
+    found = state.open_incidents.get(key)
+    closed = (
+        replace(i, ended_at=max(at, i.started_at), recorded=False) if i is found else i
+        for i in state.incidents
+    )
+    return replace(state, incidents=tuple(closed))
+
+
+def add_closed(state: State, incident: Incident) -> State:
+    """Record trouble that is only noticed when it is over. It is never pushed."""
+    if any(other.id == incident.id for other in state.incidents):
+        return state
+    occurrence = _occurrence(state.incidents, incident.key, incident.started_at)
+    added = replace(incident, occurrence=occurrence, quiet=True)
+    return replace(state, incidents=(*state.incidents, added))
+
+
+def add_pause(state: State, inputs: TickInput, causes: dict[str, str]) -> State:
+    """Record a long pause since the last tick. `causes` has text for `rebooted` and `slept`."""
+    last = state.last_tick
+    if last is None or inputs.now - last.at <= LONGEST_PAUSE or TICKS in inputs.ignored:
+        return state
+    cause = causes.get(_why_paused(last.uptime, inputs.uptime, inputs.now - last.at), "")
+    pause = Incident(
+        make_id(TICKS, last.at), TICKS, "warning", "paused", last.at, inputs.now, cause
+    )
+    return add_closed(state, pause)
+
+
+def merge(own: Iterable[Incident], rows: Iterable[Incident]) -> tuple[Incident, ...]:
+    """Combine the state's incidents with the database's, after either was lost or restored."""
+    merged = {row.id: row for row in rows}
+    for incident in own:
+        row = merged.get(incident.id)
+        if row is None or _progress(incident) > _progress(row):
+            merged[incident.id] = replace(incident, recorded=False)
+        for absorbed in incident.absorbed:
+            merged.pop(absorbed, None)
+
+    # A marker has one open incident. An older one ended, at the latest, when the next began.
+    still_open = [incident for incident in merged.values() if incident.ended_at is None]
+    for older, newer in pairwise(sorted(still_open, key=lambda i: (i.key, i.started_at))):
+        if older.key == newer.key:
+            merged[older.id] = replace(older, ended_at=newer.started_at, recorded=False)
+    return tuple(sorted(merged.values(), key=lambda incident: incident.started_at))
+
+
+def recent(state: State, now: int) -> list[Incident]:
+    """The open incidents, and those that ended in the last 7 days. The newest is first."""
+    found = [i for i in state.incidents if i.ended_at is None or now - i.ended_at <= RECENT]
+    return sorted(found, key=lambda incident: incident.started_at)[::-1]
+
+
+def _open(key: str, condition: Condition, earlier: list[Incident], inputs: TickInput) -> Incident:
+    ends = [incident.ended_at or 0 for incident in earlier if incident.key == key]
+    began = min(inputs.now, max([condition.since or inputs.now, *ends]))
+    return Incident(
+        make_id(inputs.identity, key),
+        key,
+        condition.level,
+        condition.value,
+        began,
+        cause=condition.cause,
+        occurrence=_occurrence(earlier, key, began),
+        quiet=bool(inputs.muting(key)),
+    )
+
+
+def _follow(
+    incident: Incident, condition: Condition | None, is_unstable: bool, inputs: TickInput
+) -> Incident:
+    if condition is None:
+        ok_since = max(incident.started_at, incident.ok_since or inputs.now)
+        if is_unstable:
+            return replace(incident, ok_since=ok_since)
+        return replace(incident, ok_since=None, ended_at=ok_since)
+    quiet = incident.quiet and bool(inputs.muting(incident.key))
+    return _worst_of(replace(incident, ok_since=None, quiet=quiet), condition, inputs)
+
+
+def _worst_of(incident: Incident, other: Condition | Incident, inputs: TickInput) -> Incident:
+    """The cause stays the first one that was given for the worst value."""
+    trend = inputs.markers[incident.key].trend(incident.value, other.value)
+    if (rank(other.level) - rank(incident.level) or trend) > 0:
+        return replace(incident, level=other.level, value=other.value, cause=other.cause)
+    return replace(incident, cause=incident.cause or other.cause)
+
+
+def _join_since(
+    incidents: list[Incident], key: str, since: int, inputs: TickInput
+) -> list[Incident]:
+    """Extend the marker's open incident back over those that ended after `since`."""
+    own = [i for i in incidents if i.key == key and (i.ended_at is None or i.ended_at >= since)]
+    if len(own) < 2 or own[-1].ended_at is not None:
+        return incidents
+    joined, latest = own[0], own[-1]
+    for incident in own[1:]:
+        joined = _worst_of(joined, incident, inputs)
+    joined = replace(
+        joined,
+        id=latest.id,
+        ended_at=None,
+        ok_since=latest.ok_since,
+        quiet=all(incident.quiet for incident in own),
+        absorbed=tuple(incident.id for incident in own[:-1]),
+        recorded=False,
+    )
+    return [*(incident for incident in incidents if incident not in own), joined]
+
+
+def _occurrence(earlier: Iterable[Incident], key: str, at: int) -> int:
+    return 1 + sum(other.key == key and at - other.started_at <= COUNTED for other in earlier)
+
+
+def _progress(incident: Incident) -> tuple[bool, bool, int]:
+    """Of two copies of one incident, the later has the greater result."""
+    return incident.ended_at is not None, not incident.quiet, rank(incident.level)
+
+
+def _bounded(incidents: list[Incident], now: int) -> tuple[Incident, ...]:
+    """Keep the open ones, those that ended last, and those that wait for the database."""
+    closed = sorted((i for i in incidents if i.ended_at is not None), key=lambda i: i.ended_at or 0)
+    kept = {i.id for i in closed[-MAX_CLOSED:] if now - (i.ended_at or 0) <= COUNTED}
+    kept |= {i.id for i in closed[-MAX_UNRECORDED:] if not i.recorded}
+    return tuple(i for i in incidents if i.ended_at is None or i.id in kept)
+
+
+def _why_paused(before: Uptime | None, after: Uptime | None, seconds: int) -> str:
+    if before is None or after is None:
+        return ""
+    if before.boot_id != after.boot_id:
+        # If it has been up for longer than the pause, this is another machine.
+        return "rebooted" if after.total <= seconds else ""
+    return "slept" if after.asleep - before.asleep > seconds / 2 else ""

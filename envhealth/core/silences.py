@@ -1,0 +1,65 @@
+"""Silences, and how the records of them in HOME and in Redis are combined."""
+
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from envhealth.core.state import Text, Time
+
+MAX_SILENCE = 7 * 86400
+
+
+class Silence(Struct, frozen=True):
+    """A period in which the changes of some markers are held. `keys` is None for all markers.
+
+    Of two silences on the same markers, the one with the higher `serial` replaces the other.
+    """
+
+    serial: int
+    until: Time
+    keys: tuple[Text, ...] | None = None
+    reason: Text = ""
+
+    def is_active(self, now: int) -> bool:
+        """The upper bound ends a silence that a clock set far back would otherwise prolong."""
+        return 0 < self.until - now <= MAX_SILENCE + 86400
+
+    def covers(self, key: str) -> bool:
+        return self.keys is None or key in self.keys
+
+    @property
+    def scope(self) -> frozenset[str] | None:
+        return None if self.keys is None else frozenset(self.keys)
+
+
+class SilenceLog(Struct, frozen=True):
+    """The latest silence on each set of markers.
+
+    One that has ended stays, with `until` 0. Otherwise a copy that missed the end would revive it.
+    """
+
+    silences: tuple[Silence, ...] = ()
+    ended_up_to: int = 0  # every silence with this serial or a lower one has been ended
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        if "serial" not in msgspec.json.decode(data, type=dict):
+            return msgspec.json.decode(data, type=cls)
+        # Version 0.1 stored one silence, which replaced all before it.
+        only = msgspec.json.decode(data, type=Silence)
+        return cls((only,), only.serial - 1)
+
+    @property
+    def last_serial(self) -> int:
+        return max([self.ended_up_to, *(silence.serial for silence in self.silences)])
+
+    def active(self, now: int) -> list[Silence]:
+        """The one that ends last is last."""
+        return sorted((s for s in self.silences if s.is_active(now)), key=lambda s: s.until)
+
+    def merged(self, other: Self) -> Self:
+        ended = max(self.ended_up_to, other.ended_up_to)
+        in_order = sorted([*self.silences, *other.silences], key=lambda silence: silence.serial)
+        latest = {silence.scope: silence for silence in in_order if silence.serial > ended}
+        return type(self)(tuple(latest.values()), ended)
