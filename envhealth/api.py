@@ -1,6 +1,6 @@
 """The public interface.
 
-The only other public modules are `envhealth.models` and `envhealth.urls`.
+The only other public modules are `envhealth.models`, `envhealth.testing` and `envhealth.urls`.
 """
 
 from asgiref.sync import sync_to_async
@@ -12,9 +12,10 @@ from envhealth.agent.context import inject_notifications, notification_context
 from envhealth.agent.prompt import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.agent.tools import agent_tools
 from envhealth.core.bands import Bands
-from envhealth.core.marker import Marker
+from envhealth.core.marker import Marker, Reading
 from envhealth.markers.habitat import report_mcp
 from envhealth.markers.registry import builtin_marker
+from envhealth.markers.tracking import track
 from envhealth.signals import environment_changed
 from envhealth.store.inbox import list_notifications, mark_read, notify
 from envhealth.store.incidents import list_incidents
@@ -27,6 +28,7 @@ __all__ = [
     "ActivitySource",
     "Bands",
     "Marker",
+    "Reading",
     "aenv_health_baseline",
     "agent_tools",
     "ainject_notifications",
@@ -58,6 +60,7 @@ __all__ = [
     "run_tick",
     "silence",
     "system_prompt",
+    "track",
     "user_activity",
     "user_activity_stats",
 ]

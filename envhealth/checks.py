@@ -49,7 +49,7 @@ def _imports() -> list[CheckMessage]:
         "E003": (sections.check_setting, "List (id, order, callable or its dotted path) entries."),
         "E004": (panel.configured_source, "Name an envhealth.api.ActivitySource over a queryset."),
     }
-    hint = "List dotted paths of envhealth.api.Marker objects, each with a key of its own."
+    hint = "MARKERS lists dotted paths of envhealth.api.Marker objects. DISKS maps names to paths."
     markers = Registry()
     messages: list[CheckMessage] = [
         *(Error(str(error), hint=hint, id="envhealth.E002") for error in markers.problems),

@@ -27,6 +27,9 @@ DEFAULT_HOME = "~/.anima"
 DEFAULT_TIME_ZONE = "Asia/Shanghai"
 DEFAULT_TIMEOUT = 3
 
+# Keys that win over ENVHEALTH. `testing.isolated` sets them, so `override_settings` cannot undo it.
+forced: dict[str, object] = {}
+
 
 def parse_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
@@ -136,8 +139,7 @@ def redis_aliases() -> list[str]:
 
 def unused_redis_aliases() -> list[str]:
     """Caches that look like Redis but are not used, although CACHE was not set to None."""
-    given = getattr(settings, "ENVHEALTH", {})
-    if "CACHE" in given or redis_aliases():
+    if "CACHE" in _given() or redis_aliases():
         return []
     return [
         alias
@@ -177,6 +179,13 @@ def parse_strings(value: object) -> list[str]:
     return parse_list(value)
 
 
+def parse_mapping(value: object) -> dict[Any, Any]:
+    """The entries are checked where they are used, so that a wrong one costs only itself."""
+    if not isinstance(value, Mapping):
+        raise ValueError(f"must be a dict, not {type(value).__name__}")
+    return dict(value)
+
+
 def parse_dotted_path(value: object) -> str | None:
     if not isinstance(value, str | None):
         raise ValueError(f"must be a dotted path, not {type(value).__name__}")
@@ -192,7 +201,7 @@ def _given() -> Mapping[str, object]:
     given = getattr(settings, "ENVHEALTH", {})
     if not isinstance(given, Mapping):
         raise ImproperlyConfigured(f"ENVHEALTH must be a dict, not {type(given).__name__}.")
-    return given
+    return {**given, **forced} if forced else given
 
 
 def _default_language() -> str:
@@ -256,6 +265,7 @@ class Conf:
     heartbeat_url = Setting(parse_secret_url, str, "ENVHEALTH_HEARTBEAT_URL")
     api_token = Setting(parse_token, str, "ENVHEALTH_API_TOKEN", affects_tick=False)
     markers = Setting(parse_strings, list)
+    disks = Setting(parse_mapping, dict, "ENVHEALTH_DISKS")
     ignore = Setting(parse_strings, list, "ENVHEALTH_IGNORE")
     sections = Setting(parse_list, list, affects_tick=False)
     activity_source = Setting(parse_dotted_path, lambda: None, affects_tick=False)

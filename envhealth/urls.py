@@ -12,5 +12,6 @@ urlpatterns = [
     path("notifications/", endpoint(GET=views.context, POST=views.notify), name="notifications"),
     path("notifications/read/", endpoint(POST=views.mark_read), name="mark_read"),
     path("messages/", endpoint(POST=views.messages), name="messages"),
+    path("outcomes/", endpoint(POST=views.outcomes), name="outcomes"),
     path("mcp/", endpoint(POST=views.mcp), name="mcp"),
 ]

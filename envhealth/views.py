@@ -4,6 +4,7 @@ import hmac
 import logging
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ from envhealth.infra import request_timeout, validate
 from envhealth.infra.db import never_atomic
 from envhealth.infra.errors import InvalidInputError, describe
 from envhealth.infra.threads import OverrunError
+from envhealth.markers import tracking
 
 MAX_BODY = 2 << 20
 
@@ -151,6 +153,17 @@ def mark_read(request: HttpRequest) -> dict[str, Any]:
 
 def messages(request: HttpRequest) -> dict[str, Any]:
     return {"counted": api.record_messages(**fields(request, "messages"))}
+
+
+def outcomes(request: HttpRequest) -> dict[str, Any]:
+    given = fields(request, "name", "ok", optional=("error", "every"))
+    every = given.get("every")
+    if every is not None:
+        limit = int(tracking.LONGEST_EVERY.total_seconds())
+        every = timedelta(seconds=validate.whole_number("every", every, limit, least=1))
+    error = validate.text("error", given.get("error") or "", validate.BODY, required=False)
+    failure = None if validate.flag("ok", given["ok"]) else error
+    return {"stored": api.track(given["name"], every=every).record(failure)}
 
 
 def mcp(request: HttpRequest) -> dict[str, Any]:

@@ -9,7 +9,14 @@ from typing import Any, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 
-from envhealth.conf import DEFAULT_HOME, SETTINGS, parse_path, parse_strings, suggestion
+from envhealth.conf import (
+    DEFAULT_HOME,
+    SETTINGS,
+    parse_mapping,
+    parse_path,
+    parse_strings,
+    suggestion,
+)
 from envhealth.core.text import decode
 from envhealth.infra import files
 from habitat_site import parsers
@@ -25,7 +32,9 @@ NAMES = [
     "ENVHEALTH_DEBUG",
     "ENVHEALTH_HTTPS",
 ]
-_LISTS = [setting.variable for setting in SETTINGS if setting.parse is parse_strings]
+_LISTS = [
+    setting.variable for setting in SETTINGS if setting.parse in (parse_strings, parse_mapping)
+]
 
 
 class Environment:

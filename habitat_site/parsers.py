@@ -1,12 +1,27 @@
 """Parsing the site's variables. An error never quotes a URL, which may hold a password."""
 
 import re
+import shlex
 from typing import Any
 from urllib.parse import urlsplit
 
-from envhealth.conf import Setting, parse_flag, parse_hours, parse_strings, parse_timeout
+from envhealth.conf import (
+    Setting,
+    parse_flag,
+    parse_hours,
+    parse_mapping,
+    parse_strings,
+    parse_timeout,
+)
 
 _ENCODE = "percent-encode any @ : / ? # in the password"
+_DJANGO_OPTIONS = {
+    "assume_role",
+    "isolation_level",
+    "pool",
+    "prepare_threshold",
+    "server_side_binding",
+}
 # libpq accepts host:port,host:port, which Python's URL parser does not.
 _SEVERAL_HOSTS = re.compile(r"(postgres(?:ql)?://(?:[^/?]*@)?)([^/?@]*,[^/?@]*)(?=[/?]|$)")
 
@@ -24,6 +39,8 @@ def setting_value(setting: Setting[Any], text: str) -> object:
         value = flag(text)
     elif setting.parse is parse_strings:
         value = text.split()
+    elif setting.parse is parse_mapping:
+        value = {name: path for name, _, path in (e.partition("=") for e in shlex.split(text))}
     elif setting.parse in (parse_timeout, parse_hours) and re.fullmatch(r"[0-9]*\.?[0-9]+", text):
         value = float(text)
     setting.parse(value)
@@ -59,7 +76,18 @@ def database(url: str) -> dict[str, Any]:
     parsed["NAME"] = str(options.pop("dbname", parsed["NAME"]))
     if not (parsed["NAME"] or options.get("service")) or "@" in parsed["NAME"]:
         raise ValueError(wanted)
+    if options and url.startswith("postgres"):
+        _check_options(options)
     return parsed
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    """Hosting platforms add options for other clients, such as `pgbouncer` and `schema`."""
+    from psycopg.pq import Conninfo
+
+    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
+    for name in sorted(options.keys() - known - _DJANGO_OPTIONS):
+        raise ValueError(f"has the option {name[:40]!r}, which psycopg does not take; remove it")
 
 
 def redis(url: str) -> str:

@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import subprocess
 import sys
 from datetime import UTC, datetime
 from types import ModuleType
@@ -16,7 +17,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support import swallowed
-from tests.support.servers import Postgres, Redis, postgres_bin
+from tests.support.servers import Postgres, Redis, end, postgres_bin
 from tests.support.site import Site
 from tests.support.webhook import Webhook
 
@@ -203,3 +204,53 @@ def program():
         return shutil.which(name) or pytest.skip(f"Install {name}: apt-get install {package}")
 
     return find
+
+
+@pytest.fixture
+def tree(tmp_path, monkeypatch):
+    """Writes files under a scratch root, which stands in for /proc and /sys."""
+    monkeypatch.setattr("envhealth.markers.memory.ROOT", tmp_path)
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+
+    return write
+
+
+@pytest.fixture
+def mount():
+    """Mounts a tmpfs on a new folder."""
+    mounted = []
+
+    def mount(folder, options):
+        folder.mkdir()
+        command = ["mount", "-t", "tmpfs", "-o", options, "tmpfs", folder]
+        if subprocess.run(command, capture_output=True).returncode:
+            pytest.skip("Mounting a tmpfs needs root on Linux")
+        mounted.append(folder)
+        return folder
+
+    yield mount
+    for folder in mounted:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """Starts a process, and registers it as it would itself."""
+    from envhealth.api import register_habitat
+
+    started = []
+
+    def start(name=None):
+        started.append(child := subprocess.Popen(["sleep", "120"]))
+        with monkeypatch.context() as patch:
+            patch.setattr("envhealth.markers.processes.root_pid", lambda: child.pid)
+            register_habitat(name)
+        return child
+
+    yield start
+    for child in started:
+        end(child)

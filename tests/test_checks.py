@@ -19,6 +19,7 @@ WRONG = {
     "NOTIFY_URLS": "json://127.0.0.1/s3cret",
     "HEARTBEAT_URL": "ftp://127.0.0.1/s3cret",
     "REMIND_AFTER": "daily",
+    "DISKS": {"media": "relative/path"},
     "IGNORE": "rss_band",
     "API_TOKEN": "has s3cret spaces",
     "MARKERS": ["no.such.marker"],

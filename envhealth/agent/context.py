@@ -19,7 +19,7 @@ from envhealth.agent.sections import BASELINE, PUBLIC_BASELINE
 from envhealth.agent.snapshots import ConversationKey, Facts
 from envhealth.conf import conf
 from envhealth.core.silences import Silence
-from envhealth.core.state import Change, undelivered
+from envhealth.core.state import UNKNOWN, Change, undelivered
 from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query
 from envhealth.markers import builtin, wording
@@ -157,10 +157,19 @@ def _differences(status: Status, frozen: Facts) -> dict[str, object]:
     differing: dict[str, object] = {
         key: value
         for key, value in markers.items()
-        if frozen.values.get(key) != str(value)
+        if frozen.values.get(key) not in (str(value), _between_readings(status, key))
         and not (key in frozen.ranges and status.holds(key, frozen.ranges[key], value))
     }
     return differing | {key: None for key in frozen.values if markers and key not in markers}
+
+
+def _between_readings(status: Status, key: str) -> str:
+    """The last known value of a host's marker whose probe returns None, which is no news."""
+    state = status.state
+    is_gap = state.markers[key] == UNKNOWN and state.marker_state(key).failing_since is None
+    return str(
+        state.known(key) if is_gap and not status.registry[key].is_builtin else state.markers[key]
+    )
 
 
 def _has_news(status: Status) -> bool:

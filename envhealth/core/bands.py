@@ -29,6 +29,8 @@ class Bands:
     ) -> None:
         if any(low >= high for low, high in pairwise(edges)):
             raise ValueError("Bands need edges in ascending order.")
+        if not all(isinstance(label, str | int | float) for label in labels):
+            raise ValueError("Bands need plain text as labels, not lazy text, as they are stored.")
         if len(set(labels)) != len(labels) or len(labels) != len(edges) + 1:
             raise ValueError("Bands need distinct labels, one more than there are edges.")
         if worse not in ("higher", "lower"):
@@ -113,3 +115,4 @@ DISK = Bands(
     margin=lambda edge: edge // 10,
 )
 LIMIT = Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=0.05)
+DISK_USE = Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=0.02)

@@ -70,27 +70,30 @@ def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:
 
 
 def _number(check: MarkerCheck) -> float | None:
-    """The number behind a banded value, or None for a marker without bands."""
-    raw = check.reading.raw
-    if not check.marker.bands or not isinstance(raw, int | float):
+    """The number behind a banded value, or the one to format. Otherwise None."""
+    raw = check.reading.value
+    if not (check.marker.bands or check.marker.format) or not isinstance(raw, int | float):
         return None
     return int(raw) if isinstance(raw, bool) else raw
 
 
 def _condition(check: MarkerCheck) -> Condition | None:
     candidates: list[tuple[Value, Level]] = [(check.value, check.marker.level_of(check.value))]
+    candidates.append((check.value, check.reading.level))
+    earlier = check.previous.condition
     if check.unreadable:
         candidates.append((check.known, check.marker.level_of(check.known)))
+        if earlier and earlier.value == check.known != UNKNOWN:
+            candidates.append((earlier.value, earlier.level))
     if check.marker_state.overdue:
         candidates.append((check.value, "warning"))
     value, level = max(candidates, key=lambda candidate: rank(candidate[1]))
     if level == "ok":
         return None
-    earlier = check.previous.condition
     if earlier and earlier.level == level:
         since = earlier.since
-    elif value == check.before and check.since is not None:
+    elif value == check.before and check.since is not None and check.reading.level == "ok":
         since = check.since
     else:
         since = check.now
-    return Condition(value, level, since, check.reading.cause, last_known=value != check.value)
+    return Condition(value, level, since, check.reading.detail, last_known=value != check.value)

@@ -68,6 +68,7 @@ def begin(past: State, inputs: TickInput) -> Decision:
         incidents_token=past.incidents_token,
         inbox_failure=past.inbox_failure,
         pushes=past.pushes,
+        observed=past.observed,
         alarms=past.alarms,
         outbox=past.outbox,
     )

@@ -57,6 +57,16 @@ def close(state: State, key: str, at: int) -> State:
     return replace(state, incidents=tuple(closed))
 
 
+def note_restart(state: State, key: str, at: int, cause: str) -> State:
+    """Give the open incident of a stopped process the time of its restart, and its cause."""
+    found = state.open_incidents.get(key)
+    noted = (
+        replace(i, ok_since=at, cause=i.cause or cause) if i is found else i
+        for i in state.incidents
+    )
+    return replace(state, incidents=tuple(noted))
+
+
 def add_closed(state: State, incident: Incident) -> State:
     """Record trouble that is only noticed when it is over. It is never pushed."""
     if any(other.id == incident.id for other in state.incidents):
@@ -179,7 +189,7 @@ def _bounded(incidents: list[Incident], now: int) -> tuple[Incident, ...]:
 def _why_paused(before: Uptime | None, after: Uptime | None, seconds: int) -> str:
     if before is None or after is None:
         return ""
-    if before.boot_id != after.boot_id:
-        # If it has been up for longer than the pause, this is another machine.
-        return "rebooted" if after.total <= seconds else ""
-    return "slept" if after.asleep - before.asleep > seconds / 2 else ""
+    if after.has_rebooted(before, seconds):
+        return "rebooted"
+    has_slept = before.boot_id == after.boot_id and after.asleep - before.asleep > seconds / 2
+    return "slept" if has_slept else ""

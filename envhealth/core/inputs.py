@@ -40,7 +40,7 @@ class MarkerCheck(Struct, frozen=True, kw_only=True):
     marker_state: MarkerState
     flap: Flap | None
     step: Step | None = None
-    within_range: bool = False  # changed within its range, so no history row is written
+    is_unremarkable: bool = False  # a change that needs no history row, as within a range
 
     @property
     def unreadable(self) -> bool:
@@ -60,8 +60,9 @@ class MarkerCheck(Struct, frozen=True, kw_only=True):
             severity,
             known=None if self.known == before else self.known,
             reading=self.marker_state.reading,
-            cause=self.reading.cause,
+            cause=self.reading.detail,
             refused=self.reading.fault == "refused",
+            restarts=self.reading.restarts,
         )
 
 
@@ -80,7 +81,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
     targets: Collection[str] = ()  # the digests of the push targets
     remind_after: float = 0  # seconds
     uptime: Uptime | None = None
-    # Markers whose probe failed because PostgreSQL is down. They stay as they were.
+    # Markers that another outage, such as PostgreSQL's, keeps from being read. They stay the same.
     postponed: Collection[str] = ()
     # Whether a stored marker that has no reading may come back, or has been removed for good.
     may_return: Callable[[str], bool] = lambda key: False
@@ -98,7 +99,8 @@ class TickInput(Struct, frozen=True, kw_only=True):
 
     def start_check(self, old: State, key: str) -> MarkerCheck:
         marker, reading = self.markers[key], self.readings[key]
-        marker_state, known = old.marker_state(key), old.known(key)
+        marker_state = old.marker_state(key)
+        known = old.known(key) if key in old.markers or marker.initial is None else marker.initial
         if marker.forecast and reading == Reading():
             disk_samples, reading = marker.forecast(
                 marker_state.disk_samples or DiskSamples(), self.readings, known, self.now
@@ -108,8 +110,8 @@ class TickInput(Struct, frozen=True, kw_only=True):
             marker=marker,
             now=self.now,
             reading=reading,
-            value=marker.failed if reading.fault else marker.value(reading.raw, known),
-            before=old.markers.get(key),
+            value=marker.failed if reading.fault else marker.value(reading.value, known),
+            before=old.markers.get(key, marker.initial),
             known=known,
             since=old.since.get(key),
             previous=old.marker_state(key),

@@ -28,6 +28,7 @@ from envhealth.core.state import (
 from envhealth.core.text import one_line, storable
 
 KEY_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,39}"
+ALWAYS_CRITICAL = ("error", "stopped")  # unless `level` says otherwise
 MAX_CAUSE = 200
 MAX_NUMBER = 1 << 60
 
@@ -36,15 +37,20 @@ if TYPE_CHECKING:
 
 
 class Reading(Struct, frozen=True):
-    """The result of a probe. A probe may return one instead of a bare value, to add a cause.
+    """The result of a probe. A probe may return one instead of a bare value, to add a detail.
 
-    `fault` is `failed` if the probe raised or timed out, and `refused` if its server answered but
-    does not accept writes.
+    `value` is what was measured, before any bands apply. `detail` is shown as the cause.
     """
 
-    raw: object = None
-    cause: str = ""
+    value: object = None
+    detail: str = ""
+    # The fields below are private.
+    # `failed` if the probe raised or timed out, and `refused` if its server does not accept writes.
     fault: Literal["", "failed", "refused"] = ""
+    level: Level = "ok"  # for trouble that the value alone does not show
+    capacity: int = 0  # of a disk, in bytes
+    restarts: int = 0  # of a process, since the last tick
+    is_silent: bool = False  # a change of value makes no notice
 
 
 def plain(raw: object) -> object:
@@ -63,7 +69,6 @@ class Phrases:
     """Marker-specific wording. Where a function is missing or returns None, the default is used."""
 
     title: Callable[[Step], str | None] | None = None
-    reading: Callable[[float], str] | None = None
     range: Callable[[Range], str | None] | None = None
     sentence: Callable[[object], str | None] | None = None  # replaces `Label: value`
     past: Callable[[object], str | None] | None = None  # replaces `Label was value` in an incident
@@ -73,9 +78,12 @@ class Phrases:
 class Marker:
     """`probe()` returns a reading. `bands`, if given, turn the reading into the marker's value.
 
-    `level` maps a value to `ok`, `warning` or `critical`. `severity` grades a change: it is a
-    function of the values before and after, or a constant. A constant applies to every move to a
-    worse band or, without bands, to every change that is not a recovery.
+    `level` is a dict or a function that maps a value to `ok`, `warning` or `critical`. `format`
+    turns a numeric reading into text, and `advice` says what to do when the level is not `ok`.
+
+    `severity` grades a change: it is a function of the values before and after, or a constant. A
+    constant applies to every move to a worse band or, without bands, to every change that is not a
+    recovery.
     """
 
     key: str
@@ -85,12 +93,16 @@ class Marker:
     severity: Severity | Callable[[Any, Any], Severity] = "info"
     _: KW_ONLY
     fallback: str | None = None
-    level: Callable[[Any], Level] | None = None
+    level: Mapping[Any, Level] | Callable[[Any], Level] | None = None
     learn_range: bool = False
+    format: Callable[[Any], str] | None = None
+    advice: "StrOrPromise" = ""
     # The fields below are private, and are for the built-in markers.
     phrases: Phrases = Phrases()
     worst_levels: tuple[Level, ...] = ()  # the levels of the worst band, the next worst, and so on
+    is_builtin: bool = False
     quiet_in_dev: bool = False
+    initial: Value | None = None  # its value before it first has a reading
     forecast: Forecast | None = None  # computes the reading if the probe returns None
 
     def __post_init__(self) -> None:
@@ -104,8 +116,19 @@ class Marker:
             raise ValueError(f"Marker {self.key!r} needs a Bands object as its bands.")
         if not callable(self.severity) and self.severity not in SEVERITIES:
             raise ValueError(f"Marker {self.key!r} has the unknown severity {self.severity!r}.")
-        if not (self.level is None or callable(self.level)):
-            raise ValueError(f"Marker {self.key!r} needs a function of the value as its level.")
+        if not isinstance(self.fallback, str | int | float | None):
+            raise ValueError(
+                f"Marker {self.key!r} needs plain text as its fallback, not lazy text."
+            )
+        if not (self.format is None or callable(self.format)):
+            raise ValueError(f"Marker {self.key!r} needs a function of the reading as its format.")
+        # Django's lazy strings are not `str`, but have its methods.
+        if not hasattr(self.advice, "format"):
+            raise ValueError(f"Marker {self.key!r} needs text as its advice.")
+        if isinstance(self.level, Mapping):
+            self._check_levels(self.level)
+        elif not (self.level is None or callable(self.level)):
+            raise ValueError(f"Marker {self.key!r} needs a dict or a function as its level.")
         if self.learn_range and self.bands is None:
             raise ValueError(f"Marker {self.key!r} needs bands to learn a range.")
 
@@ -140,6 +163,8 @@ class Marker:
         """Like `level_of`, but raise if the host's `level` function fails."""
         if self.level is None or value == UNKNOWN:
             return self._default_level(value)
+        if isinstance(self.level, Mapping):
+            return self.level.get(value, "critical" if value in ALWAYS_CRITICAL else "ok")
         if (level := self.level(value)) not in LEVELS:
             raise ValueError(f"it returned {level!r}, not ok, warning or critical")
         return level
@@ -155,8 +180,19 @@ class Marker:
     def trend(self, before: object, after: object) -> int:
         return self.bands.trend(before, after) if self.bands else 0
 
+    def _check_levels(self, levels: Mapping[Any, Level]) -> None:
+        for value, level in levels.items():
+            if level not in LEVELS:
+                raise ValueError(
+                    f"Marker {self.key!r} has the level {level!r}; use ok, warning or critical."
+                )
+            if self.bands and value not in self.bands and value != self.failed:
+                raise ValueError(
+                    f"Marker {self.key!r} has a level for {value!r}, which is no band."
+                )
+
     def _default_level(self, value: Value) -> Level:
-        if value in ("error", "stopped"):
+        if value in ALWAYS_CRITICAL:
             return "critical"
         place = self.bands.place_from_worst(value) if self.bands else None
         if place is not None and place < len(self.worst_levels):

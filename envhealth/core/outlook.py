@@ -14,7 +14,6 @@ HORIZON = 24 * 3600
 SHORTEST_FALL = 30 * 60
 EXTRAPOLATION = 8  # forecast at most this many times as far ahead as the fall has lasted
 WELL_BELOW = 0.75  # warn only below this share of a low that the disk has recovered from
-LOWEST_NORMAL = 2 * GIB  # a low point under this is never remembered as normal
 LOWS_KEPT_FOR = 8 * 86400
 MAX_LOWS = 32
 MIN_SPACING = 4 * 60
@@ -22,8 +21,34 @@ MAX_GAP = 30 * 60
 JITTER = 60  # ticks are not exactly five minutes apart
 
 
-def observe(history: DiskSamples, now: int, free: float) -> DiskSamples:
-    """Add a reading. After a gap in the ticks or a clock change, start the samples again."""
+def forecast(
+    history: DiskSamples, now: int, free: float, capacity: int, *, filling: bool
+) -> tuple[DiskSamples, bool, float | None]:
+    """Return the new samples, whether the disk is filling, and the bytes lost each second if known.
+
+    `filling` is the last outlook. `capacity` is 0 if it is not known.
+    """
+    little = min(GIB, capacity / 10) if capacity else GIB
+    history = observe(history, now, free, little)
+    sampled_for = now - history.samples[0][0]
+    is_interrupted = filling and (history.interrupted or sampled_for == 0)
+    history = replace(history, interrupted=is_interrupted and sampled_for < HORIZON / EXTRAPOLATION)
+
+    speed = rate(history, filling=filling)
+    if history.interrupted and not speed and sampled_for >= SHORTEST_FALL:
+        # So few samples could not have raised the warning, so they need only bear it out.
+        average = _speed(history.samples[0], history.samples[-1])
+        speed = average if average > 0 and free / average <= 2 * HORIZON else None
+    # It stays `filling` if the fall stopped only because it is full, or there are too few samples.
+    stands = filling and (free < little or sampled_for < SHORTEST_FALL)
+    return history, bool(speed) or stands, speed
+
+
+def observe(history: DiskSamples, now: int, free: float, little: float = GIB) -> DiskSamples:
+    """Add a reading. After a gap in the ticks or a clock change, start the samples again.
+
+    `little` is an amount of space that is small for this disk.
+    """
     samples = history.samples
     if samples and not 0 <= now - samples[-1][0] <= MAX_GAP:
         samples = ()
@@ -33,8 +58,8 @@ def observe(history: DiskSamples, now: int, free: float) -> DiskSamples:
 
     lows = tuple((min(at, now), low) for at, low in history.lows if now - at <= LOWS_KEPT_FOR)
     trough = free if history.trough is None else min(history.trough, free)
-    if free - GIB >= trough and free * WELL_BELOW >= trough:  # the disk has recovered
-        if trough >= LOWEST_NORMAL:
+    if free - little >= trough and free * WELL_BELOW >= trough:  # the disk has recovered
+        if trough >= 2 * little:  # a lower point was trouble, and is not remembered as normal
             lower = [entry for entry in lows if entry[1] < trough]
             lows = (*lower[: MAX_LOWS - 1], (now, trough))
         trough = free

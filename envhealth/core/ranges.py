@@ -49,7 +49,11 @@ def learn_range(check: MarkerCheck) -> MarkerCheck:
     if step and stats.reported:
         step = replace(step, range=ends)
     dropped = check.step is not None and step is None
-    return replace(check.storing(range_stats=stats), step=step, within_range=dropped)
+    return replace(
+        check.storing(range_stats=stats),
+        step=step,
+        is_unremarkable=dropped or check.is_unremarkable,
+    )
 
 
 def range_of(marker: Marker, stats: RangeStats | None) -> Range | None:

@@ -7,6 +7,7 @@ Incidents and the log of pushes are kept in both stores, and are merged.
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from envhealth.core.state import (
     Incident,
     LastTick,
     MarkerState,
+    Observed,
     PushLog,
     RangeStats,
     State,
@@ -45,7 +47,14 @@ class Checkpoint(Struct, frozen=True):
 
     incidents_token: Token = ""
     pushes: PushLog = PushLog()
-    ticked_at: Time | None = None  # not kept while Redis holds the state
+    # These two change at every tick, so they are left out while Redis holds the state.
+    ticked_at: Time | None = None
+    observed: Observed = Observed()
+
+    @classmethod
+    def of(cls, state: State, now: int, *, in_redis: bool) -> Self:
+        lasting = cls(state.incidents_token, state.pushes)
+        return lasting if in_redis else replace(lasting, ticked_at=now, observed=state.observed)
 
 
 def resume(state: State, checkpoint: Checkpoint, rows: Iterable[Incident] | None) -> State:
@@ -54,6 +63,7 @@ def resume(state: State, checkpoint: Checkpoint, rows: Iterable[Incident] | None
     last = state.last_tick if state.sequence else None
     if checkpoint.ticked_at and checkpoint.ticked_at > (last.at if last else 0):
         last = LastTick(checkpoint.ticked_at, last.problems if last else {})
+        state = replace(state, observed=checkpoint.observed)
     return replace(
         state,
         incidents=state.incidents if rows is None else incidents.merge(state.incidents, rows),

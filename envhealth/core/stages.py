@@ -13,14 +13,19 @@ SHARED_INSTANCE_WINDOW = 3600
 
 def compare(check: MarkerCheck) -> MarkerCheck:
     """Stage: compare the value with the baseline, and set `step` if there is a change."""
-    condition = check.marker_state.condition
+    condition, was = check.marker_state.condition, check.previous.condition
     level = worst([condition.level] if condition else [])
     flap = flapping.age(check.flap, check.now)
+    is_gap = _is_gap(check)
+    has_worsened = rank(check.reading.level) > rank(was.level if was else "ok")
     step = None
     if check.before is None or (check.previous.ignored and check.value == check.before):
         step = replace(check.to_step(level), kind="joined") if condition else None
-    elif check.value != check.before:
+    elif check.value != check.before and not (is_gap or check.reading.is_silent):
         step = _move(check)
+        step = replace(step, severity=worst([step.severity, level])) if has_worsened else step
+    elif has_worsened:
+        step = replace(check.to_step(level), kind="joined")
     elif flap and flapping.has_settled(flap, check.now):
         step = replace(check.to_step(level), before="unstable", known=check.known, note="settled")
     elif (
@@ -29,7 +34,7 @@ def compare(check: MarkerCheck) -> MarkerCheck:
         and check.marker.level_of(check.value) == "ok"
     ):
         step = replace(check.to_step("warning"), kind="failing")
-    return replace(check, flap=flap, step=step)
+    return replace(check, flap=flap, step=step, is_unremarkable=is_gap)
 
 
 def mute(check: MarkerCheck) -> MarkerCheck:
@@ -52,6 +57,8 @@ def damp(check: MarkerCheck) -> MarkerCheck:
         return replace(check, flap=None)
     # Leaving `unknown` does not count, so that one gap in the readings is one change.
     is_harmless = ranges.is_routine(check.marker, check.step) or check.step.before == UNKNOWN
+    # The marker `restarts` reports a process that keeps restarting.
+    is_harmless |= check.step.restarts > 0 and check.marker.level_of(check.step.before) == "ok"
     if is_harmless and not (check.flap and check.flap.unstable):
         return check
     flap, step = flapping.damp(check.flap, check.step)
@@ -74,8 +81,14 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
         checks = {key: stage(check) for key, check in checks.items()}
 
     # A marker with a condition is kept while it has no reading, as when its import is broken.
-    missing = [k for k in old.markers if k not in checks and inputs.may_return(k)]
-    missing = [k for k in missing if old.marker_state(k).condition or k in inputs.postponed]
+    missing = [
+        key
+        for key in old.markers
+        if key not in checks
+        and (
+            key in inputs.postponed or (inputs.may_return(key) and old.marker_state(key).condition)
+        )
+    ]
     values = {k: check.value for k, check in checks.items()} | {k: old.markers[k] for k in missing}
     flaps = {k: old.flaps.get(k) for k in missing} | {k: check.flap for k, check in checks.items()}
     since = {
@@ -95,8 +108,19 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
     )
     steps = {key: check.step for key, check in checks.items() if check.step}
     found = tuple(Change(key, (steps[key],), 0, steps[key].silenced) for key in sorted(steps))
-    moved = any(check.value != check.before and not check.within_range for check in checks.values())
+    moved = any(
+        check.value != check.before and not check.is_unremarkable for check in checks.values()
+    )
     return state, found, bool(found) or moved or values.keys() != old.markers.keys()
+
+
+def _is_gap(check: MarkerCheck) -> bool:
+    """Whether a host's probe has returned None, or is back from that with nothing new."""
+    if check.marker.is_builtin or check.reading.fault or check.previous.failing_since is not None:
+        return False
+    is_first_value = check.known == UNKNOWN and not check.marker_state.condition
+    is_back = check.before == UNKNOWN and (check.value == check.known or is_first_value)
+    return check.value == UNKNOWN or is_back
 
 
 def _move(check: MarkerCheck) -> Step:

@@ -74,6 +74,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     refused: bool = False  # the server answers, but refuses writes
     range: Range | None = None
     silenced: bool = False
+    restarts: Count = 0  # how often the process has started since the tick before
 
     @property
     def origin(self) -> Value:
@@ -142,6 +143,8 @@ class DiskSamples(Struct, frozen=True, omit_defaults=True):
     samples: tuple[tuple[Time, Number], ...] = ()
     lows: tuple[tuple[Time, Number], ...] = ()  # low points from which the disk has recovered
     trough: Number | None = None  # the lowest since the last recovery
+    # The earlier samples were lost while the disk was filling, and there are not enough new ones.
+    interrupted: bool = False
 
 
 class MarkerState(Struct, frozen=True, omit_defaults=True):
@@ -220,6 +223,52 @@ class QueuedPush(Struct, frozen=True):
     sent_to: tuple[Token, ...] = ()
 
 
+class CrashLoop(Struct, frozen=True):
+    """A run of unplanned restarts, which makes the marker `restarts` read `frequent`."""
+
+    since: Time
+    count: Count
+    longest_gap: Count
+
+
+class OomCounts(Struct, frozen=True):
+    """The kernel's counts of processes that it has killed for lack of memory."""
+
+    on_machine: Count = 0
+    in_cgroup: Count = 0
+    cgroup_file: Text = ""  # where `in_cgroup` was read
+
+
+class ProcessLog(Struct, frozen=True, omit_defaults=True):
+    """What the last tick knew about the habitat, or about one named process."""
+
+    running_as: Value | None = None  # its marker's value when it was last seen running
+    version: Value | None = None  # `hub_version` when it last started
+    last_start_id: Text = ""  # the last start in HOME's list that has been counted
+    last_start_at: Time = 0
+    unplanned: tuple[Time, ...] = ()  # its latest unplanned restarts
+    crash_loop: CrashLoop | None = None
+    stop_cause: Text = ""  # while it is stopped: one of `restarts.Cause`
+    oom: OomCounts | None = None
+    is_cgroup_hidden: bool = False
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    """A name that is tracked with `every`. It is kept here too, in case HOME is lost."""
+
+    every: Count
+    alive_at: Time  # its last success, or else when it was first seen
+    error: Text = ""  # set if its last run failed
+
+
+class Observed(Struct, frozen=True, omit_defaults=True):
+    """What the markers about restarts and jobs need to remember between ticks."""
+
+    processes: dict[Text, ProcessLog] = {}  # by marker key
+    oom_kills: Count = 0
+    jobs: dict[Text, Job] = {}  # by name
+
+
 class Revision(Struct, frozen=True):
     """A history entry that waits to be written to the database.
 
@@ -241,6 +290,10 @@ class Uptime(Struct, frozen=True):
     boot_id: Text
     total: Count
     asleep: Count
+
+    def has_rebooted(self, earlier: "Uptime", seconds_ago: int) -> bool:
+        """If another boot has been up since before `earlier`, it is another machine's."""
+        return self.boot_id != earlier.boot_id and self.total <= seconds_ago
 
 
 class LastTick(Struct, frozen=True):
@@ -280,6 +333,7 @@ class State(Struct, frozen=True, kw_only=True):
     # Set while the inbox cannot be written. Its level is `ok` until that has happened twice.
     inbox_failure: Condition | None = None
     pushes: PushLog = PushLog()
+    observed: Observed = Observed()
     # Only version 0.1 fills these two. `alarms` has each pushed marker's value before its alarm.
     alarms: dict[Text, Value] = {}
     outbox: tuple[QueuedPush, ...] = ()

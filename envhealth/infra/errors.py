@@ -13,6 +13,19 @@ from envhealth.conf import conf
 from envhealth.core.text import one_line, shorten, storable
 
 _CREDENTIALS = re.compile(r"(?<=://)[^\s/]*(?=@)|(?i:(?<=password=)|(?<=token=))[^\s&]+")
+_TOKEN = re.compile(
+    r"""
+    (?i: (?<=bearer\ ) | (?<=basic\ ) ) [\w.+/=-]{8,}
+    | (?i: \b [\w-]{0,30} (?:key|secret|token|password) ["']? \ ? [=:] \ ? ["']? ) [\w.+/=*-]{8,}
+    | \b (?:sk|pk|rk|gsk|hf|gh[pousr]|xox[a-z]|xai) [-_] [\w*-]{6,}  # well-known prefixes
+    | \b [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}
+    # A long word that has a run of letters mixed with digits, or a very long run of letters.
+    | (?<![\w+=-]) (?=[\w+=-]{16}) [\w+=-]*?
+      (?: (?=[a-zA-Z]{0,11}[0-9]) (?=[0-9]{0,11}[a-zA-Z]) [a-zA-Z0-9]{12} | [a-zA-Z0-9]{32} )
+      [\w.+/=-]*
+    """,
+    re.VERBOSE | re.ASCII,
+)
 
 
 class EnvhealthError(Exception):
@@ -27,15 +40,25 @@ class InvalidInputError(EnvhealthError, ValueError):
 
 def describe(error: BaseException) -> str:
     """One short line about an error, with known passwords, tokens and URLs masked."""
-    text = str(error)
-    for secret in sorted(_secrets(), key=len, reverse=True):
-        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
-    text = _CREDENTIALS.sub("***", text).strip().partition("\n")[0]
+    text = mask(str(error)).strip().partition("\n")[0]
     if isinstance(error, OSError) and error.strerror and error.strerror in text:
         text = error.strerror
     elif not isinstance(error, EnvhealthError | ImproperlyConfigured):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
     return shorten(one_line(storable(text)), 400)
+
+
+def mask(text: str) -> str:
+    """Hide the secrets in the settings, and the credentials in any URL."""
+    for secret in sorted(_secrets(), key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
+    return _CREDENTIALS.sub("***", text)
+
+
+def mask_first_line(text: str) -> str:
+    """For a message from a host's code: keep one line, and also hide what looks like a token."""
+    line = next(iter(text.strip()[:2000].splitlines()), "")
+    return one_line(storable(_TOKEN.sub("***", mask(line))))
 
 
 def _secrets() -> set[str]:

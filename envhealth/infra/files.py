@@ -66,6 +66,17 @@ def write(file: Path, data: bytes) -> None:
         _replace(file, data)
 
 
+def append(file: Path, data: bytes) -> int:
+    """Add to a file in one write, which is safe from many processes. Return its new size."""
+    create(file)
+    descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
+    try:
+        os.write(descriptor, data)
+        return os.fstat(descriptor).st_size
+    finally:
+        os.close(descriptor)
+
+
 def read_record(name: str, kind: type[T]) -> T | None:
     """Decode a small JSON file in HOME. Return None if it is missing or damaged."""
     try:

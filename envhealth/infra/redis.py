@@ -131,7 +131,7 @@ def _refusal(error: Exception) -> str:
         ("READONLY",): _("it is a read-only replica"),
         ("MISCONF",): _("it cannot save to its disk"),
         ("NOREPLICAS",): _("it has too few replicas"),
-        ("NOPERM",): _("its ACL must allow GET and SET on the keys anima:*"),
+        ("NOPERM",): _("its ACL must allow SELECT, and GET and SET on the keys anima:*"),
         ("MOVED", "CLUSTERDOWN"): _("it is a cluster; set CACHE to a single server, or to None"),
     }
     known = (cause for codes, cause in causes.items() if any(code in reply for code in codes))

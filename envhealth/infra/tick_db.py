@@ -40,6 +40,8 @@ class TickConnection:
     It is separate from the caller's connection, so that a notice is not rolled back with a request.
     """
 
+    joins_transactions = False  # in a host's tests, so that its TestCase rolls our rows back
+
     def __init__(self) -> None:
         self.unusable = ""  # why the database cannot hold the inbox, once a check has found that
         self._alias = conf.database
@@ -60,6 +62,9 @@ class TickConnection:
     def run(self, work: Callable[[], T], budget: Budget) -> T:
         """Run ORM work in one transaction, within one step of the budget."""
         callers = connections[self._alias]
+        if self.joins_transactions and callers.in_atomic_block:
+            with transaction.atomic(self._alias):
+                return work()
         if callers.vendor == "sqlite" and (callers.in_atomic_block or callers.is_in_memory_db()):  # type: ignore[attr-defined]
             # A second connection would wait for the caller's lock, or see another database.
             return self._transact(callers, work, budget.step)

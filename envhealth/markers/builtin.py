@@ -1,39 +1,22 @@
 """The built-in markers. Each declaration has the marker's probe, bands, levels and wording."""
 
-from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from django.utils.text import format_lazy
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.core import bands, outlook
-from envhealth.core.bands import GIB
+from envhealth.core import bands
 from envhealth.core.marker import Marker, Phrases, Reading
-from envhealth.core.state import INBOX, TICKS, DiskSamples, Severity, Value
-from envhealth.infra import clock, redis
-from envhealth.markers import habitat, memory, phrases, system
+from envhealth.core.state import INBOX, TICKS, Severity
+from envhealth.infra import redis
+from envhealth.markers import disks, habitat, memory, phrases, system
 from envhealth.markers.habitat import current_habitat
 from envhealth.markers.phrases import size
 
-
-def _disk_outlook(
-    disk_samples: DiskSamples, readings: Mapping[str, Reading], before: Value, now: int
-) -> tuple[DiskSamples, Reading]:
-    filling = before == "filling"
-    free = readings["disk_free_band"].raw
-    if not isinstance(free, int | float):  # the disk could not be read, so keep the outlook
-        return disk_samples, Reading("filling" if filling else "steady")
-    disk_samples = outlook.observe(disk_samples, now, free)
-    if speed := outlook.rate(disk_samples, filling=filling):
-        facts = {"rate": size(speed * 3600), "left": clock.duration(free / speed)}
-        return disk_samples, Reading(
-            "filling", gettext("%(rate)s an hour, full in about %(left)s") % facts
-        )
-    # Stay `filling` if the fall stopped only because the disk is full, or there are too few
-    # samples.
-    stands = free < GIB or now - disk_samples.samples[0][0] < outlook.SHORTEST_FALL
-    return disk_samples, Reading("filling" if filling and stands else "steady")
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
 
 
 def _memory_limit() -> Reading:
@@ -56,110 +39,173 @@ def _fewer(before: Any, after: Any) -> Severity:
     return "warning" if lost else "info"
 
 
-# The tick refers to these three: to name the sender of a push, and to skip a server that is down.
-HOST = Marker("hostname", _("Host"), system.hostname, fallback="unknown")
-POSTGRES = Marker(
+_marker = partial(Marker, is_builtin=True)
+
+PROCESS = ".started_at"
+CALL = ".status"
+
+
+def _process(key: str, label: "StrOrPromise", name: str) -> Marker:
+    return _marker(
+        key,
+        label,
+        lambda: current_habitat().started_at(name),
+        fallback="unknown",
+        level={"suspended": "critical"},
+        advice=_("Read its log to see why it stopped, and start or resume it."),
+        phrases=phrases.of_process(name),
+        quiet_in_dev=True,
+    )
+
+
+# The tick refers to the markers that have a name here.
+HOST = _marker("hostname", _("Host"), system.hostname, fallback="unknown")
+VERSION = _marker("hub_version", _("Version"), system.version, fallback="unknown")
+HABITAT = _process("boot_started_at", _("Habitat started"), "")
+POSTGRES = _marker(
     "postgres",
     "PostgreSQL",
     habitat.probe_database,
     severity=_unconfigured,
+    advice=_("Check that the server runs, has disk space and accepts this login."),
     phrases=phrases.SERVER,
 )
-REDIS = Marker("redis", "Redis", redis.probe, severity=_unconfigured, phrases=phrases.SERVER)
+REDIS = _marker(
+    "redis",
+    "Redis",
+    redis.probe,
+    severity=_unconfigured,
+    advice=_("Check that the server runs, has memory and accepts this login."),
+    phrases=phrases.SERVER,
+)
+MCP_CONNECTED = _marker(
+    "mcp_connected",
+    _("MCP connections"),
+    lambda: current_habitat().mcp_connected(),
+    severity=_fewer,
+    fallback="unknown",
+    advice=_("Find the MCP server that is not connected, and restart it."),
+)
+MCP_SERVERS = _marker(
+    "mcp_servers", _("MCP servers"), lambda: current_habitat().mcp_servers(), fallback="unknown"
+)
+DISK_FREE = _marker(
+    "disk_free_band",
+    _("Free disk"),
+    disks.home_free,
+    bands.DISK,
+    learn_range=True,
+    format=phrases.space_left,
+    advice=disks.FREE_SPACE,
+    worst_levels=("critical", "warning"),
+)
+MEMORY_LIMIT = _marker(
+    "memory_limit_band",
+    _("Memory limit in use"),
+    _memory_limit,
+    bands.LIMIT,
+    format=phrases.percent,
+    advice=_("Restart what has grown, or raise the memory limit."),
+    worst_levels=("critical", "warning"),
+)
+RESTARTS = _marker(
+    "restarts",
+    _("Restarts"),
+    system.no_reading,
+    fallback="unknown",
+    level={"frequent": "warning"},
+    advice=_("Read the log from just before a restart."),
+    phrases=phrases.RESTARTS,
+)
 
 MARKERS = (
     HOST,
-    Marker("os", _("OS"), system.operating_system, fallback="unknown"),
-    Marker("timezone", _("Time zone"), system.time_zone, fallback="unknown"),
-    Marker("hub_version", _("Version"), system.version, fallback="unknown"),
-    Marker(
-        "boot_started_at",
-        _("Habitat started"),
-        lambda: current_habitat().started_at(),
-        fallback="unknown",
-        phrases=phrases.of_process(""),
-        quiet_in_dev=True,
-    ),
+    _marker("os", _("OS"), system.operating_system, fallback="unknown"),
+    _marker("timezone", _("Time zone"), system.time_zone, fallback="unknown"),
+    VERSION,
+    HABITAT,
     POSTGRES,
     REDIS,
-    Marker(
+    _marker(
         "rss_band",
         _("Memory (RSS)"),
         lambda: current_habitat().rss(),
         bands.RSS,
         "warning",
         learn_range=True,
-        phrases=Phrases(reading=phrases.size, range=phrases.memory_range),
+        format=phrases.size,
+        advice=_("Look for a leak, or restart the habitat."),
+        phrases=Phrases(range=phrases.memory_range),
     ),
-    Marker(
-        "mcp_connected",
-        _("MCP connections"),
-        lambda: current_habitat().mcp_connected(),
-        severity=_fewer,
-        fallback="unknown",
-    ),
-    Marker(
-        "mcp_servers", _("MCP servers"), lambda: current_habitat().mcp_servers(), fallback="unknown"
-    ),
-    Marker(
-        "disk_free_band",
-        _("Free disk"),
-        system.disk_free,
-        bands.DISK,
-        learn_range=True,
-        worst_levels=("critical", "warning"),
-        phrases=Phrases(reading=phrases.space_left),
-    ),
-    Marker(
+    MCP_CONNECTED,
+    MCP_SERVERS,
+    DISK_FREE,
+    _marker(
         "disk_outlook",
         _("Disk outlook"),
         system.no_reading,
         fallback="unknown",
-        level=lambda value: "warning" if value == "filling" else "ok",
-        phrases=phrases.OUTLOOK,
-        forecast=_disk_outlook,
+        level={"filling": "warning"},
+        advice=disks.FIND_THE_WRITER,
+        phrases=phrases.of_outlook(""),
+        forecast=disks.home_outlook,
     ),
-    Marker(
-        "memory_limit_band",
-        _("Memory limit in use"),
-        _memory_limit,
-        bands.LIMIT,
-        worst_levels=("critical", "warning"),
-        phrases=Phrases(reading=phrases.percent),
-    ),
-    Marker(
+    MEMORY_LIMIT,
+    _marker(
         "home_storage",
         _("HOME storage"),
         system.home_storage,
         fallback="unknown",
         level=lambda value: "ok" if value == "ok" else "critical",
+        advice=_("Check the mount, the free inodes and the owner of HOME."),
         phrases=phrases.STORAGE,
     ),
+    RESTARTS,
 )
 
-# Trouble with envhealth itself. These are never probed, and only give their incidents a wording.
-OWN_TROUBLE = {
-    INBOX: Marker(INBOX, _("Inbox"), system.no_reading, phrases=phrases.INBOX),
-    TICKS: Marker(TICKS, _("Monitoring"), system.no_reading, phrases=phrases.TICKS),
-}
-
-PROCESS = ".started_at"
+# These two are in the baseline only once they apply: on a small volume, and after a kill.
+HOME_USE = disks.use_marker("home", system.no_reading)
+OOM_KILLS = _marker(
+    "oom_kills",
+    _("Out-of-memory kills"),
+    system.no_reading,
+    severity="warning",
+    advice=_("Find the process that grows, or raise the memory limit."),
+    phrases=phrases.OOM_KILLS,
+    initial=0,
+)
+# These two are never in the baseline. They give a wording to trouble with envhealth itself.
+_INBOX = _marker(
+    INBOX,
+    _("Inbox"),
+    system.no_reading,
+    advice=_("Check that the database has disk space, is migrated and is not locked."),
+    phrases=phrases.INBOX,
+)
+_TICKS = _marker(TICKS, _("Monitoring"), system.no_reading, phrases=phrases.TICKS)
+UNPROBED = {marker.key: marker for marker in (HOME_USE, OOM_KILLS, _INBOX, _TICKS)}
 
 
 def named_process(name: str) -> Marker:
     """The marker of a process that called `register_habitat(name)`."""
-    return Marker(
-        name + PROCESS,
-        format_lazy(_("{name} started"), name=name),
-        lambda: current_habitat().started_at(name),
+    return _process(name + PROCESS, format_lazy(_("{name} started"), name=name), name)
+
+
+def tracked_call(name: str) -> Marker:
+    """The marker of a name that was given to `track`."""
+    return _marker(
+        name + CALL,
+        format_lazy(_("{name} status"), name=name),
+        system.no_reading,
         fallback="unknown",
-        phrases=phrases.of_process(name),
-        quiet_in_dev=True,
+        level={"failing": "warning", "overdue": "warning"},
+        advice=_("Check the service that it calls, or whatever should run it."),
+        phrases=phrases.of_call(name),
     )
 
 
 def process_name(key: str) -> str | None:
     """The name of the process whose start this marker gives. None for any other marker."""
-    if key == "boot_started_at":
+    if key == HABITAT.key:
         return ""
     return key.removesuffix(PROCESS) if key.endswith(PROCESS) else None

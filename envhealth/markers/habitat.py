@@ -10,12 +10,13 @@ from pathlib import Path
 
 import psutil
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.infra import files, validate
 from envhealth.infra.errors import describe
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import processes, registration
+from envhealth.markers import mcp_counts, processes, registration
 from envhealth.markers.processes import Identity
 from envhealth.markers.registration import ProcessRecord, ProcessState, Registrations
 
@@ -32,22 +33,20 @@ _scope: ContextVar["ProbeScope | None"] = ContextVar("envhealth scope", default=
 def renew() -> None:
     """Write the registrations and MCP counts again if HOME has lost them."""
     registration.renew()
-    registration.renew_mcp()
+    mcp_counts.renew()
 
 
 def report_mcp(connected: int, servers: int) -> bool:
     """Store the number of connected MCP servers for later ticks. Return whether that worked."""
-    validate.whole_number("connected", connected, registration.MAX_MCP_COUNT)
-    validate.whole_number("servers", servers, registration.MAX_MCP_COUNT)
+    validate.whole_number("connected", connected, mcp_counts.MAX_COUNT)
+    validate.whole_number("servers", servers, mcp_counts.MAX_COUNT)
     try:
         state = Habitat().process_state()
-        # A habitat may report before it registers.
-        owner = (
-            state.identity
-            if isinstance(state, ProcessRecord)
-            else processes.identify(processes.root_pid())
-        )
-        registration.write_mcp(registration.McpCounts(connected, servers, owner))
+        if isinstance(state, ProcessRecord):
+            owner: Identity | None = state.identity
+        else:  # it has reported before it registers, or before it writes its pid file
+            owner = None if conf.pidfile else processes.identify(processes.root_pid())
+        mcp_counts.write(mcp_counts.McpCounts(connected, servers, owner, processes.INTERPRETER))
     except (OSError, psutil.Error) as error:
         logger.warning("Cannot store the MCP counts in %s: %s", conf.home, describe(error))
         return False
@@ -90,11 +89,25 @@ class Habitat:
                 registration.forget_gone()
 
     def started_at(self, name: str = "") -> str:
-        """The start time, `stopped` or `unknown`. With no habitat, the machine's boot stands in."""
+        """The start time, `stopped`, `suspended` or `unknown`.
+
+        With no habitat, the machine's boot stands in.
+        """
         state = self.process_state(name)
         if state == "never seen":
             state = "unknown" if name else self._record_start(MACHINE_RECORD, processes.machine())
+        elif isinstance(state, ProcessRecord) and processes.is_suspended(state.identity.pid):
+            return "suspended"
         return state.started_at if isinstance(state, ProcessRecord) else state
+
+    def was_stopped_on_purpose(self, name: str) -> bool:
+        records = self._registered().get(name, [])
+        return bool(records) and records[-1].stopped_on_purpose
+
+    def machine_started_at(self) -> str | None:
+        """The value that stood in for the habitat's start before there was one."""
+        record = files.read_record(MACHINE_RECORD, ProcessRecord)
+        return record.started_at if record and self.process_state() != "never seen" else None
 
     def pid(self) -> int | None:
         """A running process: the habitat's own if there is one, else a named one."""
@@ -108,15 +121,20 @@ class Habitat:
         return 0 if self.process_state() == "stopped" or self.names() else None
 
     def mcp_connected(self) -> int:
-        state, report = self.process_state(), registration.read_mcp()
+        state, report = self.process_state(), mcp_counts.read()
         if report is None or state == "stopped":
             return 0
+        if isinstance(state, ProcessRecord) and report.habitat is None:
+            report = replace(report, habitat=state.identity)
+            if self._remembers:
+                with suppress(OSError):
+                    mcp_counts.write(report)
         # Connections do not outlive the process that held them.
         outdated = isinstance(state, ProcessRecord) and state.identity != report.habitat
         return 0 if outdated else report.connected
 
     def mcp_servers(self) -> int:
-        report = registration.read_mcp()
+        report = mcp_counts.read()
         return report.servers if report else 0
 
     def process_state(self, name: str = "") -> ProcessState:

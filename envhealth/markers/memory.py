@@ -1,14 +1,16 @@
-"""How close the habitat is to a memory limit: that of its cgroup, an ancestor, or the machine."""
+"""How close a process is to a memory limit, and the kernel's counts of out-of-memory kills."""
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import psutil
 
+from envhealth.core.state import OomCounts
+
 ROOT = Path("/")
+_INHERITED_LIMIT = "hierarchical_memory_limit"
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,23 @@ class Use:
 
 @dataclass(frozen=True)
 class _Files:
-    limit: str
+    limits: tuple[str, ...]
     usage: str
     cache: tuple[str, ...]  # lines of memory.stat that the kernel can reclaim
+    oom: str  # has the line `oom_kill`
 
 
-_V2 = _Files("memory.max", "memory.current", ("active_file", "inactive_file", "slab_reclaimable"))
+_V2 = _Files(
+    ("memory.max", "memory.high"),
+    "memory.current",
+    ("active_file", "inactive_file", "slab_reclaimable"),
+    "memory.events",
+)
 _V1 = _Files(
-    "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
+    ("memory.limit_in_bytes",),
+    "memory.usage_in_bytes",
+    ("total_active_file", "total_inactive_file"),
+    "memory.oom_control",
 )
 
 
@@ -36,13 +47,34 @@ def fullest(pid: int | None) -> Use:
     machine = _machine()
     uses = [machine]
     for folder, files, group in _cgroups(pid or "self"):
-        with suppress(OSError, ValueError):  # it has no memory controller, or its limit is `max`
-            if (limit := int((folder / files.limit).read_bytes())) < machine.limit:
-                stat = _numbers(folder / "memory.stat")
-                cache = sum(stat.get(name, 0) for name in files.cache)
-                used = int((folder / files.usage).read_bytes()) - cache
-                uses.append(Use(max(0, used), max(1, limit), group))
+        stat = _numbers(folder / "memory.stat")
+        # On ECS, the limit is on an ancestor that is not mounted, and shows only in memory.stat.
+        limits = [*(_number(folder / name) for name in files.limits), stat.get(_INHERITED_LIMIT)]
+        limit = min((found for found in limits if found is not None), default=machine.limit)
+        if limit < machine.limit and (usage := _number(folder / files.usage)) is not None:
+            # cgroup v1 does not say how much of the kernel's memory is cache, but most of it is.
+            kernel = _number(folder / "memory.kmem.usage_in_bytes") or 0
+            cache = kernel + sum(stat.get(name, 0) for name in files.cache)
+            uses.append(Use(max(0, usage - cache), max(1, limit), group))
     return max(uses, key=lambda use: use.used / use.limit)
+
+
+def oom_file(pid: int) -> str:
+    """The file that counts the kills in the process's cgroup. Empty if there is none."""
+    found = (folder / files.oom for folder, files, _group in _cgroups(pid))
+    return next((str(file) for file in found if "oom_kill" in _numbers(file)), "")
+
+
+def oom_counts(cgroup_file: str) -> OomCounts:
+    """A cgroup that has gone counts 0."""
+    in_cgroup = _numbers(Path(cgroup_file)).get("oom_kill", 0) if cgroup_file else 0
+    return OomCounts(_numbers(ROOT / "proc/vmstat").get("oom_kill", 0), in_cgroup, cgroup_file)
+
+
+def is_hidden(pid: int) -> bool:
+    """Whether the process is in a cgroup that cannot be read from here."""
+    is_outside = any(".." in group.parts for group in _memberships(pid).values())
+    return is_outside and not any(_cgroups(pid))
 
 
 def _machine() -> Use:
@@ -50,22 +82,37 @@ def _machine() -> Use:
     # ZFS gives its cache back under pressure, down to c_min, but Linux counts it as used.
     arc = _numbers(ROOT / "proc/spl/kstat/zfs/arcstats")
     cache = max(0, arc.get("size", 0) - arc.get("c_min", 0))
+    # In an LXC container, meminfo is the container's own, while that cache is the host's.
+    if cache and any(" /proc/meminfo " in line for line in _lines(ROOT / "proc/self/mountinfo")):
+        cache = 0
     return Use(max(0, memory.total - memory.available - cache), memory.total, None)
 
 
 def _cgroups(pid: int | str) -> Iterator[tuple[Path, _Files, str]]:
-    """The process's groups and their ancestors, as far as they are mounted here."""
+    """The process's groups and their ancestors, as far as they can be reached from here."""
+    groups = _memberships(pid)
+    for files, top, folder in _mounts():
+        if (group := groups.get(files)) is None:
+            continue
+        if ".." in group.parts:
+            # It is outside our cgroup namespace, as in another container. That one's own mount
+            # shows its group at the top.
+            own = ROOT / f"proc/{pid}/root" / folder.relative_to(ROOT)
+            if _number(own / files.usage) is not None:
+                yield own, files, group.name
+        else:
+            for member in (group, *group.parents):
+                if member.is_relative_to(top):
+                    yield folder / member.relative_to(top), files, str(member)
+
+
+def _memberships(pid: int | str) -> dict[_Files, PurePosixPath]:
     groups = {}
     for line in _lines(ROOT / f"proc/{pid}/cgroup"):
         _, controllers, path = line.split(":", 2)
         if not controllers or "memory" in controllers.split(","):
             groups[_V1 if controllers else _V2] = PurePosixPath(path)
-    for files, top, folder in _mounts():
-        # A path with .. in it lies outside our cgroup namespace.
-        if (group := groups.get(files)) and ".." not in group.parts:
-            for member in (group, *group.parents):
-                if member.is_relative_to(top):
-                    yield folder / member.relative_to(top), files, str(member)
+    return groups
 
 
 def _mounts() -> Iterator[tuple[_Files, str, Path]]:
@@ -79,6 +126,11 @@ def _mounts() -> Iterator[tuple[_Files, str, Path]]:
 
 def _unescaped(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
+
+
+def _number(file: Path) -> int | None:
+    """None if the file is missing, or says `max`."""
+    return next((int(line) for line in _lines(file) if line.isdecimal()), None)
 
 
 def _numbers(file: Path) -> dict[str, int]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, ngettext
 
 from envhealth.core.bands import GIB, MIB
 from envhealth.core.marker import Phrases
@@ -38,11 +38,61 @@ def memory_range(ends: Range) -> str | None:
     return _("Memory varies between %(low)s and %(high)s MiB") % {"low": match[1], "high": match[2]}
 
 
-def _outlook_title(step: Step) -> str | None:
-    if step.note:
+def of_outlook(name: str) -> Phrases:
+    """`name` is the disk's in DISKS, or empty for HOME's."""
+
+    def title(step: Step) -> str | None:
+        if step.note or step.after not in ("filling", "steady"):
+            return None
+        disk = _("The disk %s") % name if name else _("The disk")
+        text = _("%s is filling") if step.after == "filling" else _("%s is no longer filling")
+        return _with_cause(text % disk, step)
+
+    def past(value: object) -> str | None:
+        disk = _("The disk %s") % name if name else _("The disk")
+        return _("%s was filling") % disk if value == "filling" else None
+
+    return Phrases(title, past=past)
+
+
+def _with_cause(title: str, step: Step) -> str:
+    if not step.cause:
+        return title
+    return _("%(label)s: %(value)s") % {"label": title, "value": "%(cause)s"}
+
+
+def _restarts_title(step: Step) -> str | None:
+    if step.after == "frequent":
+        return _with_cause(_("Restarts are frequent"), step)
+    return _("Restarts are no longer frequent") if step.after == "normal" else None
+
+
+def _oom_title(step: Step) -> str | None:
+    if not (isinstance(step.origin, int) and isinstance(step.after, int)) or step.note:
         return None
-    filling = _("The disk is filling: %(cause)s") if step.cause else _("The disk is filling")
-    return {"filling": filling, "steady": _("The disk is no longer filling")}.get(str(step.after))
+    count = step.after - step.origin
+    text = ngettext(
+        "%d process was killed for lack of memory",
+        "%d processes were killed for lack of memory",
+        count,
+    )
+    return text % count if count > 0 else None
+
+
+def of_call(name: str) -> Phrases:
+    def title(step: Step) -> str | None:
+        titles = {
+            "failing": _("%s is failing"),
+            "overdue": _("%s is overdue"),
+            "ok": _("%s works again"),
+        }
+        text = None if step.note else titles.get(str(step.after))
+        return text and _with_cause(text % name, step)
+
+    def past(value: object) -> str:
+        return (_("%s was overdue") if value == "overdue" else _("%s was failing")) % name
+
+    return Phrases(title, past=past)
 
 
 def _storage_title(step: Step) -> str | None:
@@ -80,7 +130,8 @@ def _when(wanted: str, text: "StrOrPromise") -> Callable[[object], str | None]:
     return lambda value: str(text) if value == wanted else None
 
 
-OUTLOOK = Phrases(_outlook_title, past=_when("filling", gettext_lazy("The disk was filling")))
+RESTARTS = Phrases(_restarts_title, past=lambda value: _("Restarts were frequent"))
+OOM_KILLS = Phrases(_oom_title)
 STORAGE = Phrases(_storage_title, past=lambda value: _("HOME could not take new files"))
 SERVER = Phrases(_server_title, past=_when("error", gettext_lazy("%(label)s was unavailable")))
 INBOX = Phrases(_inbox_title, past=lambda value: _("Notices could not be delivered"))
@@ -97,20 +148,26 @@ def of_process(name: str) -> Phrases:
 
 
 def _process_past(name: str, value: object) -> str | None:
-    facts = {"name": name or _("The habitat")}
-    return _("%(name)s was down") % facts if value == "stopped" else None
+    texts = {
+        "stopped": _("%(name)s was down"),
+        "suspended": _("%(name)s was suspended"),
+        "restarted": _("%(name)s restarted"),
+    }
+    return texts.get(str(value), "") % {"name": name or _("The habitat")} or None
 
 
 def _process_sentence(name: str, value: object) -> str | None:
-    facts = {"name": name or _("The habitat")}
-    return _("%(name)s is not running") % facts if value == "stopped" else None
+    texts = {"stopped": _("%(name)s is not running"), "suspended": _("%(name)s is suspended")}
+    return texts.get(str(value), "") % {"name": name or _("The habitat")} or None
 
 
 def _process_title(name: str, step: Step) -> str | None:
     stopped = step.after == "stopped"
     if step.after == UNKNOWN:
         return None
-    if step.note == "unstable" and stopped:
+    if step.after == "suspended":
+        text = _("%(name)s is suspended")
+    elif step.note == "unstable" and stopped:
         text = _("%(name)s keeps restarting, and is stopped now")
     elif step.note == "unstable":
         text = _("%(name)s keeps restarting")
@@ -120,6 +177,11 @@ def _process_title(name: str, step: Step) -> str | None:
         text = _("%(name)s is running steadily again")
     elif step.origin in (UNKNOWN, step.after):
         return None
+    elif step.origin == "suspended" and not step.restarts:
+        text = _("%(name)s has resumed")
+    elif step.restarts > 1:
+        text = _("%(name)s has restarted %(count)d times")
     else:
         text = _("%(name)s has restarted")
-    return text % {"name": name or _("The habitat")}
+    text %= {"name": name or _("The habitat"), "count": step.restarts}
+    return _("%(text)s, %(cause)s") % {"text": text, "cause": "%(cause)s"} if step.cause else text

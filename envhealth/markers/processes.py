@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
+from uuid import uuid4
 
 import psutil
 from django.utils.translation import gettext as _
@@ -20,6 +21,8 @@ from envhealth.core.text import decode, shorten
 from envhealth.infra import files
 
 MAX_PID = 1 << 31
+# `os.execv` keeps the pid and the start time, so only this shows that the program began again.
+INTERPRETER = uuid4().hex
 
 # Modules on a worker's call stack, for servers that start their workers with multiprocessing.
 _SPAWNED = (
@@ -87,6 +90,14 @@ def is_running(identity: Identity) -> bool:
         return False  # it was readable when it registered, so the pid has been reused
 
 
+def is_suspended(pid: int) -> bool:
+    """As after Ctrl-Z or SIGSTOP."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    except psutil.Error:
+        return False
+
+
 def tree_rss(pids: Iterable[int]) -> int:
     """The memory of these processes and their descendants, as far as they can be read."""
     total = 0
@@ -142,6 +153,11 @@ def root_pid() -> int:
 
 def is_gunicorn_master() -> bool:
     return _is_inside("gunicorn.") and not _is_inside("gunicorn.workers.")
+
+
+def is_forking_a_helper() -> bool:
+    """Whether the fork under way is multiprocessing's or Celery's, and not a server's."""
+    return _is_inside("multiprocessing.popen_fork", "billiard.popen_fork")
 
 
 def _is_inside(*modules: str) -> bool:

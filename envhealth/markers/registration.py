@@ -1,29 +1,33 @@
-"""What processes record about themselves in HOME: their names, start times and MCP counts."""
+"""What processes record about themselves in HOME: their names, and each time that they start."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
+from uuid import uuid4
 
 import psutil
 from msgspec import Struct
+from msgspec.structs import replace
 
+from envhealth.conf import conf
+from envhealth.core.restarts import Start
 from envhealth.core.text import shorten
 from envhealth.infra import clock, files
 from envhealth.infra.errors import EnvhealthError, InvalidInputError
-from envhealth.markers.processes import Identity, is_running, start_time
+from envhealth.markers import mcp_counts
+from envhealth.markers.processes import INTERPRETER, Identity, is_running, start_time
 
 FILE = "env-health-processes"
 LEGACY_FILE = "env-health-habitat"  # where older versions recorded the habitat
 MAX_NAMES = 20
+MAX_STARTS = 100  # for each name
 
 # 29 characters and ".started_at" are as long as a marker's key may be.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,28}")
-
-
-MCP_FILE = "env-health-mcp"
-MAX_MCP_COUNT = 1_000_000
 
 
 class ProcessRecord(Struct, frozen=True):
@@ -32,6 +36,9 @@ class ProcessRecord(Struct, frozen=True):
     identity: Identity
     started_at: str
     pidfile_written: int = 0
+    version: str = ""
+    interpreter: str = ""  # see `processes.INTERPRETER`. Empty if a worker registered its server.
+    stopped_on_purpose: bool = False
 
 
 ProcessState = ProcessRecord | Literal["stopped", "never seen", "unknown"]
@@ -66,6 +73,7 @@ _seen: dict[Path, Registrations] = {}
 
 class _Stored(Struct):
     processes: Registrations
+    starts: dict[str, list[Start]] = {}
 
 
 def check_name(name: object) -> str:
@@ -76,12 +84,21 @@ def check_name(name: object) -> str:
 
 
 def read() -> Registrations:
-    stored = (files.read_record(FILE, _Stored) or _Stored({})).processes
-    valid = {name: found for name, found in stored.items() if not name or _NAME.fullmatch(name)}
+    return _read().processes
+
+
+def read_starts() -> dict[str, list[Start]]:
+    """By name, each start that followed an earlier process."""
+    return _read().starts
+
+
+def _read() -> _Stored:
+    stored = files.read_record(FILE, _Stored) or _Stored({})
+    valid = {name: r for name, r in stored.processes.items() if not name or _NAME.fullmatch(name)}
     legacy = files.read_record(LEGACY_FILE, ProcessRecord)
     if legacy and legacy not in valid.setdefault("", []):
         valid[""].append(legacy)
-    return valid
+    return _Stored(valid, {name: found for name, found in stored.starts.items() if name in valid})
 
 
 def oldest(records: list[ProcessRecord]) -> ProcessState:
@@ -91,12 +108,25 @@ def oldest(records: list[ProcessRecord]) -> ProcessState:
     return next(running, None) or ("stopped" if records else "never seen")
 
 
-def register(name: str, identity: Identity) -> None:
-    record = ProcessRecord(identity, clock.iso(start_time(identity)))
+def register(name: str, identity: Identity, is_planned: Callable[[], bool] = bool) -> None:
+    """`is_planned` is asked only if this is a new start."""
+    own = INTERPRETER if identity.pid == os.getpid() else ""
+    record = ProcessRecord(identity, clock.iso(start_time(identity)), 0, conf.version, own)
     seen = _seen.setdefault(files.path(FILE), {}).setdefault(name, [])
     if all(known.identity != identity for known in seen):
         seen.append(record)
-    _add(name, record)
+    if not _has(read().get(name, []), record):
+        _add(name, record, is_planned=is_planned())
+
+
+def note_stop() -> None:
+    """Record that this process is stopping on purpose, so that the next start is planned."""
+    with suppress(OSError), _editing() as stored:
+        for records in stored.processes.values():
+            records[:] = [
+                replace(r, stopped_on_purpose=True) if r.identity.pid == os.getpid() else r
+                for r in records
+            ]
 
 
 def renew() -> None:
@@ -106,64 +136,76 @@ def renew() -> None:
         stored = read()
         for name, records in list(_seen.get(file, {}).items()):
             for record in records:
-                if record not in stored.get(name, []) and is_running(record.identity):
-                    _add(name, record)
+                is_lost = all(r.identity != record.identity for r in stored.get(name, []))
+                if is_lost and is_running(record.identity):
+                    _add(name, record, is_planned=True)
         _seen[file] = read()
 
 
 def forget_gone() -> None:
     """Forget each name under which nothing runs. The habitat itself is never forgotten."""
     if gone := [name for name, found in read().items() if name and oldest(found) == "stopped"]:
-        with _editing() as registrations:
+        with _editing() as stored:
             for name in gone:
-                if oldest(registrations.get(name, [])) == "stopped":  # it may have just come back
-                    del registrations[name]
+                if (
+                    oldest(stored.processes.get(name, [])) == "stopped"
+                ):  # it may have just come back
+                    del stored.processes[name]
 
 
-def _add(name: str, record: ProcessRecord) -> None:
-    if any(known.identity == record.identity for known in read().get(name, [])):
-        return
-    with _editing() as registrations:
-        if name and len({*registrations, name} - {""}) > MAX_NAMES:
+def _has(records: list[ProcessRecord], record: ProcessRecord) -> bool:
+    return any(
+        known.identity == record.identity and not _is_exec(known, record) for known in records
+    )
+
+
+def _is_exec(earlier: ProcessRecord, later: ProcessRecord) -> bool:
+    """Whether one process has replaced its program between these two records."""
+    interpreters = {earlier.interpreter, later.interpreter} - {""}
+    return earlier.identity == later.identity and len(interpreters) == 2
+
+
+def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
+    with _editing() as stored:
+        earlier = stored.processes.get(name, [])
+        if _has(earlier, record):
+            return
+        if name and len({*stored.processes, name} - {""}) > MAX_NAMES:
             raise EnvhealthError(
                 f"{name} would be one more than the {MAX_NAMES} names allowed; "
                 "`envhealth_tick --reset` forgets those that are gone"
             )
-        running = {r.identity: r for r in registrations.get(name, []) if is_running(r.identity)}
-        running.setdefault(record.identity, record)
-        registrations[name] = list(running.values())
+        running = [r for r in earlier if r.identity != record.identity and is_running(r.identity)]
+        if any(_is_exec(known, record) for known in earlier):
+            record = replace(record, started_at=clock.iso(clock.now()))
+            if not name:
+                mcp_counts.forget_connections()
+        if earlier:
+            record = record if running else _after(earlier[-1], record)
+            start = Start(
+                uuid4().hex[:12],
+                clock.now(),
+                record.started_at,
+                is_new_version=earlier[-1].version not in ("", record.version),
+                is_planned=is_planned or earlier[-1].stopped_on_purpose,
+                is_beside_another=bool(running),
+            )
+            stored.starts[name] = [*stored.starts.get(name, []), start][-MAX_STARTS:]
+        stored.processes[name] = [*running, record]
+
+
+def _after(earlier: ProcessRecord, record: ProcessRecord) -> ProcessRecord:
+    """Start times are whole seconds. Make sure that a quick restart gets a later one."""
+    with suppress(ValueError):
+        then, now = (datetime.fromisoformat(r.started_at).timestamp() for r in (earlier, record))
+        if 0 <= then - now < 60:
+            return replace(record, started_at=clock.iso(then + 1))
+    return record
 
 
 @contextmanager
-def _editing() -> Iterator[Registrations]:
+def _editing() -> Iterator[_Stored]:
     with files.locked(files.path(FILE, ".json.lock"), wait=True):
-        registrations = read()
-        yield registrations
-        files.write_record(FILE, _Stored(registrations))
-
-
-class McpCounts(Struct, frozen=True):
-    connected: int
-    servers: int
-    habitat: Identity | None
-
-
-_seen_mcp: dict[Path, McpCounts] = {}
-
-
-def read_mcp() -> McpCounts | None:
-    return files.read_record(MCP_FILE, McpCounts)
-
-
-def write_mcp(report: McpCounts) -> None:
-    _seen_mcp[files.path(MCP_FILE)] = report
-    files.write_record(MCP_FILE, report)
-
-
-def renew_mcp() -> None:
-    """Write the counts again if HOME has lost them since the last call."""
-    with suppress(OSError):
-        if report := read_mcp():
-            _seen_mcp[files.path(MCP_FILE)] = report
-        elif report := _seen_mcp.get(files.path(MCP_FILE)):
-            write_mcp(report)
+        stored = _read()
+        yield stored
+        files.write_record(FILE, stored)

@@ -28,7 +28,7 @@ def version() -> str:
 
 
 def no_reading() -> None:
-    """The probe of a marker whose `forecast` computes its reading from other markers."""
+    """The probe of a marker whose reading is computed later in the tick."""
 
 
 def operating_system() -> str:
@@ -45,12 +45,12 @@ INSTANT = (hostname, version, no_reading, operating_system, time_zone)
 
 
 def disk_free() -> int:
-    return psutil.disk_usage(str(_nearest_folder())).free
+    return psutil.disk_usage(str(nearest_folder())).free
 
 
 def home_storage() -> Reading:
     """Whether a file can be created in HOME. A lack of space is left to the free-disk marker."""
-    folder = _nearest_folder()
+    folder = nearest_folder()
     system = os.statvfs(folder)
     try:
         tempfile.TemporaryFile(dir=folder).close()
@@ -58,7 +58,8 @@ def home_storage() -> Reading:
         if error.errno != errno.ENOSPC:
             fault = "read_only" if error.errno == errno.EROFS else "unwritable"
             return Reading(fault, f"{folder}: {error.strerror}")
-    if system.f_files and system.f_favail < SPARE_INODES:  # some file systems count no inodes
+    # Some file systems count no inodes, and CephFS gives -1 as the number that are free.
+    if system.f_files and 0 <= system.f_favail < SPARE_INODES:
         facts = {"free": system.f_favail, "all": system.f_files}
         return Reading("no_inodes", _("%(free)d of %(all)d inodes are free") % facts)
     return Reading("ok")
@@ -66,12 +67,12 @@ def home_storage() -> Reading:
 
 def why_unwritable() -> str:
     try:
-        return home_storage().cause or ("" if disk_free() else _("the disk is full"))
+        return home_storage().detail or ("" if disk_free() else _("the disk is full"))
     except OSError as error:
         return f"{conf.home}: {error.strerror}"
 
 
-def _nearest_folder() -> Path:
+def nearest_folder() -> Path:
     """HOME or, if it does not exist yet, its nearest ancestor that does."""
     for folder in (conf.home, *conf.home.parents):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):

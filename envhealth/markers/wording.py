@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from django.utils.translation import gettext as _
 
@@ -9,7 +10,7 @@ from envhealth.core.marker import Marker
 from envhealth.core.pushes import Line
 from envhealth.core.silences import Silence
 from envhealth.core.state import UNKNOWN, Change, Incident, Range, Step, rank, worst
-from envhealth.core.text import shorten
+from envhealth.core.text import one_line, shorten, storable
 from envhealth.infra import clock, validate
 from envhealth.markers.registry import Registry
 
@@ -72,7 +73,13 @@ def push_line(line: Line, marker: Marker, now: int) -> str:
         notes.append(_("was %(value)s %(period)s") % facts)
     if (unlisted := len(line.missed) - MAX_MISSED) > 0:
         notes.append(_("earlier incidents not shown: %(count)d") % {"count": unlisted})
+    if step.severity != "info":
+        notes.append(advice(marker))
     return annotated(_move(step, marker), notes)
+
+
+def advice(marker: Marker) -> str:
+    return shorten(one_line(storable(str(marker.advice))), 200)
 
 
 def period(incident: Incident) -> str:
@@ -117,6 +124,8 @@ def former_cause(step: Step) -> str:
 
 def remarks(step: Step, marker: Marker) -> list[str]:
     notes = [reading(marker, step.reading), step.cause]
+    if step.restarts > 1:
+        notes.append(_("%d restarts since the last tick") % step.restarts)
     if step.lasted is not None:
         notes.append(_("after %(duration)s") % {"duration": clock.duration(step.lasted)})
     if step.range:
@@ -144,8 +153,9 @@ def silence(active: Silence, registry: Registry) -> str:
 def reading(marker: Marker, number: float | None) -> str:
     if number is None:
         return ""
-    if marker.phrases.reading:
-        return marker.phrases.reading(number)
+    if marker.format:
+        with suppress(Exception):  # the tick reports a host's function that fails
+            return shorten(one_line(storable(str(marker.format(number)))), 100)
     return str(number) if isinstance(number, int) else f"{number:.6g}"
 
 

@@ -91,12 +91,12 @@ def read_checkpoint(state: State) -> tuple[Checkpoint, list[Incident] | None]:
     return checkpoint, None if matches else latest()
 
 
-def record(state: State, ticked_at: int | None) -> tuple[State, Checkpoint]:
+def record(state: State, now: int, *, in_redis: bool) -> tuple[State, Checkpoint]:
     """Write the incidents that have changed, and the checkpoint. Call it inside a transaction."""
     if not (state.incidents_token and all(incident.recorded for incident in state.incidents)):
         written = tuple(_write(state.incidents))
         state = replace(state, incidents=written, incidents_token=uuid4().hex)
-    checkpoint = Checkpoint(state.incidents_token, state.pushes, ticked_at)
+    checkpoint = Checkpoint.of(state, now, in_redis=in_redis)
     models.Checkpoint.objects.bulk_create(
         [models.Checkpoint(instance=conf.instance, data=msgspec.to_builtins(checkpoint))],
         update_conflicts=True,

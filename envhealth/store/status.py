@@ -24,6 +24,7 @@ from envhealth.infra import clock, redis
 from envhealth.markers import builtin, system, wording
 from envhealth.markers.builtin import POSTGRES, REDIS
 from envhealth.markers.habitat import Habitat
+from envhealth.markers.processes import is_suspended
 from envhealth.markers.registration import ProcessRecord
 from envhealth.markers.registry import Registry
 from envhealth.store import baseline, payload
@@ -55,6 +56,10 @@ class ConditionRow(Condition, frozen=True, kw_only=True):
         return _("; ").join(filter(None, [self.reading, self.cause]))
 
     @property
+    def advice(self) -> str:
+        return wording.advice(self.marker)
+
+    @property
     def qualifiers(self) -> list[str]:
         notes = [_("last known value")] if self.last_known else []
         if self.since is not None:
@@ -81,7 +86,9 @@ class Status:
 
     @cached_property
     def registry(self) -> Registry:
-        return Registry()
+        registry = Registry()
+        registry.fit_to(self.state.markers)
+        return registry
 
     @property
     def silence(self) -> Silence | None:
@@ -189,17 +196,21 @@ def with_restarts(status: Status) -> Status:
     """
     state, started = status.state, {}
     for key, value in state.markers.items():
-        if value == "stopped" and (name := builtin.process_name(key)) is not None:
+        if value in ("stopped", "suspended") and (name := builtin.process_name(key)) is not None:
             with suppress(OSError, psutil.Error):
-                if isinstance(found := Habitat().process_state(name), ProcessRecord):
+                found = Habitat().process_state(name)
+                if isinstance(found, ProcessRecord) and not is_suspended(found.identity.pid):
                     started[key] = found.started_at
     if not started:
         return status
     marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
     state = replace(state, markers=state.markers | started, marker_states=marker_states)
     for key, at in started.items():
-        state = incidents.close(state, key, int(datetime.fromisoformat(at).timestamp()))
-    return dataclasses.replace(status, state=state, restarted=list(started))
+        has_resumed = status.state.markers[key] == "suspended"
+        ended = clock.now() if has_resumed else int(datetime.fromisoformat(at).timestamp())
+        state = incidents.close(state, key, ended)
+    restarted = [key for key in started if status.state.markers[key] == "stopped"]
+    return dataclasses.replace(status, state=state, restarted=restarted)
 
 
 def _status_of(copies: Copies) -> Status:
@@ -236,6 +247,7 @@ def status_as_dict(status: Status) -> dict[str, Any]:
                 "since": _time(found.since),
                 "reading": payload.raw_reading(state.markers.get(key, found.value), found.number),
                 "cause": found.cause,
+                "advice": found.advice,
             }
             for key, found in status.conditions.items()
         ],
@@ -278,6 +290,13 @@ def blindness_warnings(state: State) -> list[str]:
             _(
                 "No habitat is registered, so its memory and its death go unseen. "
                 "Call register_habitat() in it, or set PIDFILE."
+            )
+        )
+    if any(log.is_cgroup_hidden for log in state.observed.processes.values()):
+        found.append(
+            _(
+                "The tick cannot see the habitat's cgroup, so its memory limit goes unseen. "
+                "Run both as one user, or give the tick's container the host's cgroup namespace."
             )
         )
     if hosts := stages.alternating_hosts(state.hosts, clock.now()):

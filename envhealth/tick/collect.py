@@ -14,14 +14,20 @@ from envhealth.core.inputs import TickInput
 from envhealth.core.marker import MAX_CAUSE, Marker, Reading, plain
 from envhealth.core.silences import Silence
 from envhealth.core.state import Problems, Uptime
-from envhealth.core.text import one_line, shorten
+from envhealth.core.text import one_line, shorten, storable
 from envhealth.infra import clock, push_targets, threads
-from envhealth.infra.errors import EnvhealthError, InvalidInputError, RefusesWritesError, describe
+from envhealth.infra.errors import (
+    EnvhealthError,
+    InvalidInputError,
+    RefusesWritesError,
+    describe,
+    mask,
+)
 from envhealth.infra.threads import Budget
 from envhealth.markers import processes, system
 from envhealth.markers.builtin import HOST, POSTGRES, REDIS
 from envhealth.markers.habitat import ProbeScope
-from envhealth.markers.registry import Registry, is_builtin
+from envhealth.markers.registry import Registry
 
 SERVERS = (POSTGRES, REDIS)
 
@@ -56,7 +62,7 @@ class Readings:
             readings=self.by_key,
             host_key=HOST.key,
             silences=silences,
-            may_return=lambda key: bool(self.registry.problems) or self.registry.knows(key),
+            may_return=self.registry.may_return,
             inbox_down=self.is_down(POSTGRES),
             dev=conf.dev,
             ignored=conf.ignore,
@@ -102,12 +108,12 @@ def collect(
 
 
 def _is_down(server: Marker, reading: Reading) -> bool:
-    return bool(reading.fault) or reading.raw == server.failed
+    return bool(reading.fault) or reading.value == server.failed
 
 
 def _failed_with_postgres(marker: Marker, outcome: Outcome) -> bool:
     """Whether a host's probe met a database error or hung, which PostgreSQL's outage explains."""
-    return isinstance(outcome, Error | threads.OverrunError) and not is_builtin(marker.key)
+    return isinstance(outcome, Error | threads.OverrunError) and not marker.is_builtin
 
 
 def _run_probes(
@@ -133,9 +139,12 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> Outcome:
     try:
         result = scope.run(marker.probe)
         reading = result if isinstance(result, Reading) else Reading(result)
-        raw = plain(reading.raw)
+        raw = plain(reading.value)
         marker.value(raw)  # raises if the reading cannot be stored
-        return Reading(raw, shorten(one_line(reading.cause), MAX_CAUSE))
+        detail = reading.detail and shorten(
+            one_line(storable(mask(str(reading.detail)))), MAX_CAUSE
+        )
+        return Reading(raw, detail or "", capacity=reading.capacity)
     except Exception as error:
         return error
 
@@ -160,14 +169,20 @@ def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str,
 
 
 def _problem(marker: Marker, reading: Reading) -> str:
-    facts = {"key": marker.key, "cause": reading.cause}
+    facts = {"key": marker.key, "cause": reading.detail}
     if reading.fault == "refused":
         return _("%(key)s refuses writes: %(cause)s") % facts
     if reading.fault:
         return _("Cannot read %(key)s: %(cause)s") % facts
     try:
-        marker.checked_level(marker.value(reading.raw))
+        marker.checked_level(marker.value(reading.value))
     except Exception as error:
         facts["cause"] = describe(error)
         return _("The level function of %(key)s failed, so the default applies: %(cause)s") % facts
+    try:
+        if marker.format and isinstance(reading.value, int | float):
+            marker.format(reading.value)
+    except Exception as error:
+        facts["cause"] = describe(error)
+        return _("The format function of %(key)s failed: %(cause)s") % facts
     return ""

@@ -74,12 +74,12 @@ class TickDatabase:
 
     def record_incidents(self, state: State, *, in_redis: bool) -> State:
         """Write the incidents and the checkpoint, if they have changed."""
-        ticked_at = None if in_redis else self._readings.now
-        wanted = Checkpoint(state.incidents_token, state.pushes, ticked_at)
+        now = self._readings.now
+        wanted = Checkpoint.of(state, now, in_redis=in_redis)
         has_changed = wanted != self._checkpoint or not all(i.recorded for i in state.incidents)
         # A checkpoint that could not be read may know more than the state, so it is left alone.
         if self._checkpoint is not None and has_changed:
-            found = self._run("incidents", partial(incidents.record, state, ticked_at))
+            found = self._run("incidents", partial(incidents.record, state, now, in_redis=in_redis))
             state, self._checkpoint = found or (state, None)
         return state
 

@@ -33,6 +33,7 @@ from envhealth.store.inbox import RECIPIENTS
 from envhealth.tick import heartbeat
 from envhealth.tick.collect import collect
 from envhealth.tick.database import SUBJECTS, TickDatabase
+from envhealth.tick.derive import Deriver
 from envhealth.tick.push import Pusher
 from envhealth.tick.save import BaselineStore
 
@@ -114,7 +115,10 @@ class Tick:
             # 2. Load the baseline, and decide what to report.
             old = store.load(repair=not self.dry_run) or database.latest_revision()
             inputs = readings.tick_input(store.silences)
-            plan = self._decide(old, inputs, database)
+            state, inputs = Deriver(registry, scope.habitat, budget, problems).run(
+                _resumed(old, inputs, database), inputs, reset=self.reset, writes=not self.dry_run
+            )
+            plan = self._decide(state, inputs, database)
             if self.dry_run:
                 return _dry_run_result(plan, database, problems)
             is_first = plan.action == "baseline_init"
@@ -180,14 +184,18 @@ class Tick:
                 pass  # go on without it: the save reports HOME's fault, and the inbox deduplicates
             yield acquired
 
-    def _decide(self, old: State | None, inputs: TickInput, database: TickDatabase) -> Decision:
-        state = decision.prepare(database.resume(old or State(markers={})), inputs)
-        causes = {"rebooted": _("as the machine rebooted"), "slept": _("as the machine slept")}
-        state = incidents.add_pause(state, inputs, causes)
-        if old is None or self.reset:
+    def _decide(self, state: State, inputs: TickInput, database: TickDatabase) -> Decision:
+        if self.reset or not state.markers:
             return decision.begin(state, inputs)
         state, inbox = database.read_inbox(state)
         return decision.decide(state, inputs, inbox)
+
+
+def _resumed(old: State | None, inputs: TickInput, database: TickDatabase) -> State:
+    """The loaded state, with what the database adds to it, and any long pause since its tick."""
+    state = decision.prepare(database.resume(old or State(markers={})), inputs)
+    causes = {"rebooted": _("as the machine rebooted"), "slept": _("as the machine slept")}
+    return incidents.add_pause(state, inputs, causes)
 
 
 def _has_changed(old: State | None, state: State) -> bool:

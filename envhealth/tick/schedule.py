@@ -3,10 +3,14 @@
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
 
 import psutil
 from django.db import close_old_connections, connections
@@ -16,8 +20,9 @@ from envhealth.conf import conf
 from envhealth.infra import files, validate
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
-from envhealth.markers import habitat, processes, registration
+from envhealth.markers import builtin, habitat, processes, registration
 from envhealth.markers.processes import Identity
+from envhealth.store.status import read_status
 from envhealth.tick.run import Tick, TickResult, logged
 
 INTERVAL = 300
@@ -37,10 +42,13 @@ def run_loop(is_due: IsDue, tick: Callable[[], None], stop: threading.Event | No
     """Call `tick` whenever it is due, until `stop` is set."""
     stop = stop or threading.Event()
     while not stop.is_set():
-        habitat.renew()  # in case HOME was wiped
-        with is_due() as due:
-            if due:
-                tick()
+        try:
+            habitat.renew()  # in case HOME was wiped
+            with is_due() as due:
+                if due:
+                    tick()
+        except Exception as error:
+            logger.error("The tick's loop met an error, and goes on: %s", describe(error))
         stop.wait(min(POLL_INTERVAL, INTERVAL / 20))
 
 
@@ -87,11 +95,17 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
     identity = None
     try:
         if identity := processes.identify(processes.root_pid()):
-            registration.register(name, identity)
+            registration.register(name, identity, partial(_is_muted, name))
     except (OSError, psutil.Error, EnvhealthError) as error:
         logger.warning("Cannot register the habitat in %s: %s", conf.home, describe(error))
     if tick:
         BackgroundTicker.install(identity or processes.machine())
+
+
+def _is_muted(name: str) -> bool:
+    """Whether a restart at this moment is planned, because of DEV or a silence."""
+    key = builtin.named_process(name).key if name else builtin.HABITAT.key
+    return conf.dev or any(silence.covers(key) for silence in read_status().silences)
 
 
 class _LastTick(Struct, frozen=True):
@@ -153,8 +167,11 @@ class BackgroundTicker:
         if not cls._installed.acquire(blocking=False):
             return
         ticker = cls(server)
-        os.register_at_fork(before=ticker._wait_before_fork, after_in_child=ticker._start)
-        # Never tick in gunicorn's master, because it forks at any time. Its workers tick instead.
+        # Never tick in a server's master, because it forks at any time. Its workers tick instead.
+        if (uwsgi := sys.modules.get("uwsgi")) and uwsgi.worker_id() == 0:
+            _after_uwsgi_fork(uwsgi, ticker._start)
+            return
+        os.register_at_fork(before=ticker._wait_before_fork, after_in_child=ticker._start_in_child)
         if not processes.is_gunicorn_master():
             ticker._start()
 
@@ -162,8 +179,12 @@ class BackgroundTicker:
         self._schedule = TickSchedule(server)
         self._ticking: tuple[float, threading.Event] | None = None
 
-    def _start(self) -> None:
+    def _start_in_child(self) -> None:
         self._ticking = None
+        if not processes.is_forking_a_helper():
+            self._start()
+
+    def _start(self) -> None:
         spawn("loop", self._run)
 
     def _run(self) -> None:
@@ -186,3 +207,17 @@ class BackgroundTicker:
         if self._ticking:
             began, done = self._ticking
             done.wait(max(0.0, began + FORK_WAIT - time.monotonic()))
+
+
+def _after_uwsgi_fork(uwsgi: Any, start: Callable[[], None]) -> None:
+    """uWSGI forks in C, without Python's hooks. It has one hook of its own, which is kept."""
+    with suppress(Exception):
+        import_module("uwsgidecorators")  # importing it later would replace the hook
+    earlier = getattr(uwsgi, "post_fork_hook", None)
+
+    def after_fork() -> None:
+        if earlier:
+            earlier()
+        start()
+
+    uwsgi.post_fork_hook = after_fork

@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -19,6 +20,7 @@ from envhealth import api
 from envhealth.activity.source import Counts
 from envhealth.conf import conf
 from envhealth.infra import clock, redis
+from envhealth.markers import outcomes
 from envhealth.models import Baseline, Conversation, Message, Snapshot, Tally
 from envhealth.store import baseline
 from tests.benchmarks import data
@@ -146,6 +148,28 @@ def recording():
         model.objects.all().delete()  # the activity benchmark fills these tables itself
 
 
+def tracking():
+    api.run_tick()
+    key = Baseline.objects.latest("id").pk
+
+    def succeeds():
+        with api.track("bench"):
+            pass
+
+    def fails():
+        with suppress(RuntimeError), api.track("bench"):
+            raise RuntimeError("Error code: 429 - the key sk-abcdef123456 has hit its rate limit")
+
+    for cache, where in [("default", "with Redis"), (None, "without Redis")]:
+        settings.ENVHEALTH["CACHE"] = cache
+        for ours in (succeeds, fails):
+            name = f"track, a call that {ours.__name__}, {where}"
+            yield compare(name, ours, lambda: Baseline.objects.get(pk=key), 1000, 2)
+    del settings.ENVHEALTH["CACHE"]
+    assert outcomes.latest("bench")[-1].error.startswith("RuntimeError")
+    outcomes.forget("bench")
+
+
 def context():
     def read():
         assert len(api.notification_context().ids) >= 200
@@ -212,6 +236,7 @@ ALL = [
     frozen_prompt,
     quiet_turn,
     recording,
+    tracking,
     context,
     admin_list,
     activity,

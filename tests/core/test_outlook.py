@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from envhealth.core.decision import begin, decide
 from tests.support.life import FAILS, Life
@@ -141,3 +142,16 @@ def test_losing_the_samples_is_no_recovery(how):
     disk.decide(40, how, disk_free_band=int(trace[28] * GIB))
     disk.outlooks(trace[29:])
     assert disk.pushes == ["filling warning"]
+
+
+@pytest.mark.parametrize("per_hour", [0.3, 1])
+@pytest.mark.parametrize("loss", ["40 minutes", "the samples"])
+def test_filling_stands_through_a_gap_and_ends_when_the_fall_does(loss, per_hour):
+    disk, trace = Disk(24 * per_hour), fall(24 * per_hour, 10 * per_hour, per_hour)
+    assert [value for value, _ in disk.outlooks(trace[: 5 * HOUR])] == ["filling"]
+    if loss == "the samples":
+        disk.state = replace(disk.state, marker_states={})
+    else:
+        disk.now += 40 * 60
+    assert disk.outlooks(trace[5 * HOUR + 8 :]) == []
+    assert [value for value, _ in disk.outlooks(trace[-1:] * 3 * HOUR)] == ["steady"]

@@ -65,10 +65,21 @@ def test_a_refusal_has_a_plain_cause(redis, fault, cause):
 def test_an_acl_that_shuts_out_our_keys_is_named_with_its_remedy(redis, use):
     redis.call("ACL SETUSER", "shop", "reset", "on", ">pw", "~shop:*", "+@all")
     use(f"redis://shop:pw@127.0.0.1:{redis.port}")
-    with pytest.raises(RefusesWritesError, match=r"ACL must allow GET and SET .* anima:\*"):
+    with pytest.raises(
+        RefusesWritesError, match=r"ACL must allow SELECT, and GET and SET .* anima:\*"
+    ):
         probe()
-    redis.call("ACL SETUSER", "shop", "~anima:*", "-@all", "+get", "+set")
+    redis.call("ACL SETUSER", "shop", "~anima:*", "-@all", "+get", "+set", "+select")
     assert probe() == "connected"
+    use(f"redis://shop:pw@127.0.0.1:{redis.port}/1")
+    assert probe() == "connected"
+
+
+def test_a_unix_socket(use, tmp_path_factory):
+    socket = tmp_path_factory.mktemp("s") / "redis"
+    with Redis("--unixsocket", str(socket)):
+        use(f"unix://:{PASSWORD}@{socket}")
+        assert probe() == "connected"
 
 
 def test_a_cluster_works_on_the_baselines_node_and_is_named_on_another(use):

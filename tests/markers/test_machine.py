@@ -1,42 +1,19 @@
 """Ranges and the outlook through a whole tick, and memory against its limit."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from envhealth.api import environment_status, run_tick
 from envhealth.markers import memory
 from envhealth.models import Baseline
+from tests.support.cgroups import OTHER, V1, V2, v1, v2
 from tests.support.readings import GIB, MIB, STEADY, inbox, tick, titles
 
-V2 = "30 20 0:26 {top} /sys/fs/cgroup rw - cgroup2 cgroup2 rw,nsdelegate"
-V1 = "31 20 0:27 {top} /sys/fs/cgroup/mem\\040ory rw shared:9 - cgroup cgroup rw,cpu,memory"
-OTHER = "32 20 0:28 / /sys/fs/cgroup/pids rw - cgroup cgroup rw,pids"
-
-
-@pytest.fixture
-def tree(tmp_path, monkeypatch):
-    """Writes files under a scratch root, which stands in for /proc and /sys."""
-    monkeypatch.setattr(memory, "ROOT", tmp_path)
-
-    def write(files):
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(f"{text}\n")
-
-    return write
-
-
-def v2(folder, limit, used, cache=0):
-    stat = f"anon 1\nfile {cache * 3 * MIB}\nactive_file {cache * MIB}\ninactive_file {cache * MIB}"
-    files = {"max": limit if limit == "max" else limit * MIB, "current": used * MIB, "stat": stat}
-    return {f"sys/fs/cgroup/{folder}/memory.{name}": text for name, text in files.items()}
-
-
-def v1(folder, limit, used, cache=0):
-    stat = f"inactive_file 1\ntotal_inactive_file {cache * MIB}\ntotal_active_file {cache * MIB}"
-    files = {"limit_in_bytes": limit * MIB, "usage_in_bytes": used * MIB, "stat": stat}
-    return {f"sys/fs/cgroup/mem ory/{folder}/memory.{name}": text for name, text in files.items()}
+HIGH = {"sys/fs/cgroup/a/memory.high": 100 * MIB}
+INHERITED = {"sys/fs/cgroup/mem ory/a/memory.stat": f"hierarchical_memory_limit {100 * MIB}"}
+SIDECAR = {f"proc/7/root/{name}": text for name, text in v2("", 100, 99).items()}
 
 
 @pytest.mark.parametrize(
@@ -53,6 +30,9 @@ def v1(folder, limit, used, cache=0):
         (V1.format(top="/pod"), "3:cpu,memory:/pod/c", v1("c", 100, 99), (99, 100, "/pod/c")),
         (V1.format(top="/"), "3:cpu,memory:/a", v1("a", 1 << 43, 99), None),
         (V1.format(top="/"), "4:pids:/a", v1("a", 100, 99), None),
+        (V2.format(top="/"), "0::/a", v2("a", "max", 99) | HIGH, (99, 100, "/a")),
+        (V1.format(top="/"), "3:cpu,memory:/a", v1("a", 1 << 43, 99) | INHERITED, (99, 100, "/a")),
+        (V2.format(top="/"), "0::/../agent", SIDECAR, (99, 100, "agent")),
     ],
     ids=[
         "v2",
@@ -66,6 +46,9 @@ def v1(folder, limit, used, cache=0):
         "v1 mounted from a subgroup",
         "v1 no limit",
         "v1 no memory controller",
+        "systemd's MemoryHigh",
+        "ECS",
+        "a sidecar",
     ],
 )
 def test_the_fullest_cgroup_is_found(tree, mount, membership, files, use):
@@ -77,6 +60,30 @@ def test_the_fullest_cgroup_is_found(tree, mount, membership, files, use):
 def test_the_cache_of_zfs_is_not_in_use(tree):
     tree({"proc/spl/kstat/zfs/arcstats": f"name type data\nc_min 4 {MIB}\nsize 4 {1 << 50}"})
     assert memory.fullest(None).used == 0
+
+
+def test_an_lxc_container_is_not_credited_with_its_hosts_cache(tree, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=100, available=1))
+    lxcfs = "40 20 0:41 /proc/meminfo /proc/meminfo rw - fuse.lxcfs lxcfs rw"
+    tree({"proc/spl/kstat/zfs/arcstats": f"size 4 {6 * GIB}", "proc/self/mountinfo": lxcfs})
+    assert memory.fullest(None).used == 99
+
+
+def test_the_kernels_caches_are_not_in_use_under_cgroup_v1(tree, monkeypatch):
+    idle = SimpleNamespace(total=8 * GIB, available=8 * GIB)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: idle)
+    tree({"proc/self/mountinfo": V1.format(top="/"), "proc/7/cgroup": "3:cpu,memory:/a"})
+    tree(v1("a", 512, 507) | {"sys/fs/cgroup/mem ory/a/memory.kmem.usage_in_bytes": 385 * MIB})
+    assert memory.fullest(7).used == 122 * MIB
+
+
+def test_a_cgroup_that_cannot_be_reached_is_a_blind_spot(sqlite, tree, configure, tmp_path):
+    (tmp_path / "pid").write_text(str(os.getpid()))
+    configure(PIDFILE=tmp_path / "pid")
+    tree({"proc/self/mountinfo": V2.format(top="/"), f"proc/{os.getpid()}/cgroup": "0::/../web"})
+    run_tick()
+    (warning,) = environment_status()["blindness"]
+    assert "cannot see the habitat's cgroup" in warning
 
 
 def test_a_habitat_at_its_limit_is_critical(sqlite, tree, configure, tmp_path):

@@ -23,6 +23,7 @@ def test_the_markers_are_really_measured(postgres, redis, configure, settings, t
     assert markers == {
         "disk_outlook": "steady",
         "home_storage": "ok",
+        "restarts": "normal",
         "hostname": socket.gethostname(),
         "timezone": "Europe/Berlin (local UTC+05:30)",
         "hub_version": "7.1",
@@ -107,7 +108,7 @@ def test_a_severity_rule_that_raises_does_not_cost_the_notice(sqlite, add):
         )
     )
     tick()
-    assert tick(n=None).action == "notified"
+    assert tick(n="text").action == "notified"
 
 
 @pytest.mark.parametrize(

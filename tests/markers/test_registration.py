@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 
 import psutil
 import pytest
@@ -11,28 +10,7 @@ import pytest
 from envhealth.api import register_habitat, report_mcp
 from envhealth.markers import processes, registration
 from envhealth.markers.habitat import Habitat, renew
-
-
-@pytest.fixture
-def start(monkeypatch):
-    """Start a process, and register it as it would itself."""
-    started = []
-
-    def start(name=None):
-        started.append(child := subprocess.Popen(["sleep", "120"]))
-        with monkeypatch.context() as patch:
-            patch.setattr(processes, "root_pid", lambda: child.pid)
-            register_habitat(name)
-        return child
-
-    yield start
-    for child in started:
-        end(child)
-
-
-def end(child):
-    child.kill()
-    child.wait()
+from tests.support.servers import end
 
 
 def test_each_name_is_watched_and_only_gone_names_are_forgotten(start):

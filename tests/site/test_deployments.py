@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import pytest
@@ -220,3 +221,41 @@ def test_a_hung_tick_delays_neither_start_up_nor_exit(redis, site, ticks):
     with redis.frozen(), site.started(command, ENVHEALTH_TIMEOUT="60") as app:
         assert app.wait(20) == 0
     assert ticks() == []
+
+
+def test_a_multiprocessing_child_does_not_tick(sqlite, site, ticks):
+    script = (
+        "import multiprocessing, resident, threading\n"
+        "def look(): print('threads', [thread.name for thread in threading.enumerate()])\n"
+        "child = multiprocessing.get_context('fork').Process(target=look)\n"
+        "child.start(), child.join()"
+    )
+    output = site.execute([sys.executable, "-Wignore", "-c", script]).stdout
+    assert output.startswith("threads")
+    assert "envhealth" not in output
+
+
+def test_the_loop_goes_on_if_closing_the_connections_fails(sqlite, site, ticks):
+    script = (
+        "import resident, time, types\n"
+        "resident.loop.connections = types.SimpleNamespace(close_all=lambda: 1 / 0)\n"
+        "time.sleep(60)"
+    )
+    with site.started([sys.executable, "-c", script]) as app:
+        wait_until(lambda: len(ticks()) > 1)
+    assert "ZeroDivisionError" in app.log.read_text()
+
+
+@pytest.mark.long
+def test_uwsgi_ticks_in_its_workers_and_never_in_its_master(sqlite, site, ticks, project):
+    listen = ["--http-socket", f"127.0.0.1:{(port := free_port())}"]
+    options = ["--master", "--processes=2", "--module=resident", "--need-app", *listen]
+    with site.started([Path(sys.executable).with_name("pyuwsgi"), *options]) as master:
+        wait_for_http(master, port)
+        wait_until(ticks)
+        for worker in psutil.Process(master.pid).children():
+            worker.kill()
+        before = {pid for _, pid in ticks()}
+        wait_until(lambda: {pid for _, pid in ticks()} - before)
+        wait_for_http(master, port)
+    assert master.pid not in {pid for _, pid in ticks()}

@@ -88,3 +88,14 @@ def test_the_example_prompt_is_for_staff_who_may_view_notifications(sqlite, clie
         f"{api.system_prompt('c')}\n\n{api.notification_context().text}\n"
     )
     assert client.get("/prompt/?conversation=%00").status_code == 400
+
+
+@pytest.mark.long
+def test_stopping_and_starting_five_times_leaves_all_well(sqlite, site, admin_client):
+    for number in [signal.SIGINT] * 3 + [signal.SIGTERM, signal.SIGHUP]:
+        with site.serving() as server:
+            server.send_signal(number)
+            assert server.wait(30) == 0
+    with site.serving():
+        assert "All is well" in admin_client.get("/admin/envhealth/").text
+    assert (titles(), api.list_incidents()) == (["The habitat has restarted"] * 5, [])

@@ -192,3 +192,17 @@ def test_a_name_that_the_locale_cannot_put_on_disk_gets_one_line(site, home):
     home.mkdir()
     (home / "habitat.env").write_text(CLEAN)
     assert "UTF-8 locale" in site.fails("envhealth_tick", LC_ALL="C", PYTHONUTF8="0")
+
+
+@pytest.mark.parametrize("option", ["pgbouncer=true", "schema=public"])
+def test_an_option_for_another_client_is_named_in_one_line(site, option):
+    line = site.fails(
+        "envhealth_tick", DATABASE_URL=f"postgres://me:s3cret@127.0.0.1:1/db?{option}"
+    )
+    assert f"DATABASE_URL has the option '{option.partition('=')[0]}'" in line
+
+
+def test_disks_and_reminders_are_read(load):
+    given = load(ENVHEALTH_DISKS="media=/srv/media 'old=/my disk'", ENVHEALTH_REMIND_AFTER="0")
+    assert given["ENVHEALTH"]["DISKS"] == {"media": "/srv/media", "old": "/my disk"}
+    assert given["ENVHEALTH"]["REMIND_AFTER"] == 0

@@ -1,5 +1,6 @@
 """What earlier releases stored opens whole. The samples in released/ were written by them."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,7 +12,7 @@ from django.db import connection
 
 from envhealth import api
 from envhealth.models import Baseline
-from tests.support.readings import GIB, STEADY, inbox, tick, titles
+from tests.support.readings import GIB, STEADY, inbox, tick, tick_probing, titles
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -92,3 +93,22 @@ def test_version_01s_alarm_gets_its_recovery_and_its_waiting_push_and_silence_go
     assert api.environment_status()["silence"]["reason"] == "deploy"
     assert "- Redis: error\n" in api.system_prompt("c")
     assert "Redis was unavailable on" in api.notification_context("c").text
+
+
+@pytest.mark.parametrize("is_small", [False, True])
+def test_an_upgrade_on_a_healthy_machine_makes_no_notice(sqlite, home, clock, mount, is_small):
+    """The state is the sample's, but healthy. On a small volume, 0.1 saw a full disk."""
+    stored = json.loads((RELEASED / "0.1/env-health-baseline.json").read_bytes())
+    free = {"redis": "connected", "disk_free_band": "<1GiB" if is_small else "4-8GiB"}
+    stored |= {"markers": stored["markers"] | free, "held": [], "alarms": {}, "outbox": []}
+    stored |= {"tracks": {"os": {}}, "flaps": {}, "last_told": None}
+    mount(home, "size=100m") if is_small else home.mkdir()
+    (home / "env-health-baseline.json").write_text(json.dumps(stored))
+    clock.move_to("2027-01-04T04:20Z")
+    servers = {"postgres": "connected", "redis": "connected"}
+    result = tick_probing(*["disk_free_band"] * is_small, **servers, hub_version="2")
+    assert (result.action, result.markers["restarts"], api.list_incidents()) == (
+        "quiet",
+        "normal",
+        [],
+    )

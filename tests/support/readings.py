@@ -25,6 +25,11 @@ def tick(**readings):
     return run_tick(STEADY | readings)
 
 
+def tick_probing(*keys, **readings):
+    """A tick in which these markers are really probed."""
+    return run_tick({key: raw for key, raw in STEADY.items() if key not in keys} | readings)
+
+
 def inbox(recipient="agent"):
     return list(Notification.objects.filter(recipient_kind=recipient).order_by("id"))
 

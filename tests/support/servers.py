@@ -38,6 +38,11 @@ def wait_until(condition, seconds=60):
     return result
 
 
+def end(child):
+    child.kill()
+    child.wait()
+
+
 class Server:
     stop_signal = signal.SIGTERM
 

@@ -37,7 +37,9 @@ def test_a_notice_a_push_and_the_status_give_the_number(sqlite, webhook, clock):
 
     (row,) = inbox()
     assert row.title == "Free disk fell to <1GiB (712 MiB left)"
-    assert row.body == webhook.messages[0]["message"] == "Free disk: 4-8GiB → <1GiB (712 MiB left)"
+    assert row.body == "Free disk: 4-8GiB → <1GiB (712 MiB left)"
+    advice = "Delete old logs, caches or backups, or enlarge the volume."
+    assert webhook.lines == [f"Free disk: 4-8GiB → <1GiB (712 MiB left; {advice})"]
     assert (row.payload["changes"][0]["reading"], row.payload["changes"][0]["cause"]) == (
         712 * MIB,
         "",
@@ -50,6 +52,7 @@ def test_a_notice_a_push_and_the_status_give_the_number(sqlite, webhook, clock):
             "since": "2027-01-04T12:00:00+08:00",
             "reading": 600 * MIB,
             "cause": "",
+            "advice": advice,
         }
     ]
 
@@ -87,13 +90,14 @@ def test_a_title_leads_with_the_worst_thing_that_is_still_true(sqlite):
 
 
 @pytest.mark.parametrize(
-    ("language", "title"), [("en", "The habitat keeps restarting"), ("zh-hans", "栖息地反复重启")]
+    ("language", "title"),
+    [("en", "Restarts are frequent: 3 restarts of the habitat"), ("zh-hans", "栖息地重启了 3 次")],
 )
-def test_a_fourth_restart_says_so(sqlite, configure, language, title):
+def test_a_third_restart_says_so(sqlite, configure, language, title):
     configure(LANGUAGE=language)
     for start in "01234":
         tick(boot_started_at=start)
-    assert titles()[-1] == title
+    assert (len(titles()), title in titles()[-1]) == (3, True)
 
 
 @pytest.mark.swallows("Input/output error")

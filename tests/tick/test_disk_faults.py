@@ -13,13 +13,8 @@ from tests.support.readings import MIB, inbox, steps_of, tick, titles
 
 
 @pytest.fixture
-def small_disk(home):
-    home.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=40", "tmpfs", home]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("Mounting a tmpfs needs root on Linux")
-    yield home
-    subprocess.run(["umount", "--lazy", home], check=True)
+def small_disk(home, mount):
+    return mount(home, "size=8m,nr_inodes=40")
 
 
 def remount(folder, mode):
@@ -155,4 +150,4 @@ def test_with_nothing_to_remember_it_pushes_hourly(
 
 def test_a_full_disk_is_no_fault_of_homes_storage(small_disk):
     fill(small_disk)
-    assert (system.home_storage().raw, system.why_unwritable()) == ("ok", "the disk is full")
+    assert (system.home_storage().value, system.why_unwritable()) == ("ok", "the disk is full")

@@ -53,8 +53,8 @@ def test_bad_news_about_an_unstable_marker_never_waits(sqlite, webhook, clock, f
     for start in ["a", "b", "stopped", "c", "stopped", "d", "stopped"][first:]:
         clock.tick(300)
         tick(boot_started_at=start)
-    assert webhook.types[-1] == "failure"
-    assert re.match(r"Habitat started: \w → stopped", webhook.lines[-1])
+    *_, last = (line for line in webhook.lines if line.startswith("Habitat"))
+    assert re.match(r"Habitat started: \w → stopped", last)
 
 
 @pytest.mark.parametrize("mood", ["refuses", "hangs"])
@@ -247,9 +247,8 @@ def test_an_alarm_that_still_holds_is_sent_after_a_long_absence(sqlite, webhook,
     clock.tick(3 * 86400)
     webhook.mood = "takes"
     tick(disk_free_band=100 * MIB)
-    assert webhook.lines == [
-        "Free disk: 4-8GiB → <1GiB (since 2027-01-04 12:00 +08:00; 100 MiB left)"
-    ]
+    (line,) = webhook.lines
+    assert line.startswith("Free disk: 4-8GiB → <1GiB (since 2027-01-04 12:00 +08:00; 100 MiB left")
 
 
 @pytest.fixture

@@ -55,7 +55,9 @@ def _lines(status: Status) -> list[str]:
         age = clock.duration(clock.now() - status.checked_at)
         stale = " (stale: ticks have stopped)" if status.stale else ""
         lines.append(f"Last tick: {clock.stamp(status.checked_at)}, {age} ago{stale}")
-    lines += [f"{row.level.capitalize()}: {row.text}" for row in status.conditions.values()]
+    for row in status.conditions.values():
+        lines.append(f"{row.level.capitalize()}: {row.text}")
+        lines += [f"  {row.advice}"] if row.advice else []
     lines += [f"Unstable: {key}" for key in state.unstable]
     lines += [f"Range: {key}, {wording.span(ends)}" for key, ends in status.ranges.items()]
     lines += [f"Silence: {wording.silence(each, status.registry)}" for each in status.silences]

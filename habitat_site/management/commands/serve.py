@@ -1,6 +1,7 @@
 import errno
 import re
 import secrets
+import signal
 import socket
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from envhealth.api import register_habitat
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import spawn
 from envhealth.management.base import EnvhealthCommand, marker_table, tick_line
+from envhealth.markers import registration
 from envhealth.tick import schedule
 from envhealth.tick.run import Tick, TickResult, logged
 from habitat_site import embedded
@@ -37,6 +39,8 @@ class Command(EnvhealthCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         # Listen first, so that a second `serve` fails before it registers as the habitat.
         with _listen(options["address"]) as listener, schedule.until_interrupted():
+            if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # its terminal was closed
+                signal.signal(signal.SIGHUP, signal.default_int_handler)
             register_habitat()
             first = logged(Tick().run())
             self.say(f"{tick_line(first)}\n{marker_table(first.markers)}")
@@ -56,6 +60,7 @@ class Command(EnvhealthCommand):
                 f"Serving http://{host}:{port}/admin/ and ticking every 5 minutes. Ctrl-C stops."
             )
             server.run()
+        registration.note_stop()
         self.say("Stopped.")
 
     def _tick(self) -> None:
