@@ -117,7 +117,8 @@ class AgentNotification(Notification):
 class Baseline(InstanceRow):
     """One revision of a baseline.
 
-    The admin lists them, and a tick that has no copy uses the last.
+    The admin lists them, and a tick that has no copy uses the last. `source_ref` has one line for
+    each notice that reports it.
     """
 
     identity = models.CharField(max_length=32, unique=True, editable=False)

@@ -3,8 +3,10 @@
 import argparse
 import gc
 import os
+import shlex
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import django
 from django.core.exceptions import ImproperlyConfigured
@@ -43,6 +45,12 @@ def main() -> None:
         gc.freeze()
         gc.enable()
     execute_from_command_line()
+
+
+def command_line() -> str:
+    """How to run this command from any shell. After `make run`, it is not on the PATH."""
+    script = Path(sys.executable).with_name("habitat")
+    return shlex.join([str(script)] if script.is_file() else [sys.executable, "-m", "habitat_site"])
 
 
 def _set_up(arguments: list[str]) -> None:

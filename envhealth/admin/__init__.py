@@ -1,3 +1,3 @@
-from envhealth.admin import activity, baselines, notifications
+from envhealth.admin import activity, baselines, incidents, notifications
 
-__all__ = ["activity", "baselines", "notifications"]
+__all__ = ["activity", "baselines", "incidents", "notifications"]

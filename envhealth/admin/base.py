@@ -1,87 +1,38 @@
-"""What envhealth's admin pages share: permissions, paging, and the instance filter."""
+"""What envhealth's admin pages share: permissions, search limits and database errors."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from django.contrib import admin
-from django.contrib.admin.options import IncorrectLookupParameters
-from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
-from django.db import Error, connections, models
+from django.db import Error
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import reverse
-from django.utils.functional import cached_property
 from django.utils.text import capfirst
-from django.utils.translation import gettext, gettext_lazy
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import display
-from envhealth.conf import conf
+from envhealth.admin import display, lists
 from envhealth.infra.db import savepoints
 from envhealth.infra.errors import describe
+from envhealth.models import InstanceRow
 
-M = TypeVar("M", bound=models.Model)
-
-COUNT_AHEAD = 10_000
-UNNAMED = "(default)"  # no instance can have this name
-
-
-class CappedPaginator(Paginator):  # type: ignore[type-arg]
-    """Stops counting `cap` rows past the current page, so that a huge table opens quickly."""
-
-    cap = COUNT_AHEAD
-
-    @cached_property
-    def count(self) -> int:
-        return int(self.object_list.order_by().values("pk")[: self.cap + 1].count())  # type: ignore[attr-defined]
-
-
-class CappedChangeList(ChangeList):
-    def get_results(self, request: HttpRequest) -> None:
-        try:
-            super().get_results(request)
-        except IncorrectLookupParameters:
-            # An action has emptied this page. Django would start over, without the filters.
-            pages = self.model_admin.get_paginator(request, self.queryset, self.list_per_page)
-            self.page_num = pages.num_pages
-            super().get_results(request)
-        if not self.query:  # "N results (Show all)" appears whenever the two counts differ
-            self.full_result_count = self.result_count
-
-
-class InstanceFilter(admin.SimpleListFilter):
-    title = gettext_lazy("instance")
-    parameter_name = "instance"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        names = {conf.instance, *_instances_in(model_admin.model)}
-        return [(name or UNNAMED, display.instance(name)) for name in sorted(names)]
-
-    def queryset(self, request: HttpRequest, queryset: models.QuerySet[M]) -> models.QuerySet[M]:
-        name = self.value()
-        return queryset if name is None else queryset.filter(instance=name.removeprefix(UNNAMED))
-
-
-def _instances_in(model: type[models.Model]) -> list[str]:
-    """The distinct instance names, by skipping along the index. DISTINCT would read every row."""
-    connection = connections[conf.database]
-    table = connection.ops.quote_name(model._meta.db_table)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""
-            WITH RECURSIVE names(name) AS (
-                SELECT MIN(instance) FROM {table}
-                UNION ALL
-                SELECT (SELECT MIN(instance) FROM {table} WHERE instance > name)
-                FROM names WHERE name IS NOT NULL
-            )
-            SELECT name FROM names WHERE name IS NOT NULL
-            """
-        )
-        return [name for (name,) in cursor.fetchall()]
+MAX_SEARCH_WORDS = 50
+PERMISSION_NAMES = {
+    "view_notification": _("Can view notifications, and what the agent is given"),
+    "change_notification": _("Can mark notifications as read or unread"),
+    "view_baseline": _("Can view baselines"),
+    "change_baseline": _("Can check now, silence markers and retire instances"),
+    "view_incident": _("Can view incidents"),
+    "view_dailyactivity": _("Can view user activity"),
+}
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    change_list_template = "admin/envhealth/list.html"
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
@@ -103,15 +54,23 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return super().has_change_permission(request)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        """If our database is down but logins use another, show what is wrong."""
+        return self.guarded(partial(self.list_view, context=extra_context or {}), request)
+
+    def change_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self.guarded(super().change_view, request, *args, **kwargs)
+
+    def guarded(
+        self, view: Callable[..., HttpResponse], request: HttpRequest, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        """Check the view permission. If our database fails but logins work, show the cause."""
         if not self.has_view_permission(request):
             raise PermissionDenied
         try:
             with savepoints():
-                return self.list_view(request, extra_context or {})
+                return view(request, *args, **kwargs)
         except Error as error:
-            context = {"cause": describe(error)}
-            response = self.page(request, "unavailable", gettext("The database is away"), context)
+            title = gettext("The database gave an error")
+            response = self.page(request, "unavailable", title, {"cause": describe(error)})
             response.status_code = 503
             return response
 
@@ -119,17 +78,46 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         title = {"title": capfirst(self.opts.verbose_name_plural)}
         return super().changelist_view(request, title | context)
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[CappedChangeList]:
-        return CappedChangeList
+    def render_change_form(
+        self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        context["title"] = capfirst(self.opts.verbose_name)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[lists.CappedChangeList]:
+        return lists.CappedChangeList
 
     def get_paginator(
         self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any
-    ) -> CappedPaginator:
-        paginator = CappedPaginator(queryset, per_page, *args, **kwargs)
+    ) -> lists.CappedPaginator:
+        paginator = lists.CappedPaginator(queryset, per_page, *args, **kwargs)
         page = request.GET.get("p", "")
         if page.isdecimal() and len(page) < 10:
             paginator.cap += max(0, int(page) - 1) * per_page
         return paginator
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        if len(search_term.split()) > MAX_SEARCH_WORDS:
+            text = gettext("A search may have at most %d words.") % MAX_SEARCH_WORDS
+            self.message_user(request, text, "error")
+            return queryset.none(), False
+        found, may_repeat = super().get_search_results(request, queryset, search_term)
+        also = self.also_matching(search_term.strip()) if search_term.strip() else None
+        return (found | queryset.filter(also) if also else found), may_repeat
+
+    def also_matching(self, search_term: str) -> Q | None:
+        """The rows that a search finds besides those in `search_fields`."""
+        return None
+
+    def instance_column(self) -> list[str]:
+        """For `list_display`. The column is left out while there is only one instance."""
+        return ["instance_name"] if len(lists.instances_in(self.model)) > 1 else []
+
+    @admin.display(description=_("instance"))
+    def instance_name(self, row: InstanceRow) -> str:
+        return display.instance(row.instance)
 
     def page(
         self, request: HttpRequest, template: str, title: object, context: dict[str, Any]

@@ -1,41 +1,40 @@
+"""The three tabs of Baselines: the current one with its buttons, the history, other instances."""
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from django.contrib import admin
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied
-from django.db.models import OuterRef, QuerySet, Subquery
-from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
-from django.utils.html import format_html, format_html_join
+from django.utils.text import capfirst
 from django.utils.translation import gettext
-from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, controls, display, instances
-from envhealth.admin.overview import Overview
+from envhealth.admin import controls, display, instances, lists
+from envhealth.admin.overview import OwnOverview
+from envhealth.admin.revisions import RevisionAdmin
 from envhealth.conf import conf
 from envhealth.infra.db import never_atomic
 from envhealth.infra.errors import EnvhealthError
-from envhealth.markers.registry import Registry
-from envhealth.models import Baseline, Notification
-from envhealth.store import history, status
+from envhealth.models import Baseline
 from envhealth.store.status import read_status
+
+INSTANCES_A_PAGE = 25
 
 
 @admin.register(Baseline)
-class BaselineAdmin(base.ReadOnlyAdmin):
-    list_filter = [base.InstanceFilter, "created_at"]
-    ordering = ["-id"]
-    sortable_by = ()
-    actions = None
-
+class BaselineAdmin(RevisionAdmin):
     def get_urls(self) -> list[URLPattern]:
         views: dict[str, Callable[[HttpRequest], HttpResponse]] = {
-            "check": partial(self.control_view, controls.check),
-            "silence": partial(self.control_view, controls.silence),
-            "end_silence": partial(self.control_view, controls.end_silence),
-            "retire": self.retire_view,
+            "revisions": super().changelist_view,
+            "instances": partial(self.guarded, self.instances_view),
+            "check": self.check_view,
+            "silence": self.silence_view,
+            "end_silence": self.end_silence_view,
+            "retire": partial(self.guarded, self.retire_view),
         }
         # With ATOMIC_REQUESTS, the request would lock the database that the tick writes to.
         return [
@@ -47,54 +46,40 @@ class BaselineAdmin(base.ReadOnlyAdmin):
             for name, view in views.items()
         ] + super().get_urls()
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Baseline]:
-        notices = Notification.objects.exclude(source_ref="").filter(
-            source_ref=OuterRef("source_ref"), instance=OuterRef("instance"), recipient_kind="user"
-        )
-        rows: QuerySet[Baseline] = super().get_queryset(request)
-        return rows.annotate(notice_id=Subquery(notices.values("pk")[:1]))
-
-    def get_list_display(self, request: HttpRequest) -> Any:
-        notice = ["notice"] if base.may_view(request, "notification") else []
-        return ["__str__", "instance_name", "summary", *notice, "created"]
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        notice = ["notice"] if base.may_view(request, "notification") else []
-        return ["instance_name", "created", "change_table", *notice, "marker_table"]
-
-    get_readonly_fields = get_fields
-
-    def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
-        status = read_status(or_history=True)
-        current = {
-            "own": Overview(conf.instance, status),
-            "others": instances.others(status),
-            "can_act": self.has_act_permission(request),
-            "silence_form": controls.SilenceForm(status),
-        }
-        return super().list_view(request, current | context)
-
-    def control_view(
-        self, control: Callable[[QueryDict], controls.Outcome], request: HttpRequest
-    ) -> HttpResponse:
-        """Run a button's action. A GET, as after logging in again, only redirects."""
-        if not self.has_act_permission(request):
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """The current baseline. It needs no database, so silences work during an outage."""
+        if not self.has_view_permission(request):
             raise PermissionDenied
-        if request.method != "POST":
-            level, text = "info", gettext("Nothing was done yet. Press the button again.")
-        else:
-            try:
-                level, text = control(request.POST)
-            except (EnvhealthError, ImproperlyConfigured) as error:
-                level, text = "error", gettext("That did not work: %s") % error
-        self.message_user(request, text, level)
-        return redirect(f"{self.url('baseline_changelist')}?{request.GET.urlencode()}".rstrip("?"))
+        if request.GET:  # filters and page numbers belong to the history
+            return redirect(f"{self.url('baseline_revisions')}?{request.GET.urlencode()}")
+        return self._current_page(request)
+
+    def instances_view(self, request: HttpRequest) -> HttpResponse:
+        others = instances.others(read_status(local_only=True))
+        page = Paginator(others, INSTANCES_A_PAGE).get_page(request.GET.get("p"))
+        context = {
+            "page": page,
+            "page_numbers": page.paginator.get_elided_page_range(page.number),
+            "can_act": self.has_act_permission(request),
+        }
+        return self.page(request, "baseline/instances", gettext("Other instances"), context)
+
+    def check_view(self, request: HttpRequest) -> HttpResponse:
+        return self._press(request, controls.check)
+
+    def silence_view(self, request: HttpRequest) -> HttpResponse:
+        form = controls.SilenceForm(read_status(or_history=True), request.POST)
+        if request.method == "POST" and self.has_act_permission(request) and not form.is_valid():
+            return self._current_page(request, form)
+        return self._press(request, form.start)
+
+    def end_silence_view(self, request: HttpRequest) -> HttpResponse:
+        return self._press(request, partial(controls.end_silence, request.POST.get("serial", "")))
 
     def retire_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_act_permission(request):
             raise PermissionDenied
-        latest = Baseline.objects.filter(id__in=history.latest_ids())
-        names = {name or base.UNNAMED: name for name in latest.values_list("instance", flat=True)}
+        names = {name or lists.UNNAMED: name for name in lists.instances_in(Baseline)}
         name = names.get(request.GET.get("instance", ""), conf.instance)
         if name == conf.instance:
             raise Http404
@@ -102,48 +87,31 @@ class BaselineAdmin(base.ReadOnlyAdmin):
         if request.method != "POST":
             return self.page(request, "baseline/retire", gettext("Retire %(name)s?") % facts, {})
         instances.retire(name)
-        self.message_user(request, gettext("%(name)s is retired.") % facts, "success")
+        self.message_user(request, gettext("The instance %(name)s is retired.") % facts, "success")
+        return redirect(self.url("baseline_instances"))
+
+    def _current_page(
+        self, request: HttpRequest, form: controls.SilenceForm | None = None
+    ) -> HttpResponse:
+        own = OwnOverview.read()
+        context = {
+            "own": own,
+            "can_act": self.has_act_permission(request),
+            "form": form or controls.SilenceForm(own.status),
+        }
+        title = capfirst(self.opts.verbose_name_plural)
+        return self.page(request, "baseline/current", title, context)
+
+    def _press(self, request: HttpRequest, action: Callable[[], controls.Outcome]) -> HttpResponse:
+        """Run a button's action. A GET, as after logging in again, only redirects."""
+        if not self.has_act_permission(request):
+            raise PermissionDenied
+        if request.method != "POST":
+            level, text = "info", gettext("Nothing was done yet. Press the button again.")
+        else:
+            try:
+                level, text = action()
+            except (EnvhealthError, ImproperlyConfigured) as error:
+                level, text = "error", gettext("That did not work: %s") % error
+        self.message_user(request, text, level)
         return redirect(self.url("baseline_changelist"))
-
-    @admin.display(description=_("instance"))
-    def instance_name(self, row: Baseline) -> str:
-        return display.instance(row.instance)
-
-    @admin.display(description=_("changes"))
-    def summary(self, row: Baseline) -> str:
-        if row.changes:
-            label = Registry().label
-            lines = [
-                (label(change.key), display.value(change.before), display.value(change.after))
-                for change in history.changes_of(row)
-            ]
-            return format_html_join("", "<div><b>{}</b> {} → {}</div>", lines)
-        if row.source_ref:
-            return gettext("A marker has settled, or stayed as it was for long enough to be told")
-        return (
-            gettext("The values as they stood") if row.revision > 1 else gettext("First baseline")
-        )
-
-    @admin.display(description=_("notification"))
-    def notice(self, row: Any) -> str:
-        if not row.notice_id:
-            return gettext("No longer kept") if row.source_ref else "-"
-        url = self.url("notification_change", row.notice_id)
-        return format_html('<a href="{}">{}</a>', url, gettext("Show the notice"))
-
-    @admin.display(description=_("created"))
-    def created(self, row: Baseline) -> str:
-        return display.when(row.created_at)
-
-    @admin.display(description=_("changes"))
-    def change_table(self, row: Baseline) -> str:
-        return (
-            display.change_table(history.changes_of(row), Registry())
-            if row.changes
-            else self.summary(row)
-        )
-
-    @admin.display(description=_("markers"))
-    def marker_table(self, row: Baseline) -> str:
-        state = history.as_state(row)
-        return display.marker_table(status.Status(state)) if state else "-"

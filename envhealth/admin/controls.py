@@ -1,83 +1,95 @@
-"""The buttons on the baselines page. Each returns a message level and a message."""
+"""What the buttons on the baselines page do. Each returns a message level and a message."""
 
+import re
 import time
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django import forms
-from django.http import QueryDict
 from django.utils import timezone
+from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from envhealth.admin.overview import OwnOverview
 from envhealth.conf import conf
+from envhealth.infra.db import optional_query, run_query
+from envhealth.infra.errors import InvalidInputError
 from envhealth.markers import wording
-from envhealth.markers.registry import Registry
 from envhealth.models import Notification
-from envhealth.store import silences, status
-from envhealth.store.status import read_status
+from envhealth.store import silences
+from envhealth.store.status import Status
 from envhealth.tick.run import TickResult, run_tick
 
 Outcome = tuple[str, str]
 
 JUST_NOW = timedelta(minutes=1)
 MESSAGES = {
-    "notified": _("Checked, and told: %(title)s"),
-    "deduped": _("Checked. This had been told already: %(title)s"),
+    "notified": _("Checked, and reported: %(title)s"),
+    "deduped": _("Checked. This had been reported already: %(title)s"),
     "held": _("Checked. Held for now: %(title)s"),
 }
 
 
 class SilenceForm(forms.Form):
     duration = forms.CharField(label=_("Silence for"), initial="30m", max_length=40)
-    key = forms.ChoiceField(label=_("Marker"), required=False)
+    key = forms.MultipleChoiceField(
+        label=_("Markers"), required=False, widget=forms.CheckboxSelectMultiple
+    )
     reason = forms.CharField(label=_("Reason"), required=False, max_length=silences.MAX_REASON)
 
-    def __init__(self, status: status.Status, data: Any = None) -> None:
+    def __init__(self, status: Status, data: Any = None) -> None:
         super().__init__(data, label_suffix="")
         markers = [(key, status.registry.label(key)) for key in status.state.markers]
-        self.fields["key"].choices = [("", gettext("All markers")), *markers]  # type: ignore[attr-defined]
+        self.fields["key"].choices = markers  # type: ignore[attr-defined]
+
+    def clean_duration(self) -> float:
+        try:
+            return silences.parse_duration(self.cleaned_data["duration"])
+        except InvalidInputError as error:
+            raise forms.ValidationError(capfirst(str(error))) from None
+
+    def start(self) -> Outcome:
+        minutes, keys, reason = (self.cleaned_data[name] for name in ("duration", "key", "reason"))
+        return "success", str(silences.silence(minutes, keys or None, reason))
 
 
-def check(data: QueryDict) -> Outcome:
+def check() -> Outcome:
     result = _tick_when_free()
     if result.unsaved:
         return "error", result.unsaved
     if result.action == "busy":
         return "warning", gettext("Another tick is running. Reload in a moment.")
-    if result.action in MESSAGES:
-        return "warning", MESSAGES[result.action] % {
-            "title": wording.title(result.changes, Registry())
-        }
-    # After a double click, the browser shows the answer to the second.
-    latest = Notification.objects.own().filter(source_kind="system").order_by("-id").first()
-    if latest and timezone.now() - latest.created_at < JUST_NOW:
-        return "warning", gettext("Checked. Told a moment ago: %(title)s") % {"title": latest.title}
-    status = read_status()
-    if labels := gettext(", ").join(map(status.registry.label, status.conditions)):
-        return "warning", gettext("Checked. Nothing is new, and these are still wrong: %s") % labels
+    own = OwnOverview.read()
+    news = _news(result, own.status)
+    if own.problems:
+        problems = gettext("The check had a problem: %s") % gettext("; ").join(own.problems)
+        return "warning", " · ".join(filter(None, [news, problems]))
+    if news:
+        return "warning", news
     if result.action == "baseline_init":
-        return "success", gettext("Checked. The present is now the baseline.")
-    return "success", gettext("Checked. There is nothing to tell.")
+        return "success", gettext("Checked. The current values are now the baseline.")
+    return "success", gettext("Checked. There is nothing to report.")
 
 
-def silence(data: QueryDict) -> Outcome:
-    status = read_status(or_history=True)
-    form = SilenceForm(status, data)
-    if not form.is_valid():
-        wrong = next(field for field in form if field.errors)
-        return "error", gettext("%(label)s: %(value)s") % {
-            "label": wrong.label,
-            "value": wrong.errors[0],
-        }
-    duration, key, reason = (form.cleaned_data[name] for name in ("duration", "key", "reason"))
-    started = silences.silence(silences.parse_duration(duration), key or None, reason)
-    return "success", str(started)
+def end_silence(serial: str) -> Outcome:
+    if re.fullmatch(r"[0-9]{1,30}", serial) and silences.end_one(int(serial)):
+        return "success", gettext("The silence has ended. The next tick reports what it held.")
+    return "warning", gettext("That silence had already ended or been replaced. Nothing changed.")
 
 
-def end_silence(data: QueryDict) -> Outcome:
-    silences.end_silence()
-    return "success", gettext("The silence has ended. The next tick tells what it has held.")
+def _news(result: TickResult, status: Status) -> str:
+    if result.action in MESSAGES:
+        return MESSAGES[result.action] % {"title": wording.title(result.changes, status.registry)}
+    # After a double click, the browser shows the answer to the second.
+    notices = Notification.objects.own().filter(source_kind="system").order_by("-id")
+    latest = optional_query("read the inbox", partial(run_query, notices.first), None)
+    if latest and timezone.now() - latest.created_at < JUST_NOW:
+        return gettext("Checked. Reported a moment ago: %(title)s") % {"title": latest.title}
+    if labels := gettext(", ").join(map(status.registry.label, status.conditions)):
+        return gettext("Checked. Nothing is new, and these are still wrong: %s") % labels
+    return ""
 
 
 def _tick_when_free() -> TickResult:

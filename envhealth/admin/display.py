@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from django.template.loader import render_to_string
+from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.timesince import timesince
 from django.utils.translation import gettext
@@ -14,9 +15,9 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.core.marker import Marker
 from envhealth.infra import clock
-from envhealth.markers import wording
+from envhealth.markers import builtin, wording
 from envhealth.markers.registry import Registry
-from envhealth.models import Notification
+from envhealth.models import Incident, Notification
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status
 
@@ -33,6 +34,13 @@ WORDS = {
     "read_only": _("read-only"),
     "no_inodes": _("out of inodes"),
     "unwritable": _("unwritable"),
+    "suspended": _("suspended"),
+    "restarted": _("restarted"),
+    "normal": _("normal"),
+    "frequent": _("frequent"),
+    "failing": _("failing"),
+    "overdue": _("overdue"),
+    "paused": _("paused"),
 }
 UNBROKEN = 24  # a value up to this long stays on one line
 
@@ -66,6 +74,24 @@ def badge(name: str) -> str:
 
 def instance(name: str) -> str:
     return name or gettext("(default)")
+
+
+def subject(key: str, registry: Registry) -> str:
+    """What an incident is about: "Habitat" reads better there than "Habitat started"."""
+    name = builtin.process_name(key)
+    return registry.label(key) if name is None else name or gettext("Habitat")
+
+
+def duration(row: Incident) -> str:
+    seconds = ((row.ended_at or timezone.now()) - row.started_at).total_seconds()
+    if row.ended_at is None:
+        return gettext("open for %(duration)s") % {"duration": clock.duration(seconds)}
+    return clock.duration(seconds)
+
+
+def links(pairs: Iterable[tuple[str, object]]) -> str:
+    """One line for each URL and its text."""
+    return format_html_join("", '<div><a href="{}">{}</a></div>', pairs)
 
 
 def age(moment: datetime | float) -> str:

@@ -1,20 +1,21 @@
 """The user's inbox, the agent's inbox, and the preview of what the agent is given."""
 
+import re
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Max, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display
+from envhealth.admin import base, display, lists
+from envhealth.conf import conf
 from envhealth.infra import validate
 from envhealth.markers.registry import Registry
 from envhealth.models import AgentNotification, Baseline, Notification
@@ -41,9 +42,8 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     change_list_template = "admin/envhealth/notification/change_list.html"
     change_form_template = "admin/envhealth/notification/change_form.html"
-    list_display = ["severity_badge", "headline", "state", "created"]
     list_display_links = ["headline"]
-    list_filter = [ReadFilter, "severity", "source_kind", base.InstanceFilter, "created_at"]
+    list_filter = [ReadFilter, "severity", "source_kind", lists.InstanceFilter, "created_at"]
     search_fields = ["title", "body", "source_ref"]
     ordering = ["-created_at", "-id"]
     actions = ["mark_read", "mark_unread"]
@@ -57,22 +57,44 @@ class InboxAdmin(base.ReadOnlyAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Notification]:
         return super().get_queryset(request).filter(recipient_kind=self.recipient_kind)
 
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return ["severity_badge", "headline", *self.instance_column(), "state", "created"]
+
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        content = "changes" if obj and payload.parse(obj.payload).changes else "text"
-        revision = (
-            ["revision"] if content == "changes" and base.may_view(request, "baseline") else []
-        )
-        rest = ["instance_name", "created", "read", "source_kind", "source_ref"]
-        return ["severity_badge", content, *revision, *rest]
+        changes = []
+        if obj and payload.parse(obj.payload).changes:
+            changes = (
+                ["changes", "revisions"] if base.may_view(request, "baseline") else ["changes"]
+            )
+        rest = ["instance_name", "created", "read", "id", "source_kind", "source_ref"]
+        return ["severity_badge", "text", *changes, *rest]
 
     get_readonly_fields = get_fields
+
+    def also_matching(self, search_term: str) -> Q | None:
+        """Ids as the agent is given them, such as `[id:12]` or `(ids: 12, 13)`."""
+        if re.fullmatch(r"[\[(]?(ids?:)?[0-9, ]+[\])]?", search_term):
+            return Q(pk__in=re.findall(r"[0-9]{1,18}", search_term)[: base.MAX_SEARCH_WORDS])
+        return None
+
+    def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
+        return super().list_view(request, context | {"newest_id": _newest_id()})
 
     def render_change_form(
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        title = capfirst(self.opts.verbose_name)
-        context |= {"title": title, "can_mark": self.has_act_permission(request)}
+        context["can_mark"] = self.has_act_permission(request)
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def response_action(
+        self, request: HttpRequest, queryset: QuerySet[Notification], *args: Any, **kwargs: Any
+    ) -> Any:
+        """Act on what the person saw, and not on what matches the filters by now."""
+        if request.POST.get("select_across", "0") == "0":
+            queryset = self.get_queryset(request)
+        else:
+            queryset = queryset.filter(pk__lte=_newest_seen(request))
+        return super().response_action(request, queryset, *args, **kwargs)
 
     @admin.action(description=_("Mark as read"), permissions=["act"])
     def mark_read(self, request: HttpRequest, queryset: QuerySet[Notification]) -> Any:
@@ -97,10 +119,10 @@ class InboxAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("title"))
     def headline(self, row: Notification) -> str:
         return format_html(
-            '<span class="eh-{}">{}</span> <span class="eh-quiet">{}</span>',
+            '<span class="eh-{}">{}</span> <span class="eh-quiet eh-value">{}</span>',
             "read" if row.read_at else "unread",
             display.prose(row.title),
-            row.instance,
+            f"id:{row.pk}" if row.recipient_kind == "agent" else "",
         )
 
     @admin.display(description=_("read state"))
@@ -108,10 +130,6 @@ class InboxAdmin(base.ReadOnlyAdmin):
         if row.read_at:
             return format_html('<span class="eh-quiet eh-value">{}</span>', gettext("Read"))
         return format_html('<span class="eh-dot eh-value">{}</span>', gettext("Unread"))
-
-    @admin.display(description=_("instance"))
-    def instance_name(self, row: Notification) -> str:
-        return display.instance(row.instance)
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
@@ -121,12 +139,12 @@ class InboxAdmin(base.ReadOnlyAdmin):
     def text(self, row: Notification) -> str:
         return format_html('<span class="eh-text">{}</span>', row.body or "-")
 
-    @admin.display(description=_("revision"))
-    def revision(self, row: Notification) -> str:
-        notices = Baseline.objects.filter(instance=row.instance, source_ref=row.source_ref)
-        if not (found := notices.exclude(source_ref="").order_by("id").last()):
-            return gettext("No longer kept")
-        return format_html('<a href="{}">{}</a>', self.url("baseline_change", found.pk), found)
+    @admin.display(description=_("revisions"))
+    def revisions(self, row: Notification) -> str:
+        found = Baseline.objects.filter(instance=row.instance, source_ref__contains=row.source_ref)
+        rows = found.only("revision").order_by("id") if row.source_ref else []
+        links = display.links((self.url("baseline_change", r.pk), r) for r in rows)
+        return links or gettext("No longer kept")
 
     @admin.display(description=_("created"), ordering="-created_at")
     def created(self, row: Notification) -> str:
@@ -135,6 +153,16 @@ class InboxAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("read at"))
     def read(self, row: Notification) -> str:
         return display.when(row.read_at) if row.read_at else self.state(row)
+
+
+def _newest_id() -> int:
+    return Notification.objects.aggregate(newest=Max("id"))["newest"] or 0
+
+
+def _newest_seen(request: HttpRequest) -> int:
+    """The newest notice's id when the page with the form was drawn."""
+    seen = request.POST.get("newest_id", "")
+    return int(seen) if re.fullmatch(r"[0-9]{1,18}", seen) else _newest_id()
 
 
 class PreviewForm(forms.Form):
@@ -148,17 +176,19 @@ class NotificationAdmin(InboxAdmin):
     recipient_kind = "user"
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(self.preview_view)
+        view = self.admin_site.admin_view(partial(self.guarded, self.preview_view))
         return [path("preview/", view, name="envhealth_preview"), *super().get_urls()]
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
         # imported late, because every tick loads the admin
         from envhealth.agent.preview import preview
 
         form = PreviewForm(request.GET, label_suffix="")
-        context: dict[str, Any] = {"form": form}
+        context: dict[str, Any] = {
+            "form": form,
+            "instance": display.instance(conf.instance),
+            "instance_filter": conf.instance or lists.UNNAMED,
+        }
         if form.is_valid():
             key = form.cleaned_data["conversation"]
             key = key if key.strip() else ""
@@ -180,6 +210,7 @@ class AgentInboxAdmin(InboxAdmin):
         context = {
             "count": unread.count(),
             "examples": unread[:10],
+            "newest_id": _newest_seen(request),
             "fields": [(name, value) for name in kept for value in request.POST.getlist(name)],
         }
         title = gettext("Take these notices from the agent?")

@@ -1,37 +1,40 @@
 """The answer to "is all well?", for the top of a page."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from django.db import Error
+from django.db.models import QuerySet
 from django.utils.translation import gettext
 
 from envhealth.admin import display
-from envhealth.admin.base import COUNT_AHEAD, UNNAMED
+from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
 from envhealth.conf import conf
 from envhealth.core.state import worst
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import describe
 from envhealth.markers import wording
-from envhealth.models import Notification
-from envhealth.store import status
-from envhealth.store.status import Status, blindness_warnings
+from envhealth.models import Baseline, Incident, Notification
+from envhealth.store.status import Status, all_problems, blindness_warnings, read_status
+
+T = TypeVar("T")
+
+MAX_LISTED = 3
 
 logger = logging.getLogger("envhealth")
 
 
 @dataclass
 class Overview:
-    """One instance's status.
-
-    `ticks_unknown` is set if its latest ticks cannot be seen from here.
-    """
+    """One instance's status, ready for the templates."""
 
     instance: str
     status: Status
-    ticks_unknown: bool = False
+    ticks_unknown: bool = False  # its latest ticks cannot be seen from here
+    recorded_at: float | None = None  # set if its values are those of a history row
 
     @property
     def name(self) -> str:
@@ -57,28 +60,32 @@ class Overview:
 
     @property
     def tone(self) -> str:
+        """`well`, `warning` or `critical`."""
         level = worst(found.level for found in self.status.conditions.values())
         return "well" if self.verdict == "well" else worst([level, "warning"])
 
     @cached_property
     def conditions(self) -> list[dict[str, Any]]:
+        opened = self.status.state.open_incidents
         return [
             {
                 "level": display.badge(row.level),
-                "label": row.marker.label,
+                "label": display.subject(key, self.status.registry),
                 "value": display.value(row.value),
                 "reading": gettext("last known value") if row.last_known else row.reading,
                 "cause": row.cause,
-                "since": row.since is not None and display.when(row.since),
+                "advice": row.advice,
+                "since": began is not None and display.when(began),
             }
-            for row in self.status.conditions.values()
+            for key, row in self.status.conditions.items()
+            for began in [opened[key].started_at if key in opened else row.since]
         ]
 
     @cached_property
     def problems(self) -> list[str]:
         """The problems, except those that only repeat the cause of a condition."""
         is_own = self.instance == conf.instance
-        problems = status.all_problems(self.status) if is_own else self.status.problems
+        problems = all_problems(self.status) if is_own else self.status.problems
         causes = [found.cause for found in self.status.conditions.values() if found.cause]
         return [text for text in problems if not text.endswith(tuple(causes))]
 
@@ -87,9 +94,14 @@ class Overview:
         return display.when(self.status.checked_at)
 
     @property
-    def silence(self) -> str:
-        active = self.status.silence
-        return wording.silence(active, self.status.registry) if active else ""
+    def recorded(self) -> str:
+        return "" if self.recorded_at is None else display.when(self.recorded_at)
+
+    @property
+    def silences(self) -> dict[str, str]:
+        """Each one's text, by its serial."""
+        registry = self.status.registry
+        return {str(s.serial): wording.silence(s, registry) for s in self.status.silences}
 
     @property
     def unstable(self) -> list[str]:
@@ -100,9 +112,36 @@ class Overview:
         changes = self.status.held.changes
         return display.change_table(changes, self.status.registry) if changes else ""
 
-    @property
+    @cached_property
     def markers(self) -> str:
         return display.marker_table(self.status) if self.status.state.markers else ""
+
+
+class OwnOverview(Overview):
+    """This instance's status, and what else the database has that needs attention."""
+
+    has_failed = False
+
+    @classmethod
+    def read(cls) -> Self:
+        own = cls(conf.instance, read_status(or_history=True))
+        if own.status.kind == "history":
+            rows = Baseline.objects.filter(identity=own.status.state.revision_identity)
+            row = own._query(rows.first)
+            own.recorded_at = row.created_at.timestamp() if row else None
+        return own
+
+    @property
+    def verdict(self) -> str:
+        verdict = super().verdict
+        if verdict == "well" and self.urgent_notices:
+            return "urgent"
+        return "elsewhere" if verdict == "well" and self.trouble_elsewhere else verdict
+
+    @property
+    def tone(self) -> str:
+        is_critical = any(found["level"] == "critical" for found in self.trouble_elsewhere)
+        return "critical" if is_critical or self.urgent_notices else super().tone
 
     @cached_property
     def blindness(self) -> list[str]:
@@ -110,12 +149,55 @@ class Overview:
 
     @cached_property
     def unread(self) -> int | None:
-        """The person's unread notices, up to a limit. None while the inbox cannot be read."""
-        if self.status.database_unreachable:
+        """The person's unread notices, up to one past the limit. None if that cannot be read."""
+        return self._query(_unread().values("pk")[: COUNT_AHEAD + 1].count)
+
+    @property
+    def unread_over(self) -> int | None:
+        """The limit, if there are more unread notices than that."""
+        return COUNT_AHEAD if (self.unread or 0) > COUNT_AHEAD else None
+
+    @cached_property
+    def urgent_notices(self) -> list[Notification]:
+        """The host's own unread critical notices. No marker stands for them."""
+        rows = _unread().filter(severity_rank=2, source_kind="host").order_by("-id")
+        return self._query(lambda: list(rows.only("title")[:MAX_LISTED])) or []
+
+    @cached_property
+    def trouble_elsewhere(self) -> list[dict[str, str]]:
+        """The first few open incidents of other instances. "critical" sorts before "warning"."""
+        rows = Incident.objects.filter(ended_at=None).exclude(instance=conf.instance)
+        first = self._query(lambda: list(rows.order_by("level", "instance", "id")[:MAX_LISTED]))
+        return [
+            {
+                "level": row.level,
+                "badge": display.badge(row.level),
+                "instance": display.instance(row.instance),
+                "label": display.subject(row.key, self.status.registry),
+                "value": display.value(row.value),
+            }
+            for row in first or []
+        ]
+
+    @cached_property
+    def last_incident(self) -> dict[str, Any] | None:
+        """The one that ended last. The open ones are shown as conditions."""
+        rows = Incident.objects.own().exclude(ended_at=None).order_by("-ended_at", "-id")
+        if (row := self._query(rows.first)) is None:
             return None
-        rows = Notification.objects.own().filter(recipient_kind="user", read_at=None)
-        try:
-            return run_query(rows.values("pk")[:COUNT_AHEAD].count)
-        except Error as error:
-            logger.warning("Cannot count the unread notices: %s", describe(error))
-            return None
+        label = display.subject(row.key, self.status.registry)
+        return {"id": row.pk, "label": label, "ended": display.when(row.ended_at)}
+
+    def _query(self, work: Callable[[], T]) -> T | None:
+        """The overview is also shown while the database is down. It then waits only once."""
+        if not (self.status.database_unreachable or self.has_failed):
+            try:
+                return run_query(work)
+            except Error as error:
+                logger.warning("The overview is incomplete: %s", describe(error))
+                self.has_failed = True
+        return None
+
+
+def _unread() -> QuerySet[Notification]:
+    return Notification.objects.own().filter(recipient_kind="user", read_at=None)

@@ -36,15 +36,10 @@ def update_condition(check: MarkerCheck) -> MarkerCheck:
 
 
 def current(state: State, markers: Mapping[str, Marker]) -> dict[str, Condition]:
-    """The conditions by key, worst first.
-
-    A state that was rebuilt from a history row has only values, so those are graded here.
-    """
+    """The conditions by key, worst first."""
     found = {key: c for key in state.markers if (c := state.marker_state(key).condition)}
-    for key, value in state.markers.items():
-        if not state.marker_states and (level := markers[key].level_of(value)) != "ok":
-            ticked = state.last_tick.at if state.last_tick else None
-            found[key] = Condition(value, level, state.since.get(key, ticked))
+    if not state.marker_states:
+        found = _without_marker_states(state, markers)
     if state.inbox_failure and state.inbox_failure.level != "ok":
         found[INBOX] = state.inbox_failure
     return dict(sorted(found.items(), key=lambda item: -rank(item[1].level)))
@@ -67,6 +62,23 @@ def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:
         origin = marker_state.range_stats.normal_peak or value
     moved = value not in (origin, UNKNOWN)
     return worst([level, marker.severity_of(origin, value) if moved else "info"])
+
+
+def _without_marker_states(state: State, markers: Mapping[str, Marker]) -> dict[str, Condition]:
+    """A state from the database has only values and incidents. One from version 0.1 has values."""
+    graded = {
+        key: Condition(value, level, state.since.get(key))
+        for key, value in state.markers.items()
+        if (level := markers[key].level_of(value)) != "ok"
+    }
+    if not state.incidents_token:
+        return graded
+    found = {}
+    for key, incident in state.open_incidents.items():
+        found[key] = Condition(incident.value, incident.level, incident.started_at, incident.cause)
+        if key in graded and graded[key].value != incident.value:  # it has eased since its worst
+            found[key] = replace(graded[key], since=incident.started_at)
+    return found
 
 
 def _number(check: MarkerCheck) -> float | None:

@@ -62,7 +62,7 @@ def begin(past: State, inputs: TickInput) -> Decision:
         markers=past.markers,
         flaps={},
         revision=past.revision,
-        unrecorded=_link_revisions(past, past.revision).unrecorded,
+        unrecorded=_link_revisions(replace(past, held=())).unrecorded,
         last_notice_ref=None if past.markers else "",
         incidents=past.incidents,
         incidents_token=past.incidents_token,
@@ -72,7 +72,7 @@ def begin(past: State, inputs: TickInput) -> Decision:
         alarms=past.alarms,
         outbox=past.outbox,
     )
-    state = _add_revision(state, values, inputs.now, inputs.identity, awaits_notice=False)
+    state = _add_revision(state, values, inputs.now, inputs.identity, found=())
     state = incidents.update(past, state, inputs)
     return Decision(
         "baseline_init", pushes.with_targets(state, inputs.targets, first_baseline=True)
@@ -111,7 +111,7 @@ def resolve(state: State, *, delivered: bool) -> State:
         return state
     if not delivered:
         return replace(state, pending=None, held=join_changes(notice.changes, state.held))
-    state = _link_revisions(state, notice.revision, notice.source_ref)
+    state = _link_revisions(state, notice)
     return replace(state, pending=None, last_notice_ref=notice.source_ref)
 
 
@@ -120,7 +120,7 @@ def _decide(stored: State, old: State, inputs: TickInput) -> Decision:
     state, found, needs_revision = stages.run_stages(old, inputs)
     if needs_revision or not old.revision_identity:
         values, state = state.markers, replace(state, markers=old.markers)
-        state = _add_revision(state, values, inputs.now, inputs.identity, awaits_notice=bool(found))
+        state = _add_revision(state, values, inputs.now, inputs.identity, found)
     # After a restore, notify again but do not push or signal again.
     unmoved = dict(stored.markers.items() & state.markers.items())
     renotified = {key for key, value in unmoved.items() if old.markers[key] != value}
@@ -131,7 +131,7 @@ def _decide(stored: State, old: State, inputs: TickInput) -> Decision:
     state = pushes.add_alerts(old, incidents.update(old, state, inputs), alerts, inputs.now)
 
     if not due and not waiting and not old.pending:
-        state = _link_revisions(replace(state, held=()), state.revision)
+        state = _link_revisions(replace(state, held=()))
         return Decision("quiet", state)
     if not due or old.pending or inputs.inbox_down:
         return Decision("held", replace(state, held=join_changes(due, waiting)), news)
@@ -187,14 +187,15 @@ def _after_silence(change: Change, state: State, marker: Marker) -> Change:
 
 
 def _add_revision(
-    state: State, values: dict[str, Value], now: int, identity: str, *, awaits_notice: bool
+    state: State, values: dict[str, Value], now: int, identity: str, found: Changes
 ) -> State:
     """Make `values` the baseline, and queue a history row for it."""
     was = state.markers
     moved = {key: (was.get(key), values.get(key)) for key in was | values} if was else {}
     changes = {key: pair for key, pair in moved.items() if pair[0] != pair[1]}
     number = state.revision + 1
-    revision = Revision(identity, number, now, values, changes, None if awaits_notice else "")
+    unreported = tuple(change.key for change in found)
+    revision = Revision(identity, number, now, values, changes, None if found else "", unreported)
     return replace(
         state,
         markers=values,
@@ -205,12 +206,19 @@ def _add_revision(
     )
 
 
-def _link_revisions(state: State, up_to: int, source_ref: str = "") -> State:
-    """Link the revisions that wait for a notice to `source_ref`. An empty one means no notice."""
-    unrecorded = tuple(
-        replace(revision, source_ref=source_ref)
-        if revision.source_ref is None and revision.number <= up_to
-        else revision
-        for revision in state.unrecorded
-    )
-    return replace(state, unrecorded=unrecorded)
+def _link_revisions(state: State, notice: Notice | None = None) -> State:
+    """Link a delivered notice to the revisions that it reports. Those still held go on waiting."""
+    reported = {change.key for change in notice.changes} if notice else set()
+    held = {change.key for change in state.held} - reported
+
+    def linked(revision: Revision) -> Revision:
+        if not revision.awaits_notice or (notice and revision.number > notice.revision):
+            return revision
+        refs = (revision.source_ref or "").splitlines()
+        # Version 0.1 did not store `unreported`.
+        if notice and reported.intersection(revision.unreported or reported):
+            refs.append(notice.source_ref)
+        unreported = tuple(key for key in revision.unreported if key in held)
+        return replace(revision, source_ref="\n".join(refs), unreported=unreported)
+
+    return replace(state, unrecorded=tuple(map(linked, state.unrecorded)))

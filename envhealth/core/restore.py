@@ -26,6 +26,7 @@ from envhealth.core.state import (
     RangeStats,
     State,
     Step,
+    Text,
     Time,
     Token,
     Value,
@@ -47,13 +48,14 @@ class Checkpoint(Struct, frozen=True):
 
     incidents_token: Token = ""
     pushes: PushLog = PushLog()
+    unstable: tuple[Text, ...] = ()  # for the admins of other instances
     # These two change at every tick, so they are left out while Redis holds the state.
     ticked_at: Time | None = None
     observed: Observed = Observed()
 
     @classmethod
     def of(cls, state: State, now: int, *, in_redis: bool) -> Self:
-        lasting = cls(state.incidents_token, state.pushes)
+        lasting = cls(state.incidents_token, state.pushes, tuple(state.unstable))
         return lasting if in_redis else replace(lasting, ticked_at=now, observed=state.observed)
 
 
@@ -69,6 +71,17 @@ def resume(state: State, checkpoint: Checkpoint, rows: Iterable[Incident] | None
         incidents=state.incidents if rows is None else incidents.merge(state.incidents, rows),
         pushes=pushes.merge(state.pushes, checkpoint.pushes),
         last_tick=last,
+    )
+
+
+def for_reading(state: State, checkpoint: Checkpoint, rows: Iterable[Incident]) -> State:
+    """Complete a state from a history row, for a reader who cannot reach the real one."""
+    flap = Flap(((0, "info"),), unstable=True)
+    return replace(
+        state,
+        incidents=tuple(rows),
+        incidents_token=checkpoint.incidents_token,
+        flaps=dict.fromkeys(checkpoint.unstable, flap),
     )
 
 

@@ -272,8 +272,8 @@ class Observed(Struct, frozen=True, omit_defaults=True):
 class Revision(Struct, frozen=True):
     """A history entry that waits to be written to the database.
 
-    `source_ref` names the notice that reports it. It is None until that is delivered, and empty if
-    there is no notice.
+    `source_ref` has one line for each notice that reports it, because a silence can split its
+    changes between notices. It is None while the first is awaited, and empty if there is none.
     """
 
     identity: Token
@@ -282,6 +282,11 @@ class Revision(Struct, frozen=True):
     markers: dict[Text, Value]
     changes: dict[Text, tuple[Value | None, Value | None]]
     source_ref: Text | None
+    unreported: tuple[Text, ...] = ()  # the markers whose change has not reached the inbox yet
+
+    @property
+    def awaits_notice(self) -> bool:
+        return self.source_ref is None or bool(self.unreported)
 
 
 class Uptime(Struct, frozen=True):

@@ -16,7 +16,7 @@ from django.core.exceptions import SynchronousOnlyOperation
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth.core import text
+from envhealth.core import restore, text
 from envhealth.core.silences import SilenceLog
 from envhealth.core.state import FORMAT, State, Value
 from envhealth.infra import clock, files, redis
@@ -91,7 +91,11 @@ class Copies:
     def read_redis(self, call: Caller) -> None:
         """`call(work)` runs `work(client)` with a timeout."""
         with self._recording_errors("redis"):
-            data, silence = call(lambda client: [_get(client, KEY), _get(client, SILENCE_KEY)])
+            found = call(lambda client: [_get(client, KEY), _get(client, SILENCE_KEY)])
+            self.add_from_redis(*found)
+
+    def add_from_redis(self, data: bytes | None, silence: bytes | None) -> None:
+        with self._recording_errors("redis"):
             self._add_silence(silence)
             self._add("redis", data)
 
@@ -99,7 +103,8 @@ class Copies:
         """Use the latest history row. It has the values, and the incidents are added."""
         with self._recording_errors("history"):
             if state := run_query(history.latest):
-                self.found["history"] = replace(state, incidents=tuple(run_query(incidents.latest)))
+                checkpoint, rows = run_query(incidents.own_checkpoint), run_query(incidents.latest)
+                self.found["history"] = restore.for_reading(state, checkpoint, rows)
 
     @property
     def newest(self) -> Kind | None:

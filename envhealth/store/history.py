@@ -19,7 +19,7 @@ def record(state: State, now: int) -> State:
     current = Baseline.objects.filter(identity=state.revision_identity)
     if not current.update(checked_at=clock.local(now)):  # the database is new or was restored
         _write((Revision(state.revision_identity, state.revision, now, state.markers, {}, ""),))
-    unlinked = tuple(revision for revision in state.unrecorded if revision.source_ref is None)
+    unlinked = tuple(revision for revision in state.unrecorded if revision.awaits_notice)
     return replace(state, unrecorded=unlinked, last_recorded=state.revision_identity)
 
 

@@ -80,13 +80,20 @@ def latest() -> list[Incident]:
     return incidents
 
 
+def own_checkpoint() -> Checkpoint:
+    return parse_checkpoint(models.Checkpoint.objects.own().values_list("data", flat=True).first())
+
+
+def parse_checkpoint(data: object) -> Checkpoint:
+    try:
+        return msgspec.convert(data, Checkpoint)
+    except msgspec.ValidationError:  # there is none yet, or it was edited by hand
+        return Checkpoint()
+
+
 def read_checkpoint(state: State) -> tuple[Checkpoint, list[Incident] | None]:
     """Also return the latest rows, if they may differ from the state's incidents."""
-    data = models.Checkpoint.objects.own().values_list("data", flat=True).first()
-    try:
-        checkpoint = msgspec.convert(data, Checkpoint)
-    except msgspec.ValidationError:  # there is none yet, or it was edited by hand
-        checkpoint = Checkpoint()
+    checkpoint = own_checkpoint()
     matches = state.incidents_token and checkpoint.incidents_token == state.incidents_token
     return checkpoint, None if matches else latest()
 

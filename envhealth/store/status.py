@@ -4,7 +4,7 @@ Reading runs no probe, writes nothing and never raises.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -83,6 +83,7 @@ class Status:
     refusal: NewerFormatError | None = None
     silences: list[Silence] = field(default_factory=list)  # the one that ends last is last
     restarted: list[str] = field(default_factory=list)  # see `with_restarts`
+    ignored: Collection[str] = field(default_factory=lambda: conf.ignore)
 
     @cached_property
     def registry(self) -> Registry:
@@ -97,7 +98,7 @@ class Status:
     @cached_property
     def incidents(self) -> list[Incident]:
         """The open ones and those of the last 7 days, newest first."""
-        return [i for i in incidents.recent(self.state, clock.now()) if i.key not in conf.ignore]
+        return [i for i in incidents.recent(self.state, clock.now()) if i.key not in self.ignored]
 
     @property
     def checked_at(self) -> int | None:
@@ -126,7 +127,7 @@ class Status:
                 number=self.state.marker_state(key).reading,
             )
             for key, found in conditions.current(self.state, self.registry).items()
-            if key not in conf.ignore
+            if key not in self.ignored
         }
 
     @cached_property

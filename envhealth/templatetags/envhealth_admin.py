@@ -3,18 +3,17 @@
 from typing import Any
 
 from django import template
+from django.contrib.admin.views.main import ChangeList
 
 from envhealth.admin.base import may_view
-from envhealth.admin.overview import Overview
-from envhealth.conf import conf
-from envhealth.store.status import read_status
+from envhealth.admin.overview import OwnOverview
 
 register = template.Library()
 
 
 @register.inclusion_tag("admin/envhealth/overview.html", takes_context=True)
-def overview(context: template.RequestContext) -> dict[str, Any]:
-    return _context(context)
+def overview(context: template.RequestContext, *, silences: bool = True) -> dict[str, Any]:
+    return _context(context) | {"hide_silences": not silences}
 
 
 @register.inclusion_tag("admin/envhealth/overview_line.html", takes_context=True)
@@ -27,10 +26,20 @@ def may_preview(context: template.RequestContext) -> bool:
     return may_view(context.request, "notification")
 
 
+@register.inclusion_tag("admin/envhealth/filters.html")
+def filter_menus(cl: ChangeList) -> dict[str, Any]:
+    menus = []
+    for spec in cl.filter_specs:
+        choices = list(spec.choices(cl))  # the first one is "All"
+        chosen = next((choice["display"] for choice in choices[1:] if choice["selected"]), "")
+        menus.append({"title": spec.title, "choices": choices, "chosen": chosen})
+    return {"cl": cl, "menus": menus}
+
+
 def _context(context: template.RequestContext) -> dict[str, Any]:
-    """The overview is shown to anyone who may view notifications or baselines."""
-    may = {name: may_view(context.request, name) for name in ("notification", "baseline")}
+    """The overview is shown to anyone who may view notifications, baselines or incidents."""
+    names = ("notification", "baseline", "incident")
+    may = {name: may_view(context.request, name) for name in names}
     if not any(may.values()):
         return {}
-    own = context.get("own") or Overview(conf.instance, read_status(or_history=True))
-    return {"own": own, "may_view": may}
+    return {"own": context.get("own") or OwnOverview.read(), "may_view": may}

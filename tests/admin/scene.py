@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from freezegun import freeze_time
 
 from envhealth import api
+from envhealth.models import Incident
 from tests.support.readings import GIB, MIB, tick
 
 HISTORY = [
@@ -52,3 +53,19 @@ def stage_long_names(configure):
         tick(postgres="connected", redis="connected")
         tick(postgres="connected", redis="error", hub_version=path, disk_free_band=int(1.5 * GIB))
     api.notify(f"The backup of {path} failed", path * 2, source_ref=path, severity="warning")
+
+
+def stage_incidents(count):
+    """Closed incidents, spread over the last 30 days."""
+    rng, now = random.Random(2), datetime.now(UTC)
+    kinds = [
+        ("redis", "critical", "error", "ConnectionError: Connection refused"),
+        ("model.status", "warning", "failing", "6 of the last 7 calls failed: RateLimitError: 429"),
+        ("memory_limit_band", "critical", "≥97%", "1.9 GiB of the machine's 2 GiB"),
+        ("boot_started_at", "warning", "restarted", "probably out of memory"),
+    ]
+    for key, level, value, cause in rng.choices(kinds, k=count):
+        ended = now - timedelta(minutes=rng.randrange(30 * 1440))
+        began = ended - timedelta(minutes=rng.choice([0, 5, 20, 180]))
+        facts = {"key": key, "level": level, "value": value, "cause": cause}
+        Incident.objects.create(**facts, started_at=began, ended_at=ended)

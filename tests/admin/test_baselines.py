@@ -1,5 +1,6 @@
-"""The present baseline, its buttons, its history, and other instances."""
+"""The current baseline, its buttons, and its history."""
 
+import re
 import threading
 
 import pytest
@@ -8,23 +9,24 @@ from django.core.management import call_command
 from envhealth import api
 from envhealth.infra import files
 from envhealth.models import Baseline
-from tests.admin.paths import BASELINES, CHECK, NOTIFICATIONS, SILENCE, part, words
+from tests.admin.paths import (
+    BASELINES,
+    CHECK,
+    END_SILENCE,
+    NOTIFICATIONS,
+    REVISIONS,
+    SILENCE,
+    linked,
+    part,
+    words,
+)
 from tests.support.readings import KEY, MIB, inbox, tick
-
-
-@pytest.fixture
-def press(admin_client):
-    def post(path, **data):
-        response = admin_client.post(path, data, follow=True)
-        return " ".join(map(str, response.context["messages"]))
-
-    return post
 
 
 def test_levels_readings_ranges_and_times_are_written_for_people(sqlite, page):
     for rss in (300, 700, 300, 700):
         tick(rss_band=rss * MIB, disk_free_band=712 * MIB)
-    text = part(page(BASELINES), "eh-present")
+    text = part(page(BASELINES), "eh-current")
     assert "Free disk <1GiB Critical 712 MiB left" in text
     assert "Memory (RSS) 512-1024MiB 700 MiB usually 0-512MiB to 512-1024MiB" in text
     assert "Habitat started 2027-01-04 07:00:00 PostgreSQL not configured" in text
@@ -39,26 +41,60 @@ def test_the_page_shows_the_real_store(sqlite, redis, page):
         assert "env-health-baseline.json" in page(BASELINES)
 
 
-def test_a_silence_is_started_and_ended(sqlite, press, page, clock):
+def serials(markup):
+    return re.findall(r'name="serial" value="(\d+)"', markup)
+
+
+def test_a_silence_on_several_markers_is_started_and_ended(sqlite, press, page, clock):
     tick()
-    assert "not '10'" in press(SILENCE, duration="10")
-    assert press(SILENCE, duration="1h", key="nothing").startswith("Marker: ")
+    message = press(SILENCE, duration="1h", key=["redis", "os"])
+    assert "Redis, OS are silenced until 2027-01-04 13:00" in message
+    assert "has ended" in press(END_SILENCE, serial=serials(page(BASELINES)))
     assert api.environment_status()["silence"] is None
-    assert "Redis are silenced until 2027-01-04 13:00" in press(SILENCE, duration="1h", key="redis")
-    assert "End the silence" in page(BASELINES)
-    assert "has ended" in press(f"{BASELINES}end_silence/")
+
+
+@pytest.mark.parametrize(
+    ("duration", "key", "error"),
+    [("30", "os", "not '30'"), ("1h", "nothing", "nothing is not one")],
+)
+def test_a_wrong_silence_keeps_what_was_typed(sqlite, admin_client, duration, key, error):
+    tick()
+    typed = {"duration": duration, "key": ["redis", key], "reason": "new disk"}
+    markup = admin_client.post(SILENCE, typed).text
+    assert error in words(markup)
+    assert (f'value="{duration}"' in markup, 'value="new disk"' in markup) == (True, True)
+    assert re.search(r'value="redis"[^>]* checked', markup)
     assert api.environment_status()["silence"] is None
+
+
+def test_an_old_page_ends_only_the_silence_that_it_shows(sqlite, press, page):
+    tick()
+    api.silence(10, "redis")
+    api.silence(20, "os")
+    on_redis, on_os = serials(page(BASELINES))
+    api.silence(30, "redis")
+    for stale in (on_redis, "", "x"):
+        assert "had already ended or been replaced" in press(END_SILENCE, serial=stale)
+    assert "has ended" in press(END_SILENCE, serial=on_os)
+    assert [silence["keys"] for silence in api.environment_status()["silences"]] == [["redis"]]
+
+
+def test_the_buttons_work_while_the_database_is_down(postgres, press, clock):
+    tick()
+    with postgres.stopped():
+        assert "Held for now: " in press(CHECK)
+        assert "silenced until" in press(SILENCE, duration="1h")
 
 
 def test_check_now_tells_a_second_click_what_the_first_found(sqlite, press, configure, clock, home):
-    assert press(CHECK) == "Checked. The present is now the baseline."
+    assert press(CHECK) == "Checked. The current values are now the baseline."
     configure(VERSION="2")
-    assert press(CHECK) == "Checked, and told: Version changed to 2"
+    assert press(CHECK) == "Checked, and reported: Version changed to 2"
     first_click = threading.Timer(0.2, files.unlock, [files.lock(home / "env-health.lock")])
     first_click.start()
-    assert press(CHECK) == "Checked. Told a moment ago: Version changed to 2"
+    assert press(CHECK) == "Checked. Reported a moment ago: Version changed to 2"
     clock.tick(60)
-    assert press(CHECK) == "Checked. There is nothing to tell."
+    assert press(CHECK) == "Checked. There is nothing to report."
 
 
 def test_check_now_names_what_is_still_wrong(sqlite, redis, press):
@@ -66,13 +102,46 @@ def test_check_now_names_what_is_still_wrong(sqlite, redis, press):
         assert press(CHECK) == "Checked. Nothing is new, and these are still wrong: Redis"
 
 
-def test_check_now_keeps_the_filter_through_an_expired_session(sqlite, client, admin_user):
-    login = client.post(f"{CHECK}?instance=east").url
+@pytest.mark.swallows("status 500")
+def test_check_now_shows_a_problem(sqlite, press, configure, webhook):
+    webhook.mood = "refuses"
+    configure(HEARTBEAT_URL=f"http://127.0.0.1:{webhook.server_port}/ping")
+    press(CHECK)
+    assert re.fullmatch(r"The check had a problem: .*HEARTBEAT_URL.*500", press(CHECK))
+
+
+def test_a_button_does_nothing_after_an_expired_session(sqlite, client, admin_user):
+    assert "check/" in client.post(CHECK).url
     client.force_login(admin_user)
-    response = client.get(f"{CHECK}?instance=east", follow=True)
-    assert "check/%3Finstance%3Deast" in login
-    assert response.redirect_chain == [(f"{BASELINES}?instance=east", 302)]
+    response = client.get(CHECK, follow=True)
+    assert response.redirect_chain == [(BASELINES, 302)]
     assert ("Nothing was done" in response.text, Baseline.objects.count()) == (True, 0)
+
+
+def test_a_filtered_address_of_the_history_leads_to_its_tab(sqlite, admin_client):
+    assert (
+        admin_client.get(f"{BASELINES}?instance=east&p=2").url == f"{REVISIONS}?instance=east&p=2"
+    )
+
+
+def test_a_silence_does_not_mix_up_revisions_and_their_notices(database, page):
+    tick()
+    with api.silence(60, "hub_version"):
+        tick(hub_version="2")
+        tick(hub_version="2", hostname="b")
+        tick(hub_version="3", hostname="c")
+    tick(hub_version="3", hostname="c")
+    _, version, host, both = Baseline.objects.order_by("id").values_list("id", flat=True)
+    to_b, to_c, silenced = (notice.pk for notice in inbox("user"))
+
+    def links(source, pks, target):
+        return [linked(page(f"{source}{pk}/change/"), target) for pk in pks]
+
+    notices = links(BASELINES, [version, host, both], NOTIFICATIONS)
+    assert notices == [[silenced], [to_b], [to_c, silenced]]
+    revisions = links(NOTIFICATIONS, [to_b, to_c, silenced], BASELINES)
+    assert revisions == [[host], [both], [version, both]]
+    assert linked(page(REVISIONS), NOTIFICATIONS) == [to_c, silenced, to_b, silenced]
 
 
 def test_a_revision_and_its_notice_link_to_each_other_until_pruned(sqlite, page, clock):
@@ -93,45 +162,3 @@ def test_a_revision_and_its_notice_link_to_each_other_until_pruned(sqlite, page,
     call_command("envhealth_prune", "--days=0", verbosity=0)
     assert "No longer kept" in page(of_revision)
     assert "No longer kept" in page(f"{NOTIFICATIONS}{inbox('user')[0].pk}/change/")
-
-
-@pytest.fixture
-def east(configure, tmp_path, home, clock):
-    def run():
-        configure(INSTANCE="east", HOME=tmp_path / "elsewhere")
-        for _ in range(2):
-            clock.tick(3600)
-            tick(hostname="far-away")
-        configure(INSTANCE="", HOME=home)
-
-    return run
-
-
-@pytest.mark.parametrize("with_redis", [True, False])
-def test_other_instances_show_their_baseline_and_last_tick(
-    postgres, page, request, east, clock, with_redis
-):
-    if with_redis:
-        request.getfixturevalue("redis")
-    east()
-    others = part(page(BASELINES), "eh-others")
-    assert "east All is well just now (2027-01-04 14:00 +08:00) Host far-away" in others
-    clock.tick(20 * 60)
-    assert "east Ticks have stopped" in part(page(BASELINES), "eh-others")
-
-
-def test_an_instance_whose_key_cannot_be_read_is_unknown(sqlite, redis, page, east):
-    east()
-    with redis.stopped():
-        assert "east Last tick unknown Last seen 1 hour ago" in part(page(BASELINES), "eh-others")
-
-
-def test_another_instance_can_be_retired_and_this_one_cannot(sqlite, redis, east, admin_client):
-    east()
-    tick()
-    retire = f"{BASELINES}retire/?instance="
-    assert admin_client.post(f"{retire}(default)").status_code == 404
-    assert "Retire east?" in admin_client.get(f"{retire}east").text
-    assert Baseline.objects.count() == 2
-    assert "eh-others" not in admin_client.post(f"{retire}east", follow=True).text
-    assert (Baseline.objects.get().instance, redis.call("KEYS", "*")) == ("", [KEY.encode()])

@@ -7,9 +7,19 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from envhealth import api
-from envhealth.models import Baseline, Snapshot
-from tests.admin.paths import ACTIVITY, AGENTS, BASELINES, INDEX, NOTIFICATIONS, PREVIEW
-from tests.admin.scene import stage, stage_long_names
+from envhealth.models import Baseline, Incident, Snapshot
+from tests.admin.paths import (
+    ACTIVITY,
+    AGENTS,
+    BASELINES,
+    INCIDENTS,
+    INDEX,
+    INSTANCES,
+    NOTIFICATIONS,
+    PREVIEW,
+    REVISIONS,
+)
+from tests.admin.scene import stage, stage_incidents, stage_long_names
 from tests.support.readings import MIB, inbox, tick
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -21,7 +31,7 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def server(sqlite, site):
+def server(database, site):
     with site.serving("--create-admin") as server:
         yield server
 
@@ -53,7 +63,9 @@ def browse(server, program):
     return logged_in
 
 
-def test_the_tour(browse, home):
+def test_the_tour(browse, home, elsewhere):
+    with elsewhere():
+        tick()
     stage()
     tick(postgres="connected", redis="error", disk_free_band=712 * MIB)
     api.notify("<img src=x onerror=alert(1)>", to="user")
@@ -61,8 +73,10 @@ def test_the_tour(browse, home):
     with browse() as page:
         see_what_is_wrong(page)
         read_ones_own_notices(page)
+        follow_an_incident(page)
         take_a_notice_from_the_agent(page)
         silence_and_check(page)
+        page_through_the_baselines(page)
         preview(page)
         page_through_the_activity(page)
 
@@ -88,6 +102,22 @@ def read_ones_own_notices(page):
     expect(page.locator(".field-headline")).to_have_count(len(titles) - 1)
 
 
+def follow_an_incident(page):
+    page.locator("#nav-sidebar").get_by_role("link", name="Incidents").click()
+    expect(page.locator(".field-duration").first).to_contain_text("open for")
+    page.get_by_role("link", name="30 days", exact=True).click()
+    expect(page.locator("#eh-timeline h2")).to_contain_text("The last 30 days")
+    page.locator("#eh-filters summary", has_text="Marker").click()
+    page.locator("#eh-filters").get_by_role("link", name="Redis").click()
+    expect(page.locator(".field-subject")).to_have_count(2)
+    expect(page.locator(".field-subject").first).to_be_in_viewport()
+    page.get_by_role("group", name="PostgreSQL").locator("rect").click()
+    expect(page.locator(".field-advice")).to_contain_text("Check that the server runs")
+    expect(page.locator(".field-overlapping")).to_contain_text("Free disk")
+    page.locator(".field-notices").get_by_role("link", name="back after 35 min").click()
+    expect(page.locator("h1")).to_have_text("Notification")
+
+
 def act_on_all(page):
     page.wait_for_load_state()  # a script makes the box select all
     page.locator("#action-toggle").check()
@@ -109,18 +139,34 @@ def take_a_notice_from_the_agent(page):
 
 def silence_and_check(page):
     page.locator("#nav-sidebar").get_by_role("link", name="Baselines").click()
-    expect(page.locator("#eh-present .eh-critical")).to_have_text(["error", "<1GiB"])
-    page.get_by_label("Silence for").fill("1h30m")
+    expect(page.locator("#eh-current .eh-critical")).to_have_text(["error", "<1GiB"])
+    page.get_by_label("Silence for").fill("90")
     page.get_by_label("Reason").fill("new disk")
+    page.get_by_text("Silence only some markers").click()
+    page.get_by_label("Free disk").check()
+    page.get_by_label("Disk outlook").check()
     page.get_by_role("button", name="Start a silence").click()
-    expect(page.locator("#eh-silence")).to_contain_text("(new disk)")
+    expect(page.locator(".errornote")).to_contain_text("not '90'")
+    page.get_by_label("Silence for").fill("1h30m")
+    page.get_by_role("button", name="Start a silence").click()
+    expect(page.locator(".eh-silence")).to_contain_text(re.compile(r"Disk outlook .* \(new disk"))
     page.get_by_role("button", name="End the silence").click()
-    expect(page.locator("#eh-silence")).to_have_count(0)
+    expect(page.locator(".eh-silence")).to_have_count(0)
     page.get_by_role("button", name="Check now").click()
-    expect(page.locator(".messagelist")).to_contain_text("Checked, and told")
+    expect(page.locator(".messagelist")).to_contain_text("Checked, and reported")
     page.goto(f"{NOTIFICATIONS}?state=unread")
     act_on_all(page)
     expect(page.locator(".field-headline")).to_have_count(0)
+
+
+def page_through_the_baselines(page):
+    page.locator("#nav-sidebar").get_by_role("link", name="Baselines").click()
+    page.get_by_role("link", name="Revisions").click()
+    expect(page.locator(".field-summary").first).to_be_in_viewport()
+    page.get_by_role("link", name="Other instances").click()
+    page.locator("#eh-others summary", has_text="east").click()
+    expect(page.locator("#eh-others")).to_contain_text("habitat-1")
+    page.get_by_role("link", name="Current baseline").click()
 
 
 def preview(page):
@@ -141,21 +187,39 @@ def page_through_the_activity(page):
 
 
 @pytest.mark.long
-def test_no_page_scrolls_sideways_and_the_filters_are_near(browse, configure):
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_no_page_scrolls_sideways_and_what_matters_is_on_a_phones_first_screen(browse, configure):
     stage()
     stage_long_names(configure)
-    paths = ["/admin/", INDEX, NOTIFICATIONS, AGENTS, BASELINES, ACTIVITY, PREVIEW]
-    paths += [f"{NOTIFICATIONS}{row.pk}/change/" for row in inbox("user")[-2:]]
+    stage_incidents(300)
+    notice = f"{NOTIFICATIONS}{inbox('user')[-2].pk}/change/"
+    paths = ["/admin/", INDEX, NOTIFICATIONS, AGENTS, INCIDENTS, ACTIVITY, PREVIEW, notice]
+    paths += [BASELINES, REVISIONS, INSTANCES, f"{NOTIFICATIONS}{inbox('user')[-1].pk}/change/"]
     paths += [f"{BASELINES}{Baseline.objects.latest('id').pk}/change/"]
+    paths += [f"{INCIDENTS}{Incident.objects.latest('id').pk}/change/"]
+    first_screen = {
+        NOTIFICATIONS: ".field-headline",
+        BASELINES: "[value='Start a silence']",
+        f"{REVISIONS}?instance=(default)": ".field-summary",
+        f"{INCIDENTS}?p=2#changelist": ".field-subject",
+    }
     found = {}
     with browse() as page:
         for path in paths:
             page.goto(path)
-            for summary in page.locator("#eh-others summary").all():
+            for summary in page.locator("#content summary").all():
                 summary.click()
             for width, height in [(360, 740), (768, 1024), (844, 390), (1280, 800)]:
                 page.set_viewport_size({"width": width, "height": height})
                 found[path, width] = page.evaluate(TOO_WIDE)
-                if path == NOTIFICATIONS:
-                    assert page.locator("#changelist-filter").bounding_box()["y"] < 500
+
+        page.set_viewport_size({"width": 390, "height": 844})
+        for path, selector in first_screen.items():
+            page.goto(path)
+            expect(page.locator(selector).first).to_be_in_viewport(ratio=1)
+        page.goto(notice)
+        box, table = (
+            page.locator(f".field-changes {s}").bounding_box() for s in (".readonly", "table")
+        )
+        assert box["height"] - table["height"] < 30
     assert {where: boxes for where, boxes in found.items() if boxes} == {}

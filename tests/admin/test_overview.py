@@ -1,10 +1,27 @@
 """Is all well? The answer is at the top of the first page, and in one line on each list."""
 
-import pytest
-from django.contrib.auth.models import User
+import re
+import subprocess
 
-from envhealth import api
-from tests.admin.paths import ACTIVITY, AGENTS, BASELINES, INDEX, NOTIFICATIONS, grant, part, words
+import polib
+import pytest
+from django.contrib.auth.models import Permission, User
+
+from envhealth import __version__, api
+from tests.admin.paths import (
+    ACTIVITY,
+    AGENTS,
+    BASELINES,
+    INCIDENTS,
+    INDEX,
+    INSTANCES,
+    NOTIFICATIONS,
+    REVISIONS,
+    grant,
+    part,
+    words,
+)
+from tests.catalogue import CATALOGUE, ROOT
 from tests.support.readings import MIB, tick
 
 
@@ -19,8 +36,36 @@ def test_all_is_well(sqlite, overview, page):
     api.notify("Hello")
     assert overview().startswith("All is well Last tick just now")
     assert "1 unread notice " in overview()
-    for path in (NOTIFICATIONS, AGENTS, ACTIVITY):
+    for path in (NOTIFICATIONS, AGENTS, INCIDENTS, ACTIVITY):
         assert part(page(path), "eh-line").startswith("All is well")
+
+
+def test_the_hosts_unread_critical_notice_is_not_all_well(sqlite, overview, page):
+    tick()
+    api.notify("The backup is late", severity="warning")
+    row, _ = api.notify("The backup failed", severity="critical")
+    assert overview().startswith("A critical notice is unread Critical The backup failed")
+    assert "eh-is-critical" in page("/admin/")
+    api.mark_read([row.pk])
+    assert overview().startswith("All is well")
+
+
+def test_trouble_on_another_instance_is_not_all_well(sqlite, overview, page, elsewhere):
+    tick()
+    with elsewhere():
+        tick(disk_free_band=712 * MIB)
+    expected = "Another instance has trouble Critical On the instance east: Free disk <1GiB"
+    assert (overview().startswith(expected), "eh-is-critical" in page("/admin/")) == (True, True)
+    with elsewhere():
+        tick()
+    assert overview().startswith("All is well")
+
+
+def test_a_count_that_was_cut_short_says_so(sqlite, overview, monkeypatch):
+    monkeypatch.setattr("envhealth.admin.overview.COUNT_AHEAD", 2)
+    for expected in (" 1 unread notice ", " 2 unread notices", "Over 2 unread notices"):
+        api.notify("Hello")
+        assert expected in overview()
 
 
 def test_an_outage_of_redis_on_a_full_disk(postgres, redis, overview, page, clock):
@@ -31,10 +76,12 @@ def test_an_outage_of_redis_on_a_full_disk(postgres, redis, overview, page, cloc
         clock.tick(600)
         text = overview()
         assert "2 things are wrong Redis error Free disk <1GiB" in part(page(AGENTS), "eh-line")
-        assert part(page(BASELINES), "eh-overview") == part(page(INDEX), "eh-overview") == text
+        assert part(page(INDEX), "eh-overview") == text
+        assert words(page(BASELINES)).count("are silenced until") == 1
 
     assert text.startswith("2 things are wrong Critical Redis error ConnectionError")
     assert "Free disk <1GiB · 712 MiB left Began 10 minutes ago (2027-01-04 12:00 +08:00)" in text
+    assert "Check that the server runs" in text
     assert "Changes of Version are silenced until 2027-01-04 13:00 +08:00 (deploy)" in text
     assert "Held, and not yet in the inbox Version 1.0.0 → 2" in text
     assert "Blind spot No habitat is registered" in text
@@ -46,7 +93,14 @@ def test_an_outage_of_postgres_while_logins_are_elsewhere(postgres, redis, overv
         assert "unread" not in overview()
         tick()
         assert overview().startswith("1 thing is wrong Critical PostgreSQL error OperationalError")
-        for path in (NOTIFICATIONS, AGENTS, BASELINES, ACTIVITY):
+        for path in (
+            NOTIFICATIONS,
+            f"{AGENTS}1/change/",
+            REVISIONS,
+            INSTANCES,
+            INCIDENTS,
+            ACTIVITY,
+        ):
             response = admin_client.get(path)
             assert (response.status_code, "1 thing is wrong" in response.text) == (503, True)
     tick()
@@ -58,7 +112,10 @@ def test_ticks_that_never_ran_or_have_stopped_name_the_sites_command(sqlite, clo
     tick()
     clock.tick(20 * 60)
     assert overview().startswith("Ticks have stopped")
-    assert " habitat crontab add " in overview()
+    command = re.search(r"running: (.+?) crontab add", overview())[1]
+    without_path = {"PATH": "/usr/bin:/bin"}
+    printed = subprocess.check_output(f"{command} version", shell=True, env=without_path, cwd="/")
+    assert printed.decode().strip() == __version__
 
 
 @pytest.mark.swallows("it is not a JSON object")
@@ -104,3 +161,19 @@ def test_in_chinese(sqlite, redis, configure, settings, admin_client, client):
     assert "这个地址没有内容" in admin_client.get("/nowhere").text
     client.force_login(User.objects.create_user("staff", is_staff=True))
     assert "缺少" in client.get(BASELINES, headers={"Accept-Language": "zh-hans"}).text
+
+
+def test_our_permissions_have_chinese_names(sqlite, admin_client):
+    markup = admin_client.get("/admin/auth/group/add/", headers={"Accept-Language": "zh-hans"}).text
+    ours = re.findall(r">(环境健康 \|[^<]*)<", markup)
+    assert len(ours) == Permission.objects.filter(content_type__app_label="envhealth").count()
+    assert [label for label in ours if "Can" in label] == []
+
+
+def test_chinese_has_one_word_for_a_tick():
+    entries = polib.pofile(str(ROOT / CATALOGUE))
+    about_ticks = [
+        e.msgstr for e in entries if re.search(r"(?i)\bticks?\b|^Check(ed| now)", e.msgid)
+    ]
+    assert len(about_ticks) > 10
+    assert [text for text in about_ticks if "巡检" not in text or "检查" in text] == []

@@ -1,4 +1,7 @@
+import html
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from django.contrib.auth.models import User
@@ -6,17 +9,23 @@ from django.db import connections
 from django.test.utils import CaptureQueriesContext
 
 from envhealth import api
-from envhealth.admin.base import CappedPaginator
-from envhealth.models import Baseline, Notification, Snapshot
+from envhealth.admin.lists import CappedPaginator
+from envhealth.models import Baseline, Incident, Notification, Snapshot
 from tests.admin.paths import (
     ACTIVITY,
     AGENTS,
     BASELINES,
     CHECK,
+    INCIDENTS,
+    INSTANCES,
     NOTIFICATIONS,
     PREVIEW,
+    REVISIONS,
     SILENCE,
     grant,
+    linked,
+    part,
+    words,
 )
 from tests.admin.scene import stage
 from tests.support.readings import inbox, tick
@@ -30,7 +39,11 @@ def pages():
         AGENTS: "view_notification",
         f"{AGENTS}{inbox('agent')[0].pk}/change/": "view_notification",
         PREVIEW: "view_notification",
+        INCIDENTS: "view_incident",
+        f"{INCIDENTS}{Incident.objects.latest('id').pk}/change/": "view_incident",
         BASELINES: "view_baseline",
+        REVISIONS: "view_baseline",
+        INSTANCES: "view_baseline",
         f"{BASELINES}{Baseline.objects.latest('id').pk}/change/": "view_baseline",
         ACTIVITY: "view_dailyactivity",
     }
@@ -73,17 +86,21 @@ def test_markup_shows_as_text(sqlite, page, configure):
         configure(INSTANCE=instance)
         tick()
         tick(hostname=markup)
-        tick(hostname=markup, os=markup, postgres="error")
-    row, _ = api.notify(markup, markup, markup)
+        tick(hostname=markup, os=markup, disk_free_band=1)
+        tick(hostname=markup, os=markup, postgres="error", disk_free_band=1)
+    row, _ = api.notify(markup, markup, markup, severity="critical")
+    Incident.objects.update(value=markup, cause=markup)
     for path in [*pages(), f"{NOTIFICATIONS}{row.pk}/change/", f"{PREVIEW}?conversation={markup}"]:
         text = page(path)
         assert markup not in text
-        assert "alert(1)" in text or path == ACTIVITY
+        assert "alert(1)" in text or path == ACTIVITY, path
 
 
 def test_empty_pages_say_how_to_fill_them(database, page):
     assert "notify()" in page(NOTIFICATIONS)
     assert "No tick has run yet" in page(BASELINES)
+    assert "There are no incidents yet" in page(INCIDENTS)
+    assert "No other instance" in page(INSTANCES)
     assert "record_message()" in page(ACTIVITY)
     assert "No baseline is available" in page(PREVIEW)
 
@@ -117,8 +134,9 @@ def test_a_list_makes_a_fixed_number_of_queries(database, page, configure):
             page(path)
         return len(captured)
 
-    lists = [NOTIFICATIONS, AGENTS, BASELINES, ACTIVITY]
+    lists = [NOTIFICATIONS, AGENTS, INCIDENTS, BASELINES, REVISIONS, INSTANCES, ACTIVITY]
     tick()
+    tick(hub_version="2")
     few = list(map(queries, lists))
     for instance in ("east", ""):
         configure(INSTANCE=instance)
@@ -194,3 +212,89 @@ def test_results_are_counted_beside_the_search_box_only_after_a_search(sqlite, p
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize("path", [NOTIFICATIONS, AGENTS])
+def test_select_all_marks_only_what_was_counted(sqlite, admin_client, page, path):
+    def form_of(markup):
+        fields = re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', markup)
+        return dict(fields) | {"action": "mark_read", "select_across": 1, "_selected_action": 1}
+
+    for _ in range(61):
+        api.notify("Old")
+    form = form_of(page(path))
+    api.notify("New", severity="critical")
+    response = admin_client.post(path, form)
+    if path == AGENTS:
+        assert "has not read 61 of" in response.text
+        api.notify("Newer", to="agent")
+        admin_client.post(path, form_of(response.text) | {"confirmed": "yes"})
+    unread = api.list_notifications("agent" if path == AGENTS else "user")
+    assert [row.title for row in unread] == (["Newer", "New"] if path == AGENTS else ["New"])
+
+
+def test_a_notice_from_the_unread_list_can_be_marked_unread_again(sqlite, press):
+    (row,) = api.notify("Title", to="user")
+    for state in ("read", "unread"):
+        data = {"action": f"mark_{state}", "_selected_action": row.pk}
+        assert (
+            press(f"{NOTIFICATIONS}?state=unread", **data) == f"1 notification marked as {state}."
+        )
+    assert api.list_notifications("user") == [row]
+
+
+def test_a_notices_page_has_all_of_its_body(sqlite, redis, page, clock):
+    tick()
+    with redis.stopped():
+        tick()
+    tick()
+    with api.silence(60):
+        for version in range(12):
+            clock.tick(1800)
+            api.silence(60)
+            tick(hub_version=str(version))
+    api.end_silence()
+    tick(hub_version="11")
+    pages = [words(page(f"{NOTIFICATIONS}{row.pk}/change/")) for row in inbox("user")[-2:]]
+    assert "the cause was: ConnectionError" in pages[0]
+    assert "earlier changes not shown: 4" in pages[1]
+
+
+def test_the_preview_claims_nothing_about_an_unreadable_baseline(sqlite, home, page):
+    home.mkdir()
+    (home / "env-health-baseline.json").write_text('{"format": 9}')
+    text = words(page(PREVIEW))
+    assert ("With each turn Nothing is added." in text, "well" in text) == (True, False)
+
+
+def test_the_agents_list_and_the_preview_name_instances_and_ids(database, page, elsewhere):
+    (ours,) = api.notify("Ours", to="agent")
+    with elsewhere():
+        (theirs,) = api.notify("Theirs", to="agent")
+    preview = page(PREVIEW)
+    assert "instance (default)" in part(preview, "eh-instance")
+    assert (f"[id:{ours.pk}]" in preview, "Theirs" in preview) == (True, False)
+    link = html.unescape(re.search(r'href="([^"]*)">Its unread', preview)[1])
+    assert linked(page(link), AGENTS) == [ours.pk]
+    text = words(page(AGENTS))
+    assert (f"Ours id:{ours.pk}(default)" in text, f"id:{theirs.pk}east" in text) == (True, True)
+    for term in ("{}", "id:{}", "[id:{}]", "(ids: 99999999999999999999999, {})"):
+        assert linked(page(f"{AGENTS}?q={term.format(ours.pk)}"), AGENTS) == [ours.pk]
+
+
+@pytest.mark.parametrize("path", [NOTIFICATIONS, INCIDENTS])
+def test_a_search_with_too_many_words_is_refused(sqlite, page, path):
+    assert "A search may have at most 50 words." in page(f"{path}?q={'word+' * 1100}")
+
+
+@pytest.mark.swallows("database is locked")
+def test_a_locked_database_is_called_locked(sqlite, admin_client):
+    (row,) = api.notify("Title", to="user")
+    connections["default"].cursor().execute("PRAGMA busy_timeout = 50")
+    with closing(sqlite3.connect(connections["default"].settings_dict["NAME"])) as other:
+        other.execute("BEGIN IMMEDIATE")
+        marking = {"action": "mark_read", "_selected_action": row.pk}
+        response = admin_client.post(NOTIFICATIONS, marking)
+    connections["default"].close()
+    assert response.status_code == 503
+    assert "The database gave an error OperationalError: database is locked" in words(response.text)

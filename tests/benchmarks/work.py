@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -160,8 +161,8 @@ def tracking():
         with suppress(RuntimeError), api.track("bench"):
             raise RuntimeError("Error code: 429 - the key sk-abcdef123456 has hit its rate limit")
 
-    for cache, where in [("default", "with Redis"), (None, "without Redis")]:
-        settings.ENVHEALTH["CACHE"] = cache
+    for alias, where in [("default", "with Redis"), (None, "without Redis")]:
+        settings.ENVHEALTH["CACHE"] = alias
         for ours in (succeeds, fails):
             name = f"track, a call that {ours.__name__}, {where}"
             yield compare(name, ours, lambda: Baseline.objects.get(pk=key), 1000, 2)
@@ -179,15 +180,34 @@ def context():
     yield compare("Notification context, 1,000,000 rows", many, few, 300, 1.5)
 
 
-def admin_list():
+@cache
+def _admin_client():
     client = Client()
     client.force_login(User.objects.create_superuser("bench"))
+    return client
+
+
+def admin_list():
+    client = _admin_client()
 
     def read():
         assert client.get("/admin/envhealth/notification/").text.count("Redis is unreachable") >= 50
 
     many, few = _with_inbox(1_000_000, read), _with_inbox(10_000, read)
     yield compare("Notifications admin, 1,000,000 rows", many, few, 50, 2)
+
+
+def admin_incidents():
+    client = _admin_client()
+
+    def read():
+        page = client.get("/admin/envhealth/incident/").text
+        assert (page.count("field-subject"), page.count("<rect") > 500) == (50, True)
+
+    for size in (1_000_000, 10_000):
+        data.incidents(data.inbox(size), size)
+    many, few = _with_inbox(1_000_000, read), _with_inbox(10_000, read)
+    yield compare("Incidents admin, 1,000,000 rows", many, few, 50, 2)
 
 
 def activity():
@@ -239,6 +259,7 @@ ALL = [
     tracking,
     context,
     admin_list,
+    admin_incidents,
     activity,
     expiry,
 ]

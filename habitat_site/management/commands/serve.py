@@ -21,6 +21,7 @@ from envhealth.markers import registration
 from envhealth.tick import schedule
 from envhealth.tick.run import Tick, TickResult, logged
 from habitat_site import embedded
+from habitat_site.cli import command_line
 
 MAX_REQUEST = 8 << 20
 
@@ -76,7 +77,7 @@ class Command(EnvhealthCommand):
             if User.objects.filter(is_superuser=True).exists():
                 return
             if not create or User.objects.filter(username="admin").exists():
-                self.say("There is no admin yet; create one with `habitat createsuperuser`.")
+                self.say(f"There is no admin yet; run `{command_line()} createsuperuser`.")
                 return
             password = secrets.token_urlsafe(15)
             User.objects.create_superuser("admin", password=password)

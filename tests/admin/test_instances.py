@@ -1,0 +1,118 @@
+"""Other instances that share the database."""
+
+import re
+
+import pytest
+from django.utils import timezone
+
+from envhealth import api
+from envhealth.models import Baseline, Incident
+from tests.admin.paths import BASELINES, INSTANCES, part
+from tests.support.readings import GIB, KEY, MIB, tick
+
+
+@pytest.fixture
+def others(page):
+    return lambda: part(page(INSTANCES), "eh-others")
+
+
+@pytest.fixture(params=["redis", None])
+def either_store(request):
+    return request.param and request.getfixturevalue("redis")
+
+
+def tick_for(minutes, clock, **readings):
+    for _ in range(minutes // 10):
+        tick(**readings)
+        clock.tick(600)
+
+
+def test_each_shows_its_baseline_and_last_tick(postgres, either_store, elsewhere, others, clock):
+    with elsewhere():
+        tick_for(20, clock, hostname="far-away")
+    assert "east All is well Last tick 10 minutes ago (2027-01-04 12:10 +08:00)" in others()
+    assert "Host far-away" in others()
+    clock.tick(600)
+    assert "east Ticks have stopped" in others()
+
+
+def test_a_condition_has_its_own_start_and_level(sqlite, either_store, elsewhere, others, clock):
+    with elsewhere():
+        tick_for(10, clock)
+        tick_for(60, clock, disk_free_band=GIB // 2)
+        assert Incident.objects.get().level == "critical"
+        tick_for(120, clock, disk_free_band=int(1.5 * GIB))
+    began = r"Warning Free disk 1-2GiB .*Began 3 hours ago \(2027-01-04 12:10 "
+    assert re.search(began, others())
+
+
+def test_values_from_the_history_show_their_age(sqlite, elsewhere, others, clock):
+    with elsewhere():
+        tick_for(120, clock)
+    assert "may have moved since they were recorded 2 hours ago" in others()
+
+
+def test_its_own_ignore_counts_and_ours_does_not(
+    sqlite, either_store, elsewhere, others, configure
+):
+    configure(IGNORE=["memory_limit_band"])
+    with elsewhere(IGNORE=["disk_free_band"]):
+        tick(disk_free_band=700 * MIB, memory_limit_band=0.99)
+    assert re.match(r"east 1 thing is wrong Last tick [^)]*\) Critical Memory limit", others())
+
+
+def test_instability_is_shown(sqlite, either_store, elsewhere, others):
+    with elsewhere():
+        for version in "123456":
+            tick(hub_version=version)
+    assert re.match(r"east No marker is bad, .* Unstable Version", others())
+
+
+def test_a_silence_in_redis_is_shown(sqlite, redis, elsewhere, others):
+    with elsewhere():
+        tick()
+        api.silence(60, "os", "new kernel")
+    assert re.search(r"Changes of OS are silenced until .* \(new kernel\)", others())
+
+
+def test_one_whose_key_cannot_be_read_is_unknown(sqlite, redis, elsewhere, others, clock):
+    with elsewhere():
+        tick_for(60, clock)
+    with redis.stopped():
+        assert "east Last tick unknown Last seen 1 hour ago" in others()
+
+
+def test_our_own_baseline_from_the_history_has_the_same_times(sqlite, home, page, clock):
+    tick_for(10, clock)
+    tick_for(180, clock, disk_free_band=GIB // 2)
+    (home / "env-health-baseline.json").unlink()
+    assert "Began 3 hours ago" in part(page(BASELINES), "eh-overview")
+    assert "recorded 3 hours ago" in part(page(BASELINES), "eh-current")
+
+
+def test_a_thousand_are_paged_with_those_in_trouble_first(sqlite, elsewhere, page):
+    with elsewhere("zz"):
+        tick(disk_free_band=GIB // 2)
+    markers = Baseline.objects.get().markers | {"disk_free_band": "4-8GiB"}
+    Baseline.objects.bulk_create(
+        Baseline(instance=f"n{n:03}", identity=n, revision=1, markers=markers) for n in range(999)
+    )
+    Baseline.objects.filter(instance="n500").update(checked_at=timezone.now().replace(year=2020))
+    first = page(INSTANCES)
+    assert re.findall(r"<summary>\s*<strong>(\w+)", first)[:3] == ["zz", "n500", "n000"]
+    assert max(len(first), len(page(BASELINES))) < 200_000
+    assert "n998" in page(f"{INSTANCES}?p=40")
+
+
+def test_another_can_be_retired_and_this_one_cannot(sqlite, redis, elsewhere, admin_client):
+    with elsewhere("beta"):
+        tick(disk_free_band=GIB // 2)
+    tick()
+    retire = f"{BASELINES}retire/?instance="
+    assert admin_client.post(f"{retire}(default)").status_code == 404
+    assert "Retire beta?" in admin_client.get(f"{retire}beta").text
+    assert Baseline.objects.count() == 2
+    after = admin_client.post(f"{retire}beta", follow=True).text
+    assert ("The instance beta is retired." in after, "eh-others" in after) == (True, False)
+    assert (Baseline.objects.get().instance, redis.call("KEYS", "*")) == ("", [KEY.encode()])
+    assert not Incident.objects.exists()
