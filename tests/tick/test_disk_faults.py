@@ -14,7 +14,7 @@ from tests.support.readings import MIB, inbox, steps_of, tick, titles
 
 @pytest.fixture
 def small_disk(home, mount):
-    return mount(home, "size=8m,nr_inodes=40")
+    return mount(home, "size=64m,nr_inodes=40")
 
 
 def remount(folder, mode):
@@ -49,7 +49,8 @@ def test_with_nothing_saved_the_notice_is_still_told_and_only_once(small_disk, p
     for _ in range(2):
         assert "No space left" in site.fails("envhealth_tick", ENVHEALTH_VERSION="2")
     (small_disk / "filler").unlink()
-    assert site.tick(ENVHEALTH_VERSION="2")["action"] == "deduped"
+    assert site.tick(ENVHEALTH_VERSION="2")["changed_keys"] == ["home.disk_use"]
+    assert steps_of("home.disk_use") == [("<90%", "≥97%"), ("≥97%", "<90%")]
     assert steps_of("hub_version") == [("1", "2")]
 
 
