@@ -7,6 +7,7 @@ name of the setting.
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
@@ -31,10 +32,13 @@ DEFAULT_TIMEOUT = 3
 forced: dict[str, object] = {}
 
 
+_path = lru_cache(maxsize=32)(Path)  # HOME is read several times on each chat turn
+
+
 def parse_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise ValueError(f"must be a path, not {value!r}")
-    return Path(os.path.abspath(os.path.expanduser(_file_name(os.fsdecode(value)))))  # noqa: PTH100, PTH111
+    return _path(os.path.abspath(os.path.expanduser(_file_name(os.fsdecode(value)))))  # noqa: PTH100, PTH111
 
 
 def parse_optional_path(value: object) -> Path | None:

@@ -98,6 +98,11 @@ class Notification(InstanceRow):
                 condition=models.Q(source_kind="system"),
                 name="envhealth_notification_ticks",
             ),
+            models.Index(
+                fields=["instance", "-id"],
+                condition=models.Q(read_at=None, source_kind="host", severity="critical"),
+                name="envhealth_notification_urgent",
+            ),
         ]
 
     def __str__(self) -> str:

@@ -160,7 +160,7 @@ class OwnOverview(Overview):
     @cached_property
     def urgent_notices(self) -> list[Notification]:
         """The host's own unread critical notices. No marker stands for them."""
-        rows = _unread().filter(severity_rank=2, source_kind="host").order_by("-id")
+        rows = _unread().filter(source_kind="host", severity="critical").order_by("-id")
         return self._query(lambda: list(rows.only("title")[:MAX_LISTED])) or []
 
     @cached_property

@@ -50,8 +50,7 @@ def inject_notifications(messages: Iterable[Any]) -> list[Any]:
 def build(key: str, status: Status) -> NotificationContext:
     inbox, frozen = _read(key, status)
     changed = _differences(status, frozen) if frozen else {}
-    with translation.override(conf.language):
-        ended = history.ended_since(frozen, status)
+    ended = history.ended_since(frozen, status)
     if inbox and not (inbox.notices or changed or ended or _has_news(status)):
         return NotificationContext.of("", has_baseline=bool(status.state.markers))
 
@@ -60,7 +59,7 @@ def build(key: str, status: Status) -> NotificationContext:
     with translation.override(conf.language):
         variables = _status_variables(status, changed) | {
             "inbox_away": inbox is None,
-            "ended": ended,
+            "ended": history.for_context(ended, status),
         }
         total = inbox.total if inbox else 0
         return _fitted(variables, notices, total, status, skip={*changed, *notices.outdated})

@@ -20,14 +20,17 @@ def recent(status: Status, *, public: bool = False) -> list[str]:
     return within(MAX_IN_PROMPT, _sentences(status.incidents, status, public))
 
 
-def ended_since(frozen: Facts | None, status: Status, *, public: bool = False) -> list[str]:
+def ended_since(frozen: Facts | None, status: Status) -> list[Incident]:
     """The incidents that have ended since a prompt with these facts was frozen."""
     if frozen is None:
         return []
     earliest = clock.now() - LONGEST_FROZEN
-    ended = [
+    return [
         i for i in status.incidents if (i.ended_at or 0) > earliest and i.id not in frozen.ended
     ]
+
+
+def for_context(ended: list[Incident], status: Status, *, public: bool = False) -> list[str]:
     return within(MAX_IN_CONTEXT, _sentences(ended, status, public))
 
 

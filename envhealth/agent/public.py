@@ -31,7 +31,7 @@ def context(status: Status, frozen: Facts | None) -> str:
     variables: dict[str, Any] = {
         "stale_since": status.stale and status.checked_at and clock.stamp(status.checked_at),
         "conditions": _conditions(status),
-        "ended": history.ended_since(frozen, status, public=True),
+        "ended": history.for_context(history.ended_since(frozen, status), status, public=True),
     }
     return render("public_context", variables) if any(variables.values()) else ""
 

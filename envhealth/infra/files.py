@@ -8,6 +8,7 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 from weakref import WeakSet
@@ -25,7 +26,13 @@ _locks: WeakSet[BinaryIO] = WeakSet()
 
 
 def path(name: str, suffix: str = ".json") -> Path:
-    return conf.home / (f"{name}-{conf.instance}{suffix}" if conf.instance else name + suffix)
+    instance = conf.instance
+    return _joined(conf.home, f"{name}-{instance}{suffix}" if instance else name + suffix)
+
+
+@lru_cache(maxsize=64)  # a chat turn needs several paths, and pathlib is slow to build them
+def _joined(folder: Path, name: str) -> Path:
+    return folder / name
 
 
 def is_writable() -> bool:

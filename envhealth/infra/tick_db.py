@@ -24,12 +24,8 @@ T = TypeVar("T")
 
 _CHECK_QUERY = """
 SELECT current_setting('transaction_read_only') = 'off', current_setting('server_encoding'),
-    NOT EXISTS (
-        SELECT FROM unnest(%s::text[], %s::text[]) AS wanted (relation, attribute)
-        WHERE NOT EXISTS (
-            SELECT FROM pg_attribute
-            WHERE attrelid = to_regclass(relation) AND attname = attribute
-        )
+    ARRAY(
+        SELECT attrelid::regclass || ' ' || attname FROM pg_attribute WHERE attrelid IN ({tables})
     )
 """
 
@@ -188,20 +184,18 @@ class DatabaseCheck(NamedTuple):
 
 def inspect_database(connection: BaseDatabaseWrapper) -> DatabaseCheck:
     """Check the encoding and our tables. On PostgreSQL this is one query, and takes no lock."""
-    wanted = [
-        (model._meta.db_table, field.column)
-        for model in apps.get_app_config("envhealth").get_models()
-        if model._meta.managed
-        for field in model._meta.concrete_fields
-    ]
+    models = [m for m in apps.get_app_config("envhealth").get_models() if m._meta.managed]
+    wanted = {f"{m._meta.db_table} {f.column}" for m in models for f in m._meta.concrete_fields}
+    tables = {model._meta.db_table for model in models}
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
-            cursor.execute(_CHECK_QUERY, [list(names) for names in zip(*wanted, strict=True)])
-            return DatabaseCheck(*cursor.fetchone())
-        tables = {table for table, _column in wanted} & {*connection.introspection.table_names()}
+            query = _CHECK_QUERY.format(tables=", ".join(["to_regclass(%s)"] * len(tables)))
+            cursor.execute(query, sorted(tables))
+            writable, encoding, found = cursor.fetchone()
+            return DatabaseCheck(writable, encoding, wanted.issubset(found))
         found = {
-            (table, column.name)
-            for table in tables
+            f"{table} {column.name}"
+            for table in tables & {*connection.introspection.table_names()}
             for column in connection.introspection.get_table_description(cursor, table)
         }
-    return DatabaseCheck(migrated=found.issuperset(wanted))
+    return DatabaseCheck(migrated=wanted.issubset(found))

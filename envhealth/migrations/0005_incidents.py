@@ -117,4 +117,14 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.AddIndex(
+            model_name="notification",
+            index=models.Index(
+                condition=models.Q(
+                    ("read_at", None), ("severity", "critical"), ("source_kind", "host")
+                ),
+                fields=["instance", "-id"],
+                name="envhealth_notification_urgent",
+            ),
+        ),
     ]

@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from django.core.exceptions import SynchronousOnlyOperation
@@ -82,17 +82,19 @@ class Copies:
 
     def read_home(self, call: Caller = operator.call) -> None:
         """`call(work)` runs `work()`. The tick passes one with a timeout."""
-        for kind in LOCAL:
-            with self._recording_errors(kind):
-                self._add(kind, call(partial(files.read, path(kind))))
-        with suppress(OSError, ValueError, EnvhealthError):  # the baseline's errors cover HOME
-            self._add_silence(call(partial(files.read, files.path(SILENCE_FILE))))
+        read = Copies()  # work that has timed out may go on, and must not change this object
+        try:
+            call(read._read_files)
+        except EnvhealthError as error:
+            self.errors |= {kind: error for kind in LOCAL if kind not in read.found}
+        self.found |= read.found
+        self.errors |= read.errors
+        self.silences = self.silences.merged(read.silences)
 
     def read_redis(self, call: Caller) -> None:
         """`call(work)` runs `work(client)` with a timeout."""
         with self._recording_errors("redis"):
-            found = call(lambda client: [_get(client, KEY), _get(client, SILENCE_KEY)])
-            self.add_from_redis(*found)
+            self.add_from_redis(*call(_get_both))
 
     def add_from_redis(self, data: bytes | None, silence: bytes | None) -> None:
         with self._recording_errors("redis"):
@@ -126,6 +128,13 @@ class Copies:
         facts = {"place": place(kind), "cause": describe(error)}
         return _("Cannot read %(place)s: %(cause)s") % facts
 
+    def _read_files(self) -> None:
+        for kind in LOCAL:
+            with self._recording_errors(kind):
+                self._add(kind, files.read(path(kind)))
+        with suppress(OSError, ValueError, EnvhealthError):  # the baseline's errors cover HOME
+            self._add_silence(files.read(files.path(SILENCE_FILE)))
+
     def _add(self, kind: Kind, data: bytes | None) -> None:
         if data is not None:
             self.found[kind] = decode(data, place(kind))
@@ -145,15 +154,18 @@ class Copies:
             self.errors[kind] = error
 
 
-def _get(client: "Redis", name: str) -> bytes | None:
-    from redis.exceptions import ResponseError
-
-    try:
-        return cast("bytes | None", client.get(redis.key(name)))
-    except ResponseError as error:
-        if str(error).startswith("WRONGTYPE"):
-            return b"null"  # not a string, so it is treated like any other corrupt value
-        raise
+def _get_both(client: "Redis") -> list[bytes | None]:
+    """The baseline and the silences, in one round trip. An ACL may not allow MGET."""
+    pipeline = client.pipeline(transaction=False)
+    for name in (KEY, SILENCE_KEY):
+        pipeline.get(redis.key(name))
+    found = []
+    for answer in pipeline.execute(raise_on_error=False):
+        if isinstance(answer, Exception) and not str(answer).startswith("WRONGTYPE"):
+            raise answer
+        # A key that holds no string is treated like any other corrupt value.
+        found.append(b"null" if isinstance(answer, Exception) else answer)
+    return found
 
 
 def encode(state: State) -> bytes:

@@ -98,9 +98,13 @@ def read_checkpoint(state: State) -> tuple[Checkpoint, list[Incident] | None]:
     return checkpoint, None if matches else latest()
 
 
+def are_recorded(state: State) -> bool:
+    return bool(state.incidents_token) and all(incident.recorded for incident in state.incidents)
+
+
 def record(state: State, now: int, *, in_redis: bool) -> tuple[State, Checkpoint]:
     """Write the incidents that have changed, and the checkpoint. Call it inside a transaction."""
-    if not (state.incidents_token and all(incident.recorded for incident in state.incidents)):
+    if not are_recorded(state):
         written = tuple(_write(state.incidents))
         state = replace(state, incidents=written, incidents_token=uuid4().hex)
     checkpoint = Checkpoint.of(state, now, in_redis=in_redis)

@@ -76,7 +76,7 @@ class TickDatabase:
         """Write the incidents and the checkpoint, if they have changed."""
         now = self._readings.now
         wanted = Checkpoint.of(state, now, in_redis=in_redis)
-        has_changed = wanted != self._checkpoint or not all(i.recorded for i in state.incidents)
+        has_changed = wanted != self._checkpoint or not incidents.are_recorded(state)
         # A checkpoint that could not be read may know more than the state, so it is left alone.
         if self._checkpoint is not None and has_changed:
             found = self._run("incidents", partial(incidents.record, state, now, in_redis=in_redis))

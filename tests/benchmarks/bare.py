@@ -1,22 +1,44 @@
-"""The least that a Django process can do and still look at PostgreSQL and Redis."""
+"""A small Django project, on the benchmark's PostgreSQL and Redis.
 
+With `envhealth_tick` it is a host's own manage.py. Otherwise it is the yardstick: it does the least
+that still looks at both servers. `--pause-gc` starts it as the `habitat` command does.
+"""
+
+import gc
 import os
+import sys
 from urllib.parse import urlsplit
 
 import django
 from django.conf import settings
 
+is_host = "envhealth_tick" in sys.argv
 url = urlsplit(os.environ["DATABASE_URL"])
 database = {"NAME": url.path[1:], "USER": url.username, "HOST": url.hostname, "PORT": url.port}
 contrib = ("admin", "auth", "contenttypes", "sessions", "messages", "staticfiles")
 settings.configure(
-    INSTALLED_APPS=[f"django.contrib.{name}" for name in contrib],
+    INSTALLED_APPS=[f"django.contrib.{name}" for name in contrib] + ["envhealth"] * is_host,
     DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", **database}},
     CACHES={
         "default": {"BACKEND": "django_redis.cache.RedisCache", "LOCATION": os.environ["REDIS_URL"]}
     },
+    TIME_ZONE="Asia/Shanghai",
+    ENVHEALTH={"PIDFILE": os.environ["ENVHEALTH_PIDFILE"]},
 )
-django.setup()
+
+if is_host:
+    from django.core.management import execute_from_command_line
+
+    execute_from_command_line()
+    sys.exit()
+
+if "--pause-gc" in sys.argv:
+    gc.disable()
+    django.setup()
+    gc.freeze()
+    gc.enable()
+else:
+    django.setup()
 
 from django.db import connection  # noqa: E402
 from django_redis import get_redis_connection  # noqa: E402

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -67,11 +67,16 @@ def tick_process():
         [sys.executable, "-m", "compileall", "-q", "envhealth", "habitat_site"], cwd=ROOT
     )
 
-    def ours():
-        assert subprocess.check_output(TICK, env=site()).startswith(b"quiet")
+    def ticking(command):
+        assert subprocess.check_output(command, env=site()).startswith(b"quiet")
 
     api.run_tick()
-    yield compare("Quiet tick, whole process", ours, lambda: subprocess.check_call(bare), 30, 1.2)
+    for name, ours, theirs in [
+        ("habitat", TICK, [*bare, "--pause-gc"]),
+        ("a host's manage.py", [*bare, "envhealth_tick"], bare),
+    ]:
+        pair = partial(ticking, ours), partial(subprocess.check_call, theirs)
+        yield compare(f"Quiet tick, whole process, {name}", *pair, 30, 1.2)
     mine, other = peak(TICK), peak(bare)
     figures = f"{mine:.1f} MiB | {other:.1f} MiB | {mine / other:.2f}"
     yield f"| Quiet tick, peak memory | {figures} | {verdict(mine, 75, ' MiB')} |"
@@ -175,7 +180,9 @@ def context():
     def read():
         assert len(api.notification_context().ids) >= 200
 
-    api.run_tick()
+    # Notices are folded only if the baseline has been through one.
+    for readings in ({}, {"hub_version": "other"}, {}):
+        api.run_tick(readings)
     many, few = _with_inbox(1_000_000, read), _with_inbox(1_000, read)
     yield compare("Notification context, 1,000,000 rows", many, few, 300, 1.5)
 
