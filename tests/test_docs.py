@@ -12,52 +12,60 @@ from envhealth import api
 from envhealth.conf import KEYS
 from habitat_site.environment import NAMES
 from tests import catalogue
-from tests.support.docs import examples
-from tests.support.readings import tick, titles
+from tests.support.docs import example, run
+from tests.support.readings import tick, tick_probing, titles
 from tests.support.site import ROOT
 
-
-def run(example):
-    exec(example, namespace := {})
-    return namespace
+INTEGRATION = "docs/integration.md"
 
 
-def test_the_integration_examples(sqlite, configure, publish, monkeypatch, capsys):
-    mcp, _, marker, _, _, receiver, notice = examples("docs/integration.md", "python")
+def test_the_integration_examples(sqlite, add, monkeypatch, capsys, webhook):
     jobs = SimpleNamespace(filter=lambda done: SimpleNamespace(count=lambda: 150))
     models = SimpleNamespace(Job=SimpleNamespace(objects=jobs))
     monkeypatch.setitem(sys.modules, "myapp.models", models)
-    configure(MARKERS=[publish(run(marker)["queue"])])
-    on_change = run(receiver)["on_change"]
-    api.run_tick({"job_queue": 0})
-    run(mcp)
-    api.run_tick()
-    run(notice)
+    add(run(example(INTEGRATION, "queue =")).queue)
+    on_change = run(example(INTEGRATION, "@receiver")).on_change
+    tick(job_queue=0)
+    tick()
+    run(example(INTEGRATION, "report_mcp"))
+    run(example(INTEGRATION, "notify("))
+    tick_probing("mcp_connected")
     api.environment_changed.disconnect(on_change)
 
-    assert "job_queue <100 → 100-1000\nmcp_connected 0 → 2\n" in capsys.readouterr().out
-    assert titles()[-1] == "The backup failed"
+    assert capsys.readouterr().out == "job_queue <100 → 100-1000\nmcp_connected 3 → 2\n"
+    assert f"`{titles()[0]}`" in (ROOT / INTEGRATION).read_text()
+    assert "Start another worker." in webhook.lines[0]
+    assert webhook.titles[-1].endswith("The backup failed")
 
 
 def test_the_tuned_disk(sqlite, add):
-    add(run(examples("docs/integration.md", "python")[4])["disk"])
+    add(run(example(INTEGRATION, "builtin_marker")).disk)
     tick(disk_free_band=15 << 30)
     assert [(c["value"], c["level"]) for c in api.environment_status()["conditions"]] == [
         ("10-20GiB", "warning")
     ]
 
 
-def test_the_readmes_notice_and_context_are_real(sqlite, clock):
+def test_the_readmes_incidents_are_real(sqlite, clock):
+    def night_at(time, **readings):
+        clock.move_to(f"2027-01-05T{time}+08:00")
+        tick(**readings)
+
+    night_at("02:00")
+    night_at("02:05", memory_limit_band=0.98)
+    for minutes in range(135, 315, 5):
+        night_at(f"{minutes // 60:02}:{minutes % 60:02}", boot_started_at="stopped")
+    night_at("05:15", boot_started_at="2027-01-05T05:12:00+08:00")
+    assert example("README.md", "Incidents", "text") in api.system_prompt()
+
+
+def test_the_readmes_context_is_real(sqlite, clock):
     tick()
     api.system_prompt("c")
     clock.tick(300)
     tick(disk_free_band=712 << 20, hub_version="1.1.0")
-    (notice,) = api.list_notifications()
-    api.mark_read([notice.pk])
-    assert examples("README.md", "text") == [
-        f"{notice.title}\n{notice.body}\n",
-        f"{api.notification_context('c').text}\n",
-    ]
+    api.mark_read(api.notification_context().ids)
+    assert example("README.md", "Wrong", "text") == f"{api.notification_context('c').text}\n"
 
 
 def test_the_reference_lists_the_public_surface():
@@ -73,11 +81,12 @@ def test_the_reference_lists_the_public_surface():
     "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text())
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
     for path, anchor in links:
-        assert (page.parent / path).exists(), path
+        target = page.parent / path if path else page
+        assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 

@@ -37,13 +37,15 @@ def test_the_manuals_curl_examples_work_against_serve(site, program):
     with site.serving(ENVHEALTH_API_TOKEN=TOKEN) as server:
         output = site.execute(["sh", "-ec", script], TOKEN=TOKEN, URL=server.url).stdout
         assert fetch(f"{server.url}/api/notifications/")[0] == 401
-        assert site.tick()["markers"]["mcp_connected"] == 2
-    prompt, context, *answers, status, activity = json.loads(
+        markers = site.tick()["markers"]
+    assert (markers["mcp_connected"], markers["backup.status"]) == (2, "failing")
+    prompt, context, *answers, outcome, incidents, status, activity = json.loads(
         "[" + output.replace("}{", "},{") + "]"
     )
     assert prompt["text"].startswith("<env_health>")
     assert (context["ids"], "[id:2]" in context["text"]) == ([2], True)
     assert answers == [{"marked": 1}, {"counted": 1}, {"stored": True}, {"created": 2}]
+    assert (outcome, incidents) == ({"stored": True}, {"incidents": [], "has_more": False})
     assert (status["stale"], list(activity["windows"])[:1]) == (False, ["today"])
 
 

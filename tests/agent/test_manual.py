@@ -14,17 +14,15 @@ from django.utils import timezone
 
 from envhealth import api
 from tests.hostapp import models
-from tests.support.docs import examples
+from tests.support.docs import example, examples, run
 from tests.support.provider import Provider
 from tests.support.readings import GIB, MIB, tick
 from tests.support.site import ROOT
 
-OPENAI, ANTHROPIC, PYDANTIC_AI, LANGCHAIN, MANY_USERS, IDLE = examples("docs/recipes.md", "python")
-
-
-def run(example):
-    exec(example, namespace := {"__name__": "example"})
-    return SimpleNamespace(**namespace)
+OPENAI, ANTHROPIC, PYDANTIC_AI, LANGCHAIN, MANY_USERS, IDLE = (
+    example("docs/recipes.md", word)
+    for word in ("tool_call_id", "drop_block", "pydantic_ai", "langchain", "public=", "def watch")
+)
 
 
 @pytest.fixture(params=[False, True], ids=["autocommit", "ATOMIC_REQUESTS"])
@@ -73,6 +71,7 @@ def test_the_view_reports_a_full_disk_and_only_appends(chat, clock):
     assert "critical, Free disk: <1GiB (712 MiB left" in later[-1]
     assert last[-1] == "Hi"
     assert api.user_activity(fresh=True).windows["today"].user_messages == 4
+    assert tick().markers["model.status"] == "ok"
 
 
 @pytest.mark.parametrize("noticed", [False, True])

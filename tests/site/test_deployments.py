@@ -12,7 +12,7 @@ import pytest
 
 from envhealth.api import environment_status, run_tick
 from envhealth.markers.habitat import Habitat
-from tests.support.docs import examples
+from tests.support.docs import example
 from tests.support.readings import inbox, titles
 from tests.support.servers import free_port, wait_until
 from tests.support.site import fetch, gunicorn, wait_for_http, wait_for_output
@@ -46,8 +46,7 @@ app = Celery("project", broker=os.environ["REDIS_URL"])
 
 
 def recipe(word):
-    (example,) = [text for text in examples("docs/production.md", "python") if word in text]
-    return example
+    return example("docs/production.md", word)
 
 
 def hang_up(server, port):

@@ -1,8 +1,10 @@
 """The package as users get it: built, and installed away from the checkout."""
 
+import html
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.crontab import ScratchCrontab
-from tests.support.docs import examples
+from tests.support.docs import example, examples
 from tests.support.servers import free_port
 from tests.support.site import ROOT, Site, fetch, wait_for_http
 
@@ -98,7 +100,7 @@ def test_the_stale_warnings_remedy_works_when_installed_and_extras_are_named(
         return site.run("shell", "-v0", "-c", FIRST_PAGE).stdout
 
     remedy = re.search(r"Ticks have stopped.*?<code>(.*?)</code>", first_page(), re.DOTALL)[1]
-    site.execute(remedy.split())
+    site.execute(shlex.split(html.unescape(remedy)))
     crontab.run_job(site)
 
     assert "All is well" in first_page()
@@ -130,3 +132,8 @@ def test_the_readmes_steps_add_the_app_to_a_bare_project(from_wheel, home, tmp_p
         crontab.run_job(site)
     assert "The habitat has restarted" in site.run("envhealth_prompt").stdout
     assert '"envhealth.notification"' in site.run("dumpdata").stdout
+
+    Path(site.cwd, "tests.py").write_text(example("docs/integration.md", "FullDiskTest"))
+    before = site.run("envhealth_status", "--json").stdout
+    assert "Ran 1 test" in site.run("test").stderr
+    assert site.run("envhealth_status", "--json").stdout == before
