@@ -27,7 +27,7 @@ class Command(EnvhealthCommand):
         parser.add_argument(
             "--check",
             action="store_true",
-            help="Exit with 1 when critical, stale, or unable to tell or save.",
+            help="Exit with 1 when critical, stale, or unable to report or save.",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:

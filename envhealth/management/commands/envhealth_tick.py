@@ -9,7 +9,7 @@ from envhealth.tick.run import Tick, TickResult, logged
 
 
 class Command(EnvhealthCommand):
-    help = "Compare the environment with its baseline, and tell the user and the agent of a change."
+    help = "Compare the environment with its baseline, and report any change."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
