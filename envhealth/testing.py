@@ -3,7 +3,7 @@
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 from unittest import mock
 
 from django.test.utils import TestContextDecorator
@@ -44,6 +44,17 @@ class Isolation(TestContextDecorator):
 
     def disable(self) -> None:
         self._entered.pop().close()
+
+    def decorate_class(self, cls: Any) -> Any:
+        """Django isolates each test. This also isolates `setUpClass` and `setUpTestData`."""
+        set_up_class = super().decorate_class(cls).setUpClass.__func__
+
+        def isolated_set_up(case: Any) -> None:
+            case.enterClassContext(Isolation())
+            set_up_class(case)
+
+        cls.setUpClass = classmethod(isolated_set_up)
+        return cls
 
     def _collect(self, title: str, body: str, kind: str) -> None:
         self.pushes.append(Push(title, body, "info" if kind == "notice" else kind))

@@ -1,6 +1,7 @@
 """`envhealth.testing.isolated`, as a host's tests use it."""
 
 import asyncio
+import unittest
 
 import pytest
 from django.db import transaction
@@ -49,3 +50,19 @@ def test_a_tick_rolls_back_with_the_hosts_test_case():
         assert tick(hub_version="2").action == "notified"
         transaction.set_rollback(True, "postgres")
     assert not Notification.objects.exists()
+
+
+def test_on_a_class_it_also_covers_the_class_set_up(home):
+    homes = []
+
+    @isolated()
+    class Case(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls):
+            homes.append(conf.home)
+
+        def test(self):
+            homes.append(conf.home)
+
+    result = unittest.TestSuite([Case("test")]).run(unittest.TestResult())
+    assert (result.wasSuccessful(), len({home, *homes}), conf.home) == (True, 3, home)

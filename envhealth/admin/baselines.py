@@ -79,8 +79,7 @@ class BaselineAdmin(RevisionAdmin):
     def retire_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_act_permission(request):
             raise PermissionDenied
-        names = {name or lists.UNNAMED: name for name in lists.instances_in(Baseline)}
-        name = names.get(request.GET.get("instance", ""), conf.instance)
+        name = lists.chosen_instance(request, Baseline)
         if name == conf.instance:
             raise Http404
         facts = {"name": display.instance(name)}

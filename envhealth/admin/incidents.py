@@ -12,7 +12,6 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists, timeline
-from envhealth.conf import conf
 from envhealth.infra import clock
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
@@ -82,8 +81,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
         if not request.GET.get("q"):  # a search shows its results first
             days = {str(days): days for days in timeline.PERIODS}.get(request.GET.get("days", ""))
-            names = {name or lists.UNNAMED: name for name in lists.instances_in(Incident)}
-            instance = names.get(request.GET.get("instance", ""), conf.instance)
+            instance = lists.chosen_instance(request, Incident)
             drawn = timeline.Timeline(instance, days or timeline.PERIODS[0])
             context = context | {"timeline": drawn, "periods": timeline.PERIODS}
         return super().list_view(request, context)

@@ -31,6 +31,12 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
 
 
 class CappedChangeList(ChangeList):
+    def get_filters_params(self, params: Any = None) -> dict[str, Any]:
+        found: dict[str, Any] = super().get_filters_params(params)
+        if any("\0" in value for values in found.values() for value in values):
+            raise IncorrectLookupParameters  # PostgreSQL would answer with an error
+        return found
+
     def get_results(self, request: HttpRequest) -> None:
         try:
             super().get_results(request)
@@ -54,6 +60,12 @@ class InstanceFilter(admin.SimpleListFilter):
     def queryset(self, request: HttpRequest, queryset: models.QuerySet[M]) -> models.QuerySet[M]:
         name = self.value()
         return queryset if name is None else queryset.filter(instance=name.removeprefix(UNNAMED))
+
+
+def chosen_instance(request: HttpRequest, model: type[models.Model]) -> str:
+    """The instance in the query string if it has rows, and otherwise this one."""
+    name = request.GET.get("instance", conf.instance).removeprefix(UNNAMED)
+    return name if name in instances_in(model) else conf.instance
 
 
 def instances_in(model: type[models.Model]) -> list[str]:

@@ -18,6 +18,7 @@ logger = logging.getLogger("envhealth")
 _START, _END = "\x02", "\x03"
 _DRIFTING = re.compile(f"{_START}[^{_START}{_END}]*{_END}")
 _MARKS = re.compile(f"[{_START}{_END}]")
+_ANY_DRIFTING = ".{0,300}"  # longer than any text that the context passes to `drifting`
 
 
 def drifting(text: str) -> str:
@@ -66,8 +67,9 @@ class NotificationContext:
 
 
 def _all_clear() -> str:
+    """It speaks only of the checks. What a host's own notice reported may still be true."""
     with translation.override(conf.language):
-        return _("All clear: any trouble reported earlier is over, and there is nothing new.")
+        return _("All clear from the checks: they find nothing wrong now. Nothing is unread.")
 
 
 def _wrapped(text: str) -> str:
@@ -78,4 +80,4 @@ def _wrapped(text: str) -> str:
 def _says_the_same(marked: str, previous: str) -> bool:
     # Compare like with like: a host's template may have text outside the tags.
     fixed_parts = _DRIFTING.split(newest_block([marked]) or marked)
-    return bool(re.fullmatch(".{0,300}".join(map(re.escape, fixed_parts)), previous))
+    return bool(re.fullmatch(_ANY_DRIFTING.join(map(re.escape, fixed_parts)), previous))

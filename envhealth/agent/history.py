@@ -1,5 +1,6 @@
 """Incidents as sentences, for the prompt and the context."""
 
+from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.agent.render import as_data, within
@@ -31,7 +32,10 @@ def ended_since(frozen: Facts | None, status: Status) -> list[Incident]:
 
 
 def for_context(ended: list[Incident], status: Status, *, public: bool = False) -> list[str]:
-    return within(MAX_IN_CONTEXT, _sentences(ended, status, public))
+    lines = within(MAX_IN_CONTEXT, _sentences(ended, status, public))
+    if (more := len(ended) - MAX_LISTED) > 0:
+        lines.append(_("Not shown: %(more)s more.") % {"more": more})
+    return lines
 
 
 def ended_ids(status: Status) -> list[str]:

@@ -117,7 +117,7 @@ def agent_tools() -> list[Tool]:
     """Functions for an agent framework. One that fails returns `{"error": "..."}`."""
     inbox: list[Tool] = [notification_list, notification_mark_read]
     prompts: list[Tool] = [system_prompt, notification_context]
-    # Hosts may unpack this list, so a new tool goes at its end.
+    # Hosts may pick tools by position, so a new tool goes at its end.
     tools = (environment, user_activity, *inbox, *prompts, incidents)
     return [_returning_errors(tool) for tool in tools]
 

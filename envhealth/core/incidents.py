@@ -13,6 +13,7 @@ LONGEST_PAUSE = 15 * 60  # between two ticks
 RECENT = 7 * 86400
 COUNTED = 30 * 86400  # the period that `occurrence` covers
 MAX_CLOSED = 30
+MAX_PAUSES = 5  # counted apart, so that a laptop's naps do not push out real trouble
 MAX_UNRECORDED = 200
 
 
@@ -181,7 +182,9 @@ def _progress(incident: Incident) -> tuple[bool, bool, int]:
 def _bounded(incidents: list[Incident], now: int) -> tuple[Incident, ...]:
     """Keep the open ones, those that ended last, and those that wait for the database."""
     closed = sorted((i for i in incidents if i.ended_at is not None), key=lambda i: i.ended_at or 0)
-    kept = {i.id for i in closed[-MAX_CLOSED:] if now - (i.ended_at or 0) <= COUNTED}
+    pauses, others = [i for i in closed if i.key == TICKS], [i for i in closed if i.key != TICKS]
+    latest = [*pauses[-MAX_PAUSES:], *others[-MAX_CLOSED:]]
+    kept = {i.id for i in latest if now - (i.ended_at or 0) <= COUNTED}
     kept |= {i.id for i in closed[-MAX_UNRECORDED:] if not i.recorded}
     return tuple(i for i in incidents if i.ended_at is None or i.id in kept)
 

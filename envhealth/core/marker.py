@@ -51,6 +51,7 @@ class Reading(Struct, frozen=True):
     capacity: int = 0  # of a disk, in bytes
     restarts: int = 0  # of a process, since the last tick
     is_silent: bool = False  # a change of value makes no notice
+    is_side_effect: bool = False  # of another marker's trouble, so it is `info` and is not pushed
 
 
 def plain(raw: object) -> object:

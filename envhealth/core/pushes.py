@@ -87,6 +87,7 @@ def due(state: State, digest: str, inputs: TickInput) -> list[Line]:
     """The lines that this target should be sent now."""
     log, current = state.pushes.targets[digest], conditions.current(state, inputs.markers)
     keys = {*log.receipts, *state.pushes.alerts, *(incident.key for incident in state.incidents)}
+    keys -= {key for key, reading in inputs.readings.items() if reading.is_side_effect}
     lines = (_line(state, log, key, current.get(key), inputs) for key in sorted(keys))
     return [line for line in lines if line and not inputs.muting(line.key)]
 
@@ -149,9 +150,7 @@ def _line(
     # 3. Say what is true now, starting from the value that the target last had.
     step, earlier = _current_step(state, key, condition, inputs), None
     if alert and (has_alert or (is_repeat and alert.at <= last.at)):
-        is_current = alert.step.after == step.after
-        earlier = None if is_current else alert.step
-        step = alert.step if is_current else replace(step, severity=alert.step.severity)
+        step, earlier = _with_alert(step, alert)
     elif is_repeat and last.before is not None:
         step = replace(step, before=last.before)
     elif is_news:
@@ -159,6 +158,7 @@ def _line(
     if condition and step.before == step.after and not step.kind:
         step = replace(step, kind="joined")
 
+    # 4. Prepare the receipt, which is stored only if the line is sent.
     receipt = Receipt(
         at=now,
         serial=max(now, last.serial + 1),
@@ -198,6 +198,13 @@ def _current_step(state: State, key: str, condition: Condition | None, inputs: T
         cause=condition.cause,
         refused=reading is not None and reading.fault == "refused",
     )
+
+
+def _with_alert(current: Step, alert: Alert) -> tuple[Step, Step | None]:
+    """The step to push. If the marker has moved on since the alert, also the alert's own step."""
+    if alert.step.after == current.after:
+        return alert.step, None
+    return replace(current, severity=alert.step.severity), alert.step
 
 
 def _since_last_push(

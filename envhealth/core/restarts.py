@@ -99,12 +99,13 @@ def _new_starts(log: ProcessLog, evidence: Evidence) -> list[Start]:
         uncounted = list(evidence.starts)
     starts = [start for start in uncounted if not start.is_beside_another]
 
-    # A process that is known by its pid file records no start, so only its value shows one.
+    # Only the value shows the start of a process that is known by its pid file, or that of one
+    # which started beside another and has now taken its place.
     value = evidence.value
     has_moved = value not in NOT_STARTED and log.running_as not in (None, value)
-    if has_moved and all(start.value != value for start in starts):
-        recorded = (start for start in evidence.starts if start.value == value)
-        starts.append(next(recorded, Start("", evidence.started_at or evidence.now, str(value))))
+    recorded = next((start for start in evidence.starts if start.value == value), None)
+    if has_moved and not starts and (recorded is None or recorded.is_beside_another):
+        starts.append(recorded or Start("", evidence.started_at or evidence.now, str(value)))
     return starts
 
 

@@ -127,7 +127,9 @@ def _move(check: MarkerCheck) -> Step:
     """The step for a changed value. After `unknown`, it is graded against the last known value."""
     unchanged = check.value == check.known
     step = check.to_step(
-        "info" if unchanged else check.marker.severity_of(check.known, check.value)
+        "info"
+        if unchanged or check.reading.is_side_effect
+        else check.marker.severity_of(check.known, check.value)
     )
     was, now = (rank(check.marker.level_of(value)) for value in (step.before, step.after))
     if now < was and not check.unreadable:

@@ -174,7 +174,8 @@ class Incident(Struct, frozen=True, omit_defaults=True):
     occurrence: Count = 1  # 2 if it is this marker's second in 30 days, and so on
     # It needs no push: it was recorded already closed, or was seen only during a silence.
     quiet: bool = False
-    ok_since: Time | None = None  # set while the marker is `ok` again, but still unstable
+    # The end that it gets when it closes: when an unstable marker became `ok`, or a restart's time.
+    ok_since: Time | None = None
     absorbed: tuple[Text, ...] = ()  # earlier incidents that became part of this one
     recorded: bool = False  # whether its row in the database is up to date
 
@@ -267,6 +268,7 @@ class Observed(Struct, frozen=True, omit_defaults=True):
     processes: dict[Text, ProcessLog] = {}  # by marker key
     oom_kills: Count = 0
     jobs: dict[Text, Job] = {}  # by name
+    failed_at: dict[Text, Time] = {}  # the last failure of each failing name without `every`
 
 
 class Revision(Struct, frozen=True):

@@ -15,9 +15,11 @@ from envhealth.core.text import one_line, shorten, storable
 _CREDENTIALS = re.compile(r"(?<=://)[^\s/]*(?=@)|(?i:(?<=password=)|(?<=token=))[^\s&]+")
 _TOKEN = re.compile(
     r"""
-    (?i: (?<=bearer\ ) | (?<=basic\ ) ) [\w.+/=-]{8,}
-    | (?i: \b [\w-]{0,30} (?:key|secret|token|password) ["']? \ ? [=:] \ ? ["']? ) [\w.+/=*-]{8,}
+    (?i: (?<=bearer\ ) | (?<=basic\ ) ) (?! authentication | authorization ) [\w.+/=-]{8,}
+    | (?i: \b [\w-]{0,30} (?:key|secret|token|password) ["']? \ ? [=:] \ ? ["']? ) [^\s"',]{8,}
     | \b (?:sk|pk|rk|gsk|hf|gh[pousr]|xox[a-z]|xai) [-_] [\w*-]{6,}  # well-known prefixes
+    # Google's keys, Telegram's tokens and Slack's webhooks, and then UUIDs.
+    | \b AIza [\w-]{30,} | [0-9]{6,12} : [\w-]{30,} | (?<=/services/) T\w+/\w+/\w+
     | \b [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}
     # A long word that has a run of letters mixed with digits, or a very long run of letters.
     | (?<![\w+=-]) (?=[\w+=-]{16}) [\w+=-]*?

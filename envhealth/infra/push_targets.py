@@ -60,6 +60,9 @@ class Target:
                 raise EnvhealthError(_("Apprise does not accept its URL"))
         return client
 
+    def would_cut(self, body: str) -> bool:
+        return any(0 < service.body_maxlen < len(body) for service in self.client())
+
     def send(self, title: str, body: str, kind: str) -> None:
         client = self.client()
         from apprise import OverflowMode
@@ -71,7 +74,9 @@ class Target:
             if client.notify(body, title, _TYPES[kind], body_format="text"):
                 return
         if sum(map(len, client)) > 1:
-            raise PartlyRefusedError(_("one of its recipients, or more, did not take the message"))
+            raise PartlyRefusedError(
+                _("one of its recipients, or more, did not take the message; give each its own URL")
+            )
         raise EnvhealthError(_("it refused the message or could not be reached"))
 
 

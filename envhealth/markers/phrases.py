@@ -68,7 +68,11 @@ def _restarts_title(step: Step) -> str | None:
 
 
 def _oom_title(step: Step) -> str | None:
-    if not (isinstance(step.origin, int) and isinstance(step.after, int)) or step.note:
+    if step.note == "settled" or step.lasted is not None:
+        return _("Processes are no longer being killed for lack of memory")
+    if step.note == "unstable":
+        return _("Processes keep being killed for lack of memory")
+    if not (isinstance(step.origin, int) and isinstance(step.after, int)):
         return None
     count = step.after - step.origin
     text = ngettext(
@@ -131,7 +135,9 @@ def _when(wanted: str, text: "StrOrPromise") -> Callable[[object], str | None]:
 
 
 RESTARTS = Phrases(_restarts_title, past=lambda value: _("Restarts were frequent"))
-OOM_KILLS = Phrases(_oom_title)
+OOM_KILLS = Phrases(
+    _oom_title, past=lambda value: _("Processes kept being killed for lack of memory")
+)
 STORAGE = Phrases(_storage_title, past=lambda value: _("HOME could not take new files"))
 SERVER = Phrases(_server_title, past=_when("error", gettext_lazy("%(label)s was unavailable")))
 INBOX = Phrases(_inbox_title, past=lambda value: _("Notices could not be delivered"))

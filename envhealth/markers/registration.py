@@ -108,7 +108,7 @@ def oldest(records: list[ProcessRecord]) -> ProcessState:
     return next(running, None) or ("stopped" if records else "never seen")
 
 
-def register(name: str, identity: Identity, is_planned: Callable[[], bool] = bool) -> None:
+def register(name: str, identity: Identity, is_planned: Callable[[], bool] = lambda: False) -> None:
     """`is_planned` is asked only if this is a new start."""
     own = INTERPRETER if identity.pid == os.getpid() else ""
     record = ProcessRecord(identity, clock.iso(start_time(identity)), 0, conf.version, own)
@@ -147,9 +147,8 @@ def forget_gone() -> None:
     if gone := [name for name, found in read().items() if name and oldest(found) == "stopped"]:
         with _editing() as stored:
             for name in gone:
-                if (
-                    oldest(stored.processes.get(name, [])) == "stopped"
-                ):  # it may have just come back
+                # Check again under the lock, because it may have just come back.
+                if oldest(stored.processes.get(name, [])) == "stopped":
                     del stored.processes[name]
 
 

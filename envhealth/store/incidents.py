@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from envhealth import models
 from envhealth.conf import conf
-from envhealth.core.incidents import COUNTED, MAX_CLOSED
+from envhealth.core.incidents import COUNTED, MAX_CLOSED, MAX_PAUSES
 from envhealth.core.marker import KEY_PATTERN
 from envhealth.core.restore import Checkpoint
-from envhealth.core.state import Incident, State
+from envhealth.core.state import TICKS, Incident, State
 from envhealth.infra import clock, validate
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import InvalidInputError
@@ -71,8 +71,10 @@ def as_dict(incident: Incident) -> dict[str, Any]:
 def latest() -> list[Incident]:
     """The open rows and those that ended last, oldest first."""
     rows = models.Incident.objects.own()
-    closed = rows.exclude(ended_at=None).order_by("-ended_at", "-id")[:MAX_CLOSED]
-    found = sorted([*rows.filter(ended_at=None), *closed], key=lambda row: (row.started_at, row.pk))
+    closed = rows.exclude(ended_at=None).exclude(key=TICKS).order_by("-ended_at", "-id")
+    pauses = rows.filter(key=TICKS).order_by("-started_at")
+    found = [*rows.filter(ended_at=None), *closed[:MAX_CLOSED], *pauses[:MAX_PAUSES]]
+    found.sort(key=lambda row: (row.started_at, row.pk))
     incidents = []
     for row in found:
         with suppress(msgspec.ValidationError):  # a row that was edited must not corrupt the state

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from envhealth.core import calls
 from envhealth.core.calls import Outcome
 from envhealth.core.marker import MAX_CAUSE, Reading
-from envhealth.core.state import Job, State
+from envhealth.core.state import Job, Observed, State
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock
 from envhealth.markers import outcomes
@@ -17,18 +17,25 @@ def observe(
     state: State, now: int, *, reset: bool, writes: bool
 ) -> tuple[State, dict[str, Reading]]:
     """Return the state with its jobs up to date, and the readings by marker key."""
-    known = {} if reset else state.observed.jobs
-    jobs, readings = {}, {}
-    for name in sorted({*outcomes.names(), *known}):
-        latest = [] if reset else outcomes.latest(name)
-        if job := calls.update_job(known.get(name), latest, now):
-            jobs[name], readings[name + CALL] = job, _job_reading(job, now)
+    known = Observed() if reset else state.observed
+    jobs, failed_at, readings = {}, {}, {}
+    for name in sorted({*outcomes.names(), *known.jobs, *known.failed_at}):
+        key, latest = name + CALL, [] if reset else outcomes.latest(name)
+        if job := calls.update_job(known.jobs.get(name), latest, now):
+            jobs[name], readings[key] = job, _job_reading(job, now)
         elif latest and now - latest[-1].at <= calls.FORGOTTEN_AFTER:
-            was_failing = state.known(name + CALL) == "failing"
-            readings[name + CALL] = _call_reading(latest, now, was_failing=was_failing)
+            readings[key] = _call_reading(latest, now, was_failing=state.known(key) == "failing")
+            if readings[key].value == "failing":
+                failed_at[name] = max(call.at for call in latest if call.error)
+        elif name in known.failed_at:  # HOME was wiped, which does not mean that it works again
+            readings[key], incident = Reading("ok"), state.open_incidents.get(key)
+            if incident and abs(now - known.failed_at[name]) <= calls.RECENT:
+                readings[key] = Reading("failing", incident.cause)
+                failed_at[name] = known.failed_at[name]
         elif writes and (latest or reset):
             outcomes.forget(name)
-    return replace(state, observed=replace(state.observed, jobs=jobs)), readings
+    observed = replace(state.observed, jobs=jobs, failed_at=failed_at)
+    return replace(state, observed=observed), readings
 
 
 def _call_reading(latest: list[Outcome], now: int, *, was_failing: bool) -> Reading:

@@ -22,6 +22,7 @@ from envhealth.infra.errors import (
     RefusesWritesError,
     describe,
     mask,
+    mask_first_line,
 )
 from envhealth.infra.threads import Budget
 from envhealth.markers import processes, system
@@ -89,7 +90,7 @@ def collect(
         registry.add_processes(budget.call("home", scope.habitat.names))
     checked = _checked_readings({} if given is None else given, registry)
     outcomes = _run_probes(registry, checked, scope, budget.step)
-    readings = {k: _fault(o) if isinstance(o, BaseException) else o for k, o in outcomes.items()}
+    readings = {key: _as_reading(registry[key], outcome) for key, outcome in outcomes.items()}
     postponed: frozenset[str] = frozenset()
     if _is_down(POSTGRES, readings[POSTGRES.key]):
         postponed = frozenset(
@@ -149,9 +150,13 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> Outcome:
         return error
 
 
-def _fault(error: BaseException) -> Reading:
-    cause = shorten(describe(error), MAX_CAUSE)
-    return Reading(None, cause, "refused" if isinstance(error, RefusesWritesError) else "failed")
+def _as_reading(marker: Marker, outcome: Outcome) -> Reading:
+    if isinstance(outcome, Reading):
+        return outcome
+    # A host's probe may quote an API key that is not in our settings.
+    cause = describe(outcome) if marker.is_builtin else mask_first_line(describe(outcome))
+    is_refused = isinstance(outcome, RefusesWritesError)
+    return Reading(None, shorten(cause, MAX_CAUSE), "refused" if is_refused else "failed")
 
 
 def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, Reading]:

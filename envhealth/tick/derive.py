@@ -17,53 +17,50 @@ from envhealth.markers.registry import Registry
 from envhealth.tick import calls, restarts
 
 
-class Deriver:
-    def __init__(
-        self, registry: Registry, habitat: Habitat, budget: Budget, problems: Problems
-    ) -> None:
-        self._registry = registry
-        self._habitat = habitat
-        self._budget = budget
-        self._problems = problems
+def derive(
+    state: State,
+    inputs: TickInput,
+    registry: Registry,
+    habitat: Habitat,
+    budget: Budget,
+    problems: Problems,
+    *,
+    reset: bool,
+    writes: bool,
+) -> tuple[State, TickInput]:
+    readings, postponed = dict(inputs.readings), set(inputs.postponed)
 
-    def run(
-        self, state: State, inputs: TickInput, *, reset: bool, writes: bool
-    ) -> tuple[State, TickInput]:
-        readings, postponed = dict(inputs.readings), set(inputs.postponed)
+    # 1. Restarts, and tracked calls. If HOME cannot be read, they stay as they were.
+    is_first = reset or not state.markers
+    try:
+        work = partial(restarts.observe, state, inputs, habitat, is_first=is_first)
+        state, processes = budget.call("home", work)
+        readings |= processes
+        work = partial(calls.observe, state, inputs.now, reset=reset, writes=writes)
+        state, tracked = budget.call("home", work)
+    except Exception as error:
+        problems["derive"] = _("Cannot read the restarts and calls in HOME: %s") % describe(error)
+        tracked = {}
+        postponed |= {key for key in state.markers if key.endswith(builtin.CALL)}
+    derived = restarts.summary(state, inputs.now) | tracked
 
-        # 1. Restarts, and tracked calls. If HOME cannot be read, they stay as they were.
-        is_first = reset or not state.markers
-        try:
-            work = partial(restarts.observe, state, inputs, self._habitat, is_first=is_first)
-            state, processes = self._budget.call("home", work)
-            readings |= processes
-            work = partial(calls.observe, state, inputs.now, reset=reset, writes=writes)
-            state, tracked = self._budget.call("home", work)
-        except Exception as error:
-            self._problems["derive"] = _(
-                "Cannot read the restarts and calls in HOME: %s"
-            ) % describe(error)
-            tracked = {}
-            postponed |= {key for key in state.markers if key.endswith(builtin.CALL)}
-        derived = restarts.summary(state) | tracked
+    # 2. A small volume is judged by its share in use.
+    free = readings.get(DISK_FREE.key, Reading())
+    if registry[DISK_FREE.key] is DISK_FREE and (use := disks.home_use(free)):
+        derived[HOME_USE.key] = use
+    elif free.fault and HOME_USE.key in state.markers:
+        postponed.add(HOME_USE.key)
 
-        # 2. A small volume is judged by its share in use.
-        free = readings.get(DISK_FREE.key, Reading())
-        if self._registry[DISK_FREE.key] is DISK_FREE and (use := disks.home_use(free)):
-            derived[HOME_USE.key] = use
-        elif free.fault and HOME_USE.key in state.markers:
-            postponed.add(HOME_USE.key)
+    # A host's own marker with one of these keys wins, and so does a reading that was given.
+    for key, reading in derived.items():
+        if registry[key].is_builtin and readings.get(key, Reading()) == Reading():
+            readings[key] = reading
+    registry.fit_to({*readings, *postponed})
 
-        # A host's own marker with one of these keys wins, and so does a reading that was given.
-        for key, reading in derived.items():
-            if self._registry[key].is_builtin and readings.get(key, Reading()) == Reading():
-                readings[key] = reading
-        self._registry.fit_to({*readings, *postponed})
-
-        # 3. Fewer MCP connections than servers are a warning.
-        if self._registry[MCP_CONNECTED.key].level is None:
-            readings |= _missing_connections(readings)
-        return state, replace(inputs, readings=readings, postponed=postponed)
+    # 3. Fewer MCP connections than servers are a warning, unless the habitat is stopped.
+    if registry[MCP_CONNECTED.key].level is None:
+        readings |= _missing_connections(readings)
+    return state, replace(inputs, readings=readings, postponed=postponed)
 
 
 def _missing_connections(readings: dict[str, Reading]) -> dict[str, Reading]:
@@ -72,8 +69,10 @@ def _missing_connections(readings: dict[str, Reading]) -> dict[str, Reading]:
         for marker in (MCP_CONNECTED, MCP_SERVERS, HABITAT)
     )
     is_short = isinstance(connected, int) and isinstance(servers, int) and connected < servers
-    if not is_short or habitat == "stopped":
+    if not is_short:
         return {}
+    if habitat == "stopped":
+        return {MCP_CONNECTED.key: Reading(connected, is_side_effect=True)}
     facts = {"connected": connected, "servers": servers}
     detail = _("%(connected)d of %(servers)d servers are connected") % facts
     return {MCP_CONNECTED.key: Reading(connected, detail, level="warning")}

@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core import pushes
+from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Marker
 from envhealth.core.pushes import Line
 from envhealth.core.state import Problems, Receipt, State, worst
-from envhealth.infra import push_targets, threads
+from envhealth.infra import clock, push_targets, threads
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.push_targets import PartlyRefusedError, Target
 from envhealth.infra.threads import Budget
@@ -109,9 +110,10 @@ class Delivery:
         self._refusal: EnvhealthError | None = None
 
     def run(self, lines: list[Line], requests: list[PushRequest]) -> None:
-        # The news goes in one message. If that is refused, one line may be the reason.
+        # The news goes in one message if it fits. If that is refused, one line may be the reason.
         news = [line for line in lines if not line.is_repeat]
-        is_sent = len(news) > 1 and self._send_lines(news)
+        fits = len(news) > 1 and not self.target.would_cut(self._body(news))
+        is_sent = fits and self._send_lines(news)
         for line in lines:
             if line.is_repeat or not is_sent:
                 self._send_lines([line])
@@ -122,18 +124,23 @@ class Delivery:
 
     def _send_lines(self, lines: list[Line]) -> bool:
         title = wording.push_title(lines, self._markers)
-        body = "\n".join(wording.push_line(n, self._markers[n.key], self._now) for n in lines)
-        outcome = self._send(title, body, worst(line.step.severity for line in lines))
+        outcome = self._send(title, self._body(lines), worst(line.step.severity for line in lines))
         if outcome != "refused":
             self.receipts |= {line.key: _counted(line.receipt, outcome) for line in lines}
         return outcome != "refused"
+
+    def _body(self, lines: list[Line]) -> str:
+        return "\n".join(wording.push_line(n, self._markers[n.key], self._now) for n in lines)
 
     def _send_request(self, request: PushRequest) -> None:
         last = push_requests.receipt_of(request, self.target.digest)
         if last is not None and not pushes.is_repeat_due(last, self._now):
             return
         kind = "notice" if request.severity == "info" else request.severity
-        if (outcome := self._send(request.title, request.body or request.title, kind)) != "refused":
+        body = request.body or request.title
+        if self._now - request.created_at.timestamp() > LONGEST_PAUSE:  # it is no longer news
+            body = f"{clock.stamp(request.created_at)}\n{body}"
+        if (outcome := self._send(request.title, body, kind)) != "refused":
             receipt = replace(last or Receipt(), at=self._now)
             self.request_receipts[request] = _counted(receipt, outcome)
 

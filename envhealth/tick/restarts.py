@@ -6,11 +6,11 @@ from datetime import datetime
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth.core import incidents, restarts
+from envhealth.core import flapping, incidents, restarts
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import MAX_CAUSE, Reading
 from envhealth.core.restarts import NOT_STARTED, Evidence, Restart, Start
-from envhealth.core.state import UNKNOWN, Incident, ProcessLog, State, Value, make_id
+from envhealth.core.state import UNKNOWN, Incident, Level, ProcessLog, State, Value, make_id
 from envhealth.core.text import shorten
 from envhealth.infra import clock
 from envhealth.markers import builtin, memory, registration
@@ -53,7 +53,7 @@ def observe(
     ), readings
 
 
-def summary(state: State) -> dict[str, Reading]:
+def summary(state: State, now: int) -> dict[str, Reading]:
     """The readings of `restarts` and, once there has been a kill, of `oom_kills`."""
     loops = [
         _("%(count)d restarts of %(name)s since %(time)s")
@@ -68,15 +68,21 @@ def summary(state: State) -> dict[str, Reading]:
     detail = shorten(_("; ").join(loops), MAX_CAUSE)
     readings = {RESTARTS.key: Reading("frequent" if loops else "normal", detail)}
     if state.observed.oom_kills:
-        readings[OOM_KILLS.key] = Reading(state.observed.oom_kills)
+        # While the count is unstable its changes are not reported, so it becomes a condition.
+        flap = state.flaps.get(OOM_KILLS.key)
+        goes_on = flap is not None and flap.unstable and not flapping.has_settled(flap, now)
+        level: Level = "warning" if goes_on else "ok"
+        readings[OOM_KILLS.key] = Reading(state.observed.oom_kills, level=level)
     return readings
 
 
 def _earlier_log(state: State, key: str, habitat: Habitat) -> ProcessLog:
-    """A state from version 0.1 has no log, so its baseline has to do."""
+    """A state from the history or from version 0.1 has no log, so its baseline has to do."""
     value = state.known(key)
     log = state.observed.processes.get(key) or ProcessLog(
-        running_as=None if value == UNKNOWN else value, version=state.markers.get(VERSION.key)
+        running_as=None if value == UNKNOWN else value,
+        version=state.markers.get(VERSION.key),
+        last_start_id=UNKNOWN,  # so that only the starts since the last tick are counted
     )
     # A habitat's first start is not a restart, though the machine's boot stood in for it.
     return replace(log, running_as=None) if log.running_as == habitat.machine_started_at() else log
@@ -92,7 +98,7 @@ def _evidence(
     version = inputs.readings.get(VERSION.key, Reading()).value
     return Evidence(
         now=now,
-        last_tick_at=min(last.at, now) if last else 0,
+        last_tick_at=min(last.at, now) if last else now,
         value=value,
         started_at=_as_time(value),
         starts=tuple(starts),

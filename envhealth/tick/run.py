@@ -33,7 +33,7 @@ from envhealth.store.inbox import RECIPIENTS
 from envhealth.tick import heartbeat
 from envhealth.tick.collect import collect
 from envhealth.tick.database import SUBJECTS, TickDatabase
-from envhealth.tick.derive import Deriver
+from envhealth.tick.derive import derive
 from envhealth.tick.push import Pusher
 from envhealth.tick.save import BaselineStore
 
@@ -107,7 +107,8 @@ class Tick:
             problems: Problems = {}
 
             # 1. Run the probes.
-            scope = ProbeScope(connection, Habitat(remember=not self.dry_run))
+            habitat = Habitat(remember=not self.dry_run)
+            scope = ProbeScope(connection, habitat)
             readings = collect(registry, given, scope, budget, problems, reset=self.reset)
             store = BaselineStore(readings, budget, problems)
             database = TickDatabase(connection, readings, budget, problems)
@@ -115,9 +116,9 @@ class Tick:
             # 2. Load the baseline, and decide what to report.
             old = store.load(repair=not self.dry_run) or database.latest_revision()
             inputs = readings.tick_input(store.silences)
-            state, inputs = Deriver(registry, scope.habitat, budget, problems).run(
-                _resumed(old, inputs, database), inputs, reset=self.reset, writes=not self.dry_run
-            )
+            state = _resumed(old, inputs, database)
+            options = {"reset": self.reset, "writes": not self.dry_run}
+            state, inputs = derive(state, inputs, registry, habitat, budget, problems, **options)
             plan = self._decide(state, inputs, database)
             if self.dry_run:
                 return _dry_run_result(plan, database, problems)
@@ -132,10 +133,8 @@ class Tick:
             if plan.notice:
                 created = database.deliver(plan.notice, plan.state)
                 plan = decision.conclude(plan, created, len(RECIPIENTS))
-            state, notified = (
-                _with_inbox_outcome(plan.state, inputs, problems),
-                plan.action == "notified",
-            )
+            state = _with_inbox_outcome(plan.state, inputs, problems)
+            notified = plan.action == "notified"
 
             # 5. Send the pushes and the heartbeat, and write the incidents and the history.
             beat = None if store.failed else heartbeat.start(budget)

@@ -298,3 +298,7 @@ def test_a_locked_database_is_called_locked(sqlite, admin_client):
     connections["default"].close()
     assert response.status_code == 503
     assert "The database gave an error OperationalError: database is locked" in words(response.text)
+
+
+def test_a_nul_in_a_filter_is_a_wrong_filter_and_no_database_error(postgres, admin_client):
+    assert admin_client.get(f"{INCIDENTS}?key=%00").url == f"{INCIDENTS}?e=1"

@@ -7,8 +7,10 @@ from itertools import pairwise
 
 import pytest
 
+from envhealth import api
 from envhealth.agent.block import NotificationContext
 from envhealth.api import inject_notifications, notification_context, notify
+from tests.support.readings import tick
 
 NEWS = NotificationContext("<notification_context>\nThe disk is full\n</notification_context>")
 LATER = NotificationContext("<notification_context>\nRedis is down\n</notification_context>")
@@ -271,3 +273,13 @@ def test_injection_never_parts_a_call_from_its_result(sqlite, opening, loop):
 def test_what_is_not_a_list_of_messages_is_refused(call, wrong):
     with pytest.raises(ValueError, match=r"messages(\[1\])? must be"):
         call(wrong)
+
+
+def test_the_all_clear_claims_nothing_about_a_hosts_notice(sqlite):
+    tick()
+    api.notify("Backups are failing", severity="critical")
+    context = api.notification_context()
+    history = context.attach(["Hi"])
+    api.mark_read(context.ids)
+    added = api.notification_context().attach([*history, "And now?"])[-1]
+    assert ("from the checks" in added, "is over" in added) == (True, False)

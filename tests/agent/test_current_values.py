@@ -280,7 +280,7 @@ def test_with_a_fresh_home_the_latest_revision_stands_in(database, home, django_
     tick()
     tick(disk_free_band=0)
     shutil.rmtree(home)
-    with django_assert_num_queries(5, connection=database):
+    with django_assert_num_queries(6, connection=database):
         assert "- critical, Free disk: <1GiB" in notification_context().text
     assert "Free disk: <1GiB" in system_prompt("c")
 

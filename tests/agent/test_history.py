@@ -9,6 +9,7 @@ from asgiref.sync import async_to_sync
 from django.core.management import call_command
 
 from envhealth import api
+from tests.support import backups
 from tests.support.readings import tick
 
 
@@ -113,3 +114,24 @@ def test_the_tool_the_route_and_the_status_agree(night, client, configure, clock
 def test_a_wrong_argument_is_named(sqlite, wrong):
     with pytest.raises(ValueError, match=f"^{next(iter(wrong))} "):
         api.list_incidents(**wrong)
+
+
+@pytest.mark.parametrize("keeps_home", [True, False])
+def test_many_pauses_do_not_push_real_trouble_out_of_the_prompt(sqlite, clock, home, keeps_home):
+    for readings in ({}, {"redis": "error"}, *[{}] * 32):
+        tick(**readings)
+        clock.tick(1800)
+    if not keeps_home:
+        backups.wipe(home)
+    assert "Redis was unavailable" in api.system_prompt()
+
+
+def test_the_context_counts_the_ended_incidents_that_it_leaves_out(sqlite, clock):
+    tick()
+    api.system_prompt("c")
+    for _ in range(7):
+        clock.tick(1800)
+        tick()
+    tick(redis="error", disk_free_band=0)
+    tick()
+    assert "- Not shown: 2 more." in api.notification_context("c").text

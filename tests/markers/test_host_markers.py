@@ -104,3 +104,15 @@ def test_a_probe_that_returns_none_between_calls_is_quiet(sqlite, add, clock, fi
     for reading in (None, 60, None):
         result = tick(errors=reading)
     assert (titles(), result.critical) == (["Error rate rose to ≥50 (60)"], {"errors": "≥50"})
+
+
+@pytest.mark.swallows("Incorrect API key")
+def test_a_key_in_a_probes_error_is_masked(sqlite, add, webhook):
+    def probe():
+        raise RuntimeError("Incorrect API key provided: sk-proj-abcdefgh12345678")
+
+    tick()
+    add(api.Marker("credit", "Credit", probe))
+    tick()
+    assert api.list_incidents()[0].cause == "RuntimeError: Incorrect API key provided: ***"
+    assert "sk-proj" not in str([webhook.messages, api.environment_status()])

@@ -33,3 +33,14 @@ def test_counts_that_come_before_the_pid_file_are_kept_for_that_process(
         connected.append(tick_probing("mcp_connected").markers["mcp_connected"])
         end(habitat)
     assert connected == [2, 0]
+
+
+@pytest.mark.parametrize("before", [3, 0])
+def test_a_stopped_habitat_is_no_push_about_its_connections(sqlite, webhook, before):
+    tick()
+    tick(mcp_connected=before)
+    webhook.messages.clear()
+    tick(mcp_connected=0, boot_started_at="stopped")
+    assert [line for line in webhook.lines if "MCP" in line] == []
+    tick(boot_started_at="again")
+    assert sum("MCP connections: 0 → 3" in line for line in webhook.lines) == (before == 0)

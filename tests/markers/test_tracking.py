@@ -253,3 +253,30 @@ def test_outcomes_over_http(sqlite, client, configure, clock):
     assert status("backup") == "overdue"
     for wrong in ({"name": 5}, {"ok": "yes"}, {"every": 0}, {"error": 5}):
         assert post(**{"name": "backup", "ok": True} | wrong)["field"] in wrong
+
+
+def test_a_failing_name_stays_failing_when_home_is_wiped(sqlite, home, webhook, clock):
+    tick()
+    call("xxxx")
+    tick()
+    statuses = []
+    for _ in range(4):
+        backups.wipe(home)
+        clock.tick(700)
+        statuses.append(tick().markers.get("model.status"))
+    assert (statuses, webhook.types) == (["failing", "failing", "ok", None], ["warning", "success"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{'password': 'p@ssw0rd-SECRET'}",
+        "api_key=abc!SECRET",
+        "AIzaSy-SECRET_abcdefghi-jklmnopqr_stuvwx",
+        "/bot123456789:AA-SECRET_abcdefghi-jklmnopqr_stuvw/send",
+        "https://hooks.slack.com/services/T0A/B0A/SECRETabcdefghijklmnopqr",
+    ],
+)
+def test_secrets_without_digits_are_masked_and_plain_words_are_not(text):
+    masked = mask_first_line(f"Basic authentication failed for {text}")
+    assert (masked.startswith("Basic authentication failed"), "SECRET" in masked) == (True, False)

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import transaction
 
+from envhealth import api
 from envhealth.api import Marker, environment_status, notify, run_tick
 from envhealth.models import PushRequest
 from tests.support.readings import GIB, MIB, inbox, tick
@@ -309,3 +310,19 @@ def test_a_reset_does_not_lose_the_recovery(sqlite, redis, webhook):
         "Redis is unreachable",
         "Redis is back after under a minute",
     ]
+
+
+def test_lines_that_would_be_cut_off_are_sent_one_by_one(sqlite, webhook, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 160)
+    tick()
+    tick(disk_free_band=0, memory_limit_band=0.92, redis="error")
+    labels = [message["message"].partition(":")[0] for message in webhook.messages]
+    assert labels == ["Free disk", "Memory limit in use", "Redis"]
+
+
+def test_a_hosts_notice_that_is_pushed_late_has_its_time(sqlite, webhook, clock):
+    tick()
+    api.notify("The backup failed", "No space.", push=True)
+    clock.tick(86400)
+    tick()
+    assert webhook.lines == ["2027-01-04 12:00 +08:00", "No space."]

@@ -3,7 +3,11 @@
 import os
 import re
 import signal
+import subprocess
 import sys
+import time
+from contextlib import ExitStack
+from unittest import mock
 
 import psutil
 import pytest
@@ -12,6 +16,7 @@ from django.utils import timezone
 from envhealth import api
 from envhealth.core.state import Uptime
 from envhealth.markers import processes
+from envhealth.store.status import read_status
 from tests.support import backups
 from tests.support.cgroups import V1, V2
 from tests.support.readings import inbox, tick, tick_probing, titles
@@ -240,3 +245,60 @@ def test_the_next_morning_the_prompt_says_when_for_how_long_why_and_how_often(sq
         "- The habitat was down on 2027-01-04 from 02:15 to 05:12 (2 h 57 min), probably out of "
         "memory. It is the second time in 30 days.\n"
     ) in api.system_prompt("morning")
+
+
+def test_kills_that_go_on_are_one_incident_with_an_end(sqlite, kills, webhook, clock):
+    api.register_habitat()
+    for count in [*range(20), *[19] * 5]:
+        kills(os.getpid(), count, count)
+        clock.tick(600)
+        look()
+        if count == 10:
+            assert "warning, Out-of-memory kills: 10" in api.notification_context().text
+    assert [title.partition("] ")[2] for title in webhook.titles][-3:] == [
+        "Processes keep being killed for lack of memory",
+        "Processes keep being killed for lack of memory",
+        "Processes are no longer being killed for lack of memory",
+    ]
+    assert (len(webhook.titles), titles()[-1] in webhook.titles[-1]) == (6, True)
+    assert "- Processes kept being killed for lack of memory on" in api.system_prompt()
+
+
+@pytest.mark.parametrize("seen_as", ["stopped", "suspended", "the old process"])
+def test_a_start_that_a_tick_counts_before_it_sees_it_run_is_counted_once(sqlite, crash, seen_as):
+    old = look().markers["boot_started_at"]
+    crash()
+    tick(boot_started_at=old if seen_as == "the old process" else seen_as)
+    look()
+    assert len(read_status().state.observed.processes["boot_started_at"].unplanned) == 1
+
+
+def test_a_deploy_of_two_workers_is_one_restart_whichever_registers_first(sqlite, configure):
+    def deploy(version):
+        configure(VERSION=version)
+        with ExitStack() as stack:
+            workers = []
+            for _ in range(2):
+                workers.append(subprocess.Popen(["sleep", "60"]))
+                stack.callback(end, workers[-1])
+            for worker in reversed(workers):
+                with mock.patch.object(processes, "root_pid", return_value=worker.pid):
+                    api.register_habitat("worker")
+            tick(hub_version=version)
+
+    deploy("1")
+    time.sleep(1.1)  # start times are whole seconds
+    deploy("2")
+    assert ("worker has restarted, for a new" in titles()[0], api.list_incidents()) == (True, [])
+
+
+def test_a_lost_baseline_does_not_count_old_restarts_again(sqlite, redis, crash, home, clock):
+    look()
+    for _ in range(3):
+        clock.tick(7200)
+        crash()
+        look()
+    redis.call("FLUSHALL")
+    (home / "env-health-mirror.json").unlink()
+    clock.tick(300)
+    assert (look().markers["restarts"], len(api.list_incidents("boot_started_at"))) == ("normal", 3)
