@@ -1,5 +1,6 @@
 """Help for a host's own tests."""
 
+import logging
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class Isolation(TestContextDecorator):
         stack.enter_context(mock.patch.dict(conf.forced, forced))
         stack.enter_context(mock.patch.multiple(Target, client=mock.DEFAULT, send=self._collect))
         stack.enter_context(mock.patch.object(TickConnection, "joins_transactions", True))
+        changes = logging.getLogger("envhealth.changes")
+        stack.enter_context(mock.patch.object(changes, "handlers", [logging.NullHandler()]))
         return self
 
     def disable(self) -> None:

@@ -12,6 +12,7 @@ from django.apps import apps
 from django.conf import settings as django_settings
 from django.db import connections, transaction
 from django.test import TransactionTestCase
+from django.utils import translation
 from freezegun import freeze_time
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -120,6 +121,13 @@ def configure(settings):
 def home(tmp_path, configure):
     configure(HOME=tmp_path / "home")
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def default_language():
+    """A request in Chinese leaves that language active on the thread."""
+    yield
+    translation.deactivate()
 
 
 @pytest.fixture

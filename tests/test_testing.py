@@ -1,7 +1,9 @@
 """`envhealth.testing.isolated`, as a host's tests use it."""
 
 import asyncio
+import logging.handlers
 import unittest
+from contextlib import nullcontext
 
 import pytest
 from django.db import transaction
@@ -66,3 +68,13 @@ def test_on_a_class_it_also_covers_the_class_set_up(home):
 
     result = unittest.TestSuite([Case("test")]).run(unittest.TestResult())
     assert (result.wasSuccessful(), len({home, *homes}), conf.home) == (True, 3, home)
+
+
+def test_a_hosts_log_of_changes_gets_nothing(sqlite, monkeypatch):
+    handler = logging.handlers.BufferingHandler(10)
+    monkeypatch.setattr(logging.getLogger("envhealth.changes"), "handlers", [handler])
+    for context, records in [(isolated(), 0), (nullcontext(), 1)]:
+        with context:
+            tick()
+            tick(disk_free_band=0)
+        assert len(handler.buffer) == records

@@ -123,7 +123,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("what to do"))
     def advice(self, row: Incident) -> str:
-        return wording.advice(Registry()[row.key]) or "-"
+        return wording.advice(Registry()[row.key], row.value) or "-"
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Incident) -> str:

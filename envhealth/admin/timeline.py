@@ -47,8 +47,7 @@ class Timeline:
         # A line at each midnight, and a date at about seven of them.
         dates = [clock.today() - timedelta(days=back) for back in reversed(range(days))]
         self.midnights = [self._position(clock.day_span(d, d, conf.time_zone)[0]) for d in dates]
-        dated = list(zip(self.midnights, dates, strict=True))[:: 1 if days <= 7 else 5]
-        self.dates = [(x, day) for x, day in dated if x < 90]  # a later one would not fit
+        self.dates = list(zip(self.midnights, dates, strict=True))[:: -1 if days <= 7 else -5]
 
     def _bars_by_label(self, incidents: list[Incident]) -> list[tuple[str, list[Bar]]]:
         registry, bars = Registry(), defaultdict(list)

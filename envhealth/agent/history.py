@@ -49,8 +49,17 @@ def _sentences(incidents: list[Incident], status: Status, public: bool) -> list[
     by_weight = sorted(incidents, key=lambda i: (i.key == TICKS, -rank(i.level)))
     chosen = [i for i in reversed(incidents) if i in by_weight[:MAX_LISTED]]
     sentences = []
-    for incident in chosen:
-        short = replace(incident, cause=shorten(incident.cause, ROOM_FOR_CAUSES // len(chosen)))
-        text = wording.incident_sentence(short, status.registry[incident.key], public=public)
+    for incident, cause in zip(chosen, _fitted([i.cause for i in chosen]), strict=True):
+        marker = status.registry[incident.key]
+        text = wording.incident_sentence(replace(incident, cause=cause), marker, public=public)
         sentences.append(as_data(text, 400))
     return sentences
+
+
+def _fitted(causes: list[str]) -> list[str]:
+    """Cut the longest causes until all fit. An error often has its reason at the end."""
+    limit = ROOM_FOR_CAUSES
+    while sum(min(len(cause), limit) for cause in causes) > ROOM_FOR_CAUSES:
+        limit -= 1
+    tail = limit // 3
+    return [c if len(c) <= limit else shorten(c, limit - tail) + c[-tail:] for c in causes]

@@ -199,7 +199,7 @@ def tracked_call(name: str) -> Marker:
         system.no_reading,
         fallback="unknown",
         level={"failing": "warning", "overdue": "warning"},
-        advice=_("Check the service that it calls, or whatever should run it."),
+        advice=_("Check the call or the job, what it depends on, and what starts it."),
         phrases=phrases.of_call(name),
     )
 

@@ -11,7 +11,7 @@ from envhealth.conf import SettingError, conf, load, parse_path, suggestion
 from envhealth.core.marker import Marker
 from envhealth.core.text import shorten
 from envhealth.infra import validate
-from envhealth.markers import builtin, disks
+from envhealth.markers import builtin, disks, outcomes
 
 MAX_CUSTOM = 50
 MAX_DISKS = 20
@@ -90,7 +90,10 @@ class Registry(dict[str, Marker]):
         return f"{shorten(repr(key), 60)}, which is no marker's key{self._suggest(str(key)[:60])}"
 
     def _suggest(self, key: str) -> str:
-        if longer := [name for name in self if key and key in name]:
+        tracked = []
+        with suppress(OSError):
+            tracked = [name + builtin.CALL for name in outcomes.names()]
+        if longer := [name for name in (*self, *tracked) if key and key in name]:
             return f"; the closest is {longer[0]}"
         return suggestion(key, [name.upper() for name in self]).lower()
 

@@ -74,11 +74,13 @@ def push_line(line: Line, marker: Marker, now: int) -> str:
     if (unlisted := len(line.missed) - MAX_MISSED) > 0:
         notes.append(_("earlier incidents not shown: %(count)d") % {"count": unlisted})
     if step.severity != "info":
-        notes.append(advice(marker))
+        notes.append(advice(marker, step.after))
     return annotated(_move(step, marker), notes)
 
 
-def advice(marker: Marker) -> str:
+def advice(marker: Marker, value: object) -> str:
+    if value == UNKNOWN:  # the marker's own advice is about its bad values
+        return _("Fix what keeps it from being read.")
     return shorten(one_line(storable(str(marker.advice))), 200)
 
 
@@ -86,7 +88,10 @@ def period(incident: Incident) -> str:
     """`on 2027-01-04 from 02:15 to 05:12`, in TIME_ZONE."""
     start = clock.local(incident.started_at)
     if incident.ended_at is None:
-        return _("from %(start)s, and this is not over") % {"start": f"{start:%Y-%m-%d %H:%M}"}
+        text = _("from %(start)s (not over yet)")
+        if incident.ok_since is not None:
+            text = _("on and off from %(start)s (fine at the moment, but still unstable)")
+        return text % {"start": f"{start:%Y-%m-%d %H:%M}"}
     end = clock.local(incident.ended_at)
     if start.date() != end.date():
         facts = {"start": f"{start:%Y-%m-%d %H:%M}", "end": f"{end:%Y-%m-%d %H:%M}"}
@@ -104,6 +109,8 @@ def incident_sentence(incident: Incident, marker: Marker, *, public: bool = Fals
     """
     usual = _("%(label)s had a problem") if public else _("%(label)s was %(value)s")
     what = (marker.phrases.past and marker.phrases.past(incident.value)) or usual
+    if incident.value == UNKNOWN:
+        what = _("%(label)s could not be read")
     facts = {"label": shorten(str(marker.label), 40), "value": shorten(str(incident.value), 30)}
     text = _("%(what)s %(period)s") % {"what": what % facts, "period": period(incident)}
     if incident.ended_at is not None and incident.ended_at - incident.started_at >= 60:
@@ -169,7 +176,8 @@ def sentence(marker: Marker, value: object) -> str:
 
 
 def annotated(text: str, notes: Sequence[str]) -> str:
-    listed = _("; ").join(filter(None, notes))
+    given = [note for note in notes if note]
+    listed = _("; ").join([*(note.removesuffix(".") for note in given[:-1]), *given[-1:]])
     return _("%(text)s (%(notes)s)") % {"text": text, "notes": listed} if listed else text
 
 

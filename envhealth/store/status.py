@@ -57,7 +57,7 @@ class ConditionRow(Condition, frozen=True, kw_only=True):
 
     @property
     def advice(self) -> str:
-        return wording.advice(self.marker)
+        return wording.advice(self.marker, self.value)
 
     @property
     def qualifiers(self) -> list[str]:

@@ -131,7 +131,10 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
     """The first restart ends a stop that a tick saw. Any other unplanned one is an incident."""
     if found and key in state.open_incidents:
         if value not in NOT_STARTED:
-            state = incidents.note_restart(state, key, found[0].at, _wording(found[0].cause))
+            # A new version explains the start, but it may be the fix for a crash.
+            is_deploy = found[0].cause == "version"
+            cause = _("and came back with a new version") if is_deploy else _wording(found[0].cause)
+            state = incidents.note_restart(state, key, found[0].at, cause)
         found = found[1:]
     for number, restart in enumerate(found):
         if not (restart.is_planned or restart.in_crash_loop):

@@ -63,6 +63,9 @@ def browse(server, program):
     return logged_in
 
 
+@pytest.mark.parametrize(
+    "database", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)], indirect=True
+)
 def test_the_tour(browse, home, elsewhere):
     with elsewhere():
         tick()

@@ -80,6 +80,8 @@ def test_the_timeline_has_a_row_for_each_marker_and_a_bar_for_each_incident(data
         some["recent"]: (98, 1.2, 20),
     }
     assert "Critical · The habitat was down from 2027-01-01 00:00 to 2027-01-02 18:00" in week
+    assert ">01-04</text>" in week
+    assert ">01-04</text>" in page(f"{INCIDENTS}?days=30")
     assert bars(page(f"{INCIDENTS}?days=30"))[some["old"]] == (50, 0.3, 20)
     assert list(bars(page(f"{INCIDENTS}?instance=east"))) == [some["east"]]
     assert bars(page(f"{INCIDENTS}?days=99999999999")) == bars(week)

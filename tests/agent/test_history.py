@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import partial
 from io import StringIO
 
 import pytest
@@ -135,3 +136,11 @@ def test_the_context_counts_the_ended_incidents_that_it_leaves_out(sqlite, clock
     tick(redis="error", disk_free_band=0)
     tick()
     assert "- Not shown: 2 more." in api.notification_context("c").text
+
+
+def test_a_long_cause_keeps_its_end_and_a_short_one_is_whole(sqlite, add):
+    causes = [f"OperationalError: {'connection failed: ' * 8}Connection refused"] * 4 + ["Short"]
+    add(*(api.Marker(f"m{n}", "M", partial(api.Reading, "error", c)) for n, c in enumerate(causes)))
+    tick()
+    incidents = api.system_prompt().partition("Incidents in")[2]
+    assert (incidents.count("Connection refused."), incidents.count(", Short.")) == (4, 1)

@@ -42,7 +42,7 @@ def test_they_are_short_on_the_worst_day_too(postgres, redis, clock):
     tick(**readings)
     text = f"{baseline}\n\n{api.user_activity_stats()}"
     assert (text.count("usually"), text.count("error ("), "filling (" in text) == (2, 2, True)
-    assert (text.count("this is not over"), len(text) < 2400) == (5, True)
+    assert (text.count("not over yet"), len(text) < 2400) == (5, True)
 
 
 def test_a_conversation_keeps_its_bytes(database, redis, site):

@@ -96,3 +96,15 @@ def test_a_wrong_entry_is_named_and_costs_no_other_marker(sqlite, configure, tmp
 def test_cephfs_does_not_count_its_free_inodes(monkeypatch):
     monkeypatch.setattr(os, "statvfs", lambda path: SimpleNamespace(f_files=900, f_favail=-1))
     assert system.home_storage().value == "ok"
+
+
+@pytest.mark.swallows("No such file")
+def test_a_missing_disk_does_not_get_the_advice_for_a_full_one(
+    sqlite, configure, tmp_path, clock, webhook
+):
+    configure(DISKS={"media": tmp_path / "gone"})
+    for _ in range(4):
+        tick()
+        clock.tick(300)
+    assert webhook.lines[0].endswith("directory; Fix what keeps it from being read.)")
+    assert "Disk use of media could not be read from" in api.system_prompt()

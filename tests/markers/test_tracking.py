@@ -280,3 +280,9 @@ def test_a_failing_name_stays_failing_when_home_is_wiped(sqlite, home, webhook, 
 def test_secrets_without_digits_are_masked_and_plain_words_are_not(text):
     masked = mask_first_line(f"Basic authentication failed for {text}")
     assert (masked.startswith("Basic authentication failed"), "SECRET" in masked) == (True, False)
+
+
+def test_a_tracked_name_given_as_a_key_gets_a_suggestion():
+    call(".")
+    with pytest.raises(ValueError, match=r"the closest is model\.status"):
+        api.silence(5, ["model"])

@@ -302,3 +302,20 @@ def test_a_lost_baseline_does_not_count_old_restarts_again(sqlite, redis, crash,
     (home / "env-health-mirror.json").unlink()
     clock.tick(300)
     assert (look().markers["restarts"], len(api.list_incidents("boot_started_at"))) == ("normal", 3)
+
+
+def test_a_deploy_after_a_stop_is_not_given_as_the_reason_for_the_stop(sqlite, clock):
+    tick()
+    tick(boot_started_at="stopped")
+    tick(boot_started_at="b", hub_version="2")
+    assert (
+        "was down on 2027-01-04 at 12:00, and came back with a new version." in api.system_prompt()
+    )
+
+
+def test_an_unstable_habitat_that_runs_is_not_said_to_be_down(sqlite, clock):
+    for start in ("a", "stopped", "b", "stopped", "c"):
+        tick(boot_started_at=start)
+    assert "down on and off from 2027-01-04 12:00 (fine at the moment" in api.system_prompt()
+    tick(boot_started_at="stopped")
+    assert "down from 2027-01-04 12:00 (not over yet)" in api.system_prompt()

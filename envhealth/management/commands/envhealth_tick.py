@@ -18,7 +18,11 @@ class Command(EnvhealthCommand):
             "--dry-run", action="store_true", help="Decide, but store and send nothing."
         )
         mode.add_argument("--loop", action="store_true", help="Tick every 5 minutes until stopped.")
-        parser.add_argument("--reset", action="store_true", help="Adopt the present, quietly.")
+        parser.add_argument(
+            "--reset",
+            action="store_true",
+            help="Take a new baseline quietly. Forget ranges, held changes and tracked names.",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         self._options = options
