@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from envhealth.conf import SettingError, conf, load, parse_path, suggestion
 from envhealth.core.marker import Marker
 from envhealth.core.text import shorten
 from envhealth.infra import validate
-from envhealth.markers import builtin, disks, outcomes
+from envhealth.markers import builtin, disks
 
 MAX_CUSTOM = 50
 MAX_DISKS = 20
@@ -85,15 +85,13 @@ class Registry(dict[str, Marker]):
             if not self.knows(key)
         ]
 
-    def describe_unknown(self, key: object) -> str:
-        """The end of an error message about a wrong key."""
-        return f"{shorten(repr(key), 60)}, which is no marker's key{self._suggest(str(key)[:60])}"
+    def describe_unknown(self, key: object, more_keys: Iterable[str] = ()) -> str:
+        """The end of an error message about a wrong key. `more_keys` may be suggested too."""
+        hint = self._suggest(str(key)[:60], more_keys)
+        return f"{shorten(repr(key), 60)}, which is no marker's key{hint}"
 
-    def _suggest(self, key: str) -> str:
-        tracked = []
-        with suppress(OSError):
-            tracked = [name + builtin.CALL for name in outcomes.names()]
-        if longer := [name for name in (*self, *tracked) if key and key in name]:
+    def _suggest(self, key: str, more_keys: Iterable[str]) -> str:
+        if longer := [name for name in (*self, *more_keys) if key and key in name]:
             return f"; the closest is {longer[0]}"
         return suggestion(key, [name.upper() for name in self]).lower()
 

@@ -18,7 +18,7 @@ from envhealth.core.silences import MAX_SILENCE, Silence, SilenceLog
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
-from envhealth.markers import wording
+from envhealth.markers import builtin, outcomes, wording
 from envhealth.markers.registry import Registry
 from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies
 
@@ -100,7 +100,10 @@ def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
         raise InvalidInputError("keys", "must name a marker; leave it out to silence all.")
     for key in listed:
         if not (isinstance(key, str) and registry.knows(key)):
-            raise InvalidInputError("keys", f"has {registry.describe_unknown(key)}.")
+            tracked = []
+            with suppress(OSError):
+                tracked = [name + builtin.CALL for name in outcomes.names()]
+            raise InvalidInputError("keys", f"has {registry.describe_unknown(key, tracked)}.")
     return tuple(dict.fromkeys(listed))
 
 

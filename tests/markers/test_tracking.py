@@ -3,6 +3,7 @@
 import asyncio
 import random
 import sys
+import threading
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 
@@ -286,3 +287,14 @@ def test_a_tracked_name_given_as_a_key_gets_a_suggestion():
     call(".")
     with pytest.raises(ValueError, match=r"the closest is model\.status"):
         api.silence(5, ["model"])
+
+
+@pytest.mark.swallows("which is no marker")
+def test_a_wrong_key_in_ignore_does_not_make_the_tick_read_home_without_a_timeout(
+    sqlite, configure, monkeypatch
+):
+    readers = set()
+    monkeypatch.setattr(outcomes, "names", lambda: readers.add(threading.current_thread()) or [])
+    configure(IGNORE=["nothing"])
+    tick()
+    assert (len(readers), threading.current_thread() in readers) == (1, False)
