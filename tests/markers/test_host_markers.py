@@ -1,5 +1,6 @@
 """`Reading`, `format`, `advice` and `level` on a host's own markers."""
 
+import dataclasses
 import random
 from io import StringIO
 
@@ -116,3 +117,12 @@ def test_a_key_in_a_probes_error_is_masked(sqlite, add, webhook):
     tick()
     assert api.list_incidents()[0].cause == "RuntimeError: Incorrect API key provided: ***"
     assert "sk-proj" not in str([webhook.messages, api.environment_status()])
+
+
+def test_a_disk_tuned_as_the_manual_of_0_1_taught_keeps_its_levels(sqlite, add):
+    edges, labels = [10 << 30, 20 << 30], ["<10GiB", "10-20GiB", "≥20GiB"]
+    bands = api.Bands(edges, labels, worse="lower", margin=1 << 30)
+    add(dataclasses.replace(api.builtin_marker("disk_free_band"), bands=bands))
+    for free, level in [(15 << 30, "warning"), (5 << 30, "critical")]:
+        tick(disk_free_band=free)
+        assert [found["level"] for found in api.environment_status()["conditions"]] == [level]
