@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any
 
 from django.template.loader import render_to_string
-from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.timesince import timesince
 from django.utils.translation import gettext
@@ -17,7 +16,7 @@ from envhealth.core.marker import Marker
 from envhealth.infra import clock
 from envhealth.markers import builtin, wording
 from envhealth.markers.registry import Registry
-from envhealth.models import Incident, Notification
+from envhealth.models import Notification
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status
 
@@ -80,13 +79,6 @@ def subject(key: str, registry: Registry) -> str:
     """What an incident is about: "Habitat" reads better there than "Habitat started"."""
     name = builtin.process_name(key)
     return registry.label(key) if name is None else name or gettext("Habitat")
-
-
-def duration(row: Incident) -> str:
-    seconds = ((row.ended_at or timezone.now()) - row.started_at).total_seconds()
-    if row.ended_at is None:
-        return gettext("open for %(duration)s") % {"duration": clock.duration(seconds)}
-    return clock.duration(seconds)
 
 
 def links(pairs: Iterable[tuple[str, object]]) -> str:

@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists, timeline
@@ -114,8 +115,11 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("duration"))
     def duration(self, row: Incident) -> str:
-        style = "eh-value" if row.ended_at else "eh-dot"
-        return format_html('<span class="{}">{}</span>', style, display.duration(row))
+        lasted = clock.duration(((row.ended_at or timezone.now()) - row.started_at).total_seconds())
+        if row.ended_at:
+            return format_html('<span class="eh-value">{}</span>', lasted)
+        text = gettext("open for %(duration)s") % {"duration": lasted}
+        return format_html('<span class="eh-dot">{}</span>', text)
 
     @admin.display(description=_("cause"))
     def why(self, row: Incident) -> str:

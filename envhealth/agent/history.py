@@ -23,12 +23,7 @@ def recent(status: Status, *, public: bool = False) -> list[str]:
 
 def ended_since(frozen: Facts | None, status: Status) -> list[Incident]:
     """The incidents that have ended since a prompt with these facts was frozen."""
-    if frozen is None:
-        return []
-    earliest = clock.now() - LONGEST_FROZEN
-    return [
-        i for i in status.incidents if (i.ended_at or 0) > earliest and i.id not in frozen.ended
-    ]
+    return [] if frozen is None else [i for i in _just_ended(status) if i.id not in frozen.ended]
 
 
 def for_context(ended: list[Incident], status: Status, *, public: bool = False) -> list[str]:
@@ -40,8 +35,12 @@ def for_context(ended: list[Incident], status: Status, *, public: bool = False) 
 
 def ended_ids(status: Status) -> list[str]:
     """What `Facts.ended` must hold for a prompt that is frozen now."""
+    return [incident.id for incident in _just_ended(status)]
+
+
+def _just_ended(status: Status) -> list[Incident]:
     earliest = clock.now() - LONGEST_FROZEN
-    return [incident.id for incident in status.incidents if (incident.ended_at or 0) > earliest]
+    return [incident for incident in status.incidents if (incident.ended_at or 0) > earliest]
 
 
 def _sentences(incidents: list[Incident], status: Status, public: bool) -> list[str]:

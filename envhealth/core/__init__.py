@@ -1,3 +1,1 @@
-"""The monitoring rules, as pure functions and frozen values. Nothing here imports Django or does
-I/O.
-"""
+"""The monitoring rules, as pure functions and frozen values, with no Django and no I/O."""

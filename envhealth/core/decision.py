@@ -83,10 +83,8 @@ def decide(old: State, inputs: TickInput, inbox: InboxState | None = None) -> De
     """Compare the readings with `old`. `inbox` is None if the database could not be read."""
     if inbox is None:
         return _decide(old, old, inputs)
-    old, inbox = (
-        replace(old, last_notice_ref=inbox.source_ref),
-        restore.with_lost_changes(old, inbox),
-    )
+    old = replace(old, last_notice_ref=inbox.source_ref)
+    inbox = restore.with_lost_changes(old, inbox)
     plan = _decide(old, old, inputs)
     is_retry = plan.notice is not None and plan.notice.source_ref == inbox.source_ref
     if is_retry or not inbox.last_notified:

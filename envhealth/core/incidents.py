@@ -1,6 +1,6 @@
 """Incidents: when one opens, gets worse and closes, and which of them the state keeps."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -50,22 +50,14 @@ def open_missing(state: State, inputs: TickInput) -> State:
 
 def close(state: State, key: str, at: int) -> State:
     """End the marker's open incident, if it has one."""
-    found = state.open_incidents.get(key)
-    closed = (
-        replace(i, ended_at=max(at, i.started_at), recorded=False) if i is found else i
-        for i in state.incidents
+    return _edit_open(
+        state, key, lambda i: replace(i, ended_at=max(at, i.started_at), recorded=False)
     )
-    return replace(state, incidents=tuple(closed))
 
 
 def note_restart(state: State, key: str, at: int, cause: str) -> State:
     """Give the open incident of a stopped process the time of its restart, and its cause."""
-    found = state.open_incidents.get(key)
-    noted = (
-        replace(i, ok_since=at, cause=i.cause or cause) if i is found else i
-        for i in state.incidents
-    )
-    return replace(state, incidents=tuple(noted))
+    return _edit_open(state, key, lambda i: replace(i, ok_since=at, cause=i.cause or cause))
 
 
 def add_closed(state: State, incident: Incident) -> State:
@@ -111,6 +103,11 @@ def recent(state: State, now: int) -> list[Incident]:
     """The open incidents, and those that ended in the last 7 days. The newest is first."""
     found = [i for i in state.incidents if i.ended_at is None or now - i.ended_at <= RECENT]
     return sorted(found, key=lambda incident: incident.started_at)[::-1]
+
+
+def _edit_open(state: State, key: str, edit: Callable[[Incident], Incident]) -> State:
+    found = state.open_incidents.get(key)
+    return replace(state, incidents=tuple(edit(i) if i is found else i for i in state.incidents))
 
 
 def _open(key: str, condition: Condition, earlier: list[Incident], inputs: TickInput) -> Incident:

@@ -24,15 +24,13 @@ from envhealth.infra import threads
 from envhealth.infra.errors import EnvhealthError, RefusesWritesError, describe
 
 if TYPE_CHECKING:
-    from redis import Redis
+    from redis import ConnectionPool, Redis
 
 T = TypeVar("T")
 
 SHORT_TIMEOUT = 0.9
 PAUSE = 60
 
-if TYPE_CHECKING:
-    from redis import ConnectionPool, Redis
 
 _TIMEOUTS = ("socket_timeout", "socket_connect_timeout")
 

@@ -140,16 +140,7 @@ MARKERS = (
     MCP_CONNECTED,
     MCP_SERVERS,
     DISK_FREE,
-    _marker(
-        "disk_outlook",
-        _("Disk outlook"),
-        system.no_reading,
-        fallback="unknown",
-        level={"filling": "warning"},
-        advice=disks.FIND_THE_WRITER,
-        phrases=phrases.of_outlook(""),
-        forecast=disks.home_outlook,
-    ),
+    disks.outlook_marker("", disks.home_outlook),
     MEMORY_LIMIT,
     _marker(
         "home_storage",

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.conf import conf
 from envhealth.core import bands, outlook
-from envhealth.core.marker import Marker, Reading
+from envhealth.core.marker import Forecast, Marker, Reading
 from envhealth.core.state import DiskSamples, Value
 from envhealth.infra import clock
 from envhealth.infra.errors import EnvhealthError
@@ -19,7 +19,6 @@ from envhealth.markers import phrases, system
 
 SMALL_VOLUME = 10 * bands.GIB  # under this size, HOME is judged by its share in use
 FREE_SPACE = _("Delete old logs, caches or backups, or enlarge the volume.")
-FIND_THE_WRITER = _("Find what is writing to the disk before it is full.")
 
 
 def home_free() -> Reading:
@@ -67,13 +66,18 @@ def markers_of(name: str, path: Path) -> tuple[Marker, Marker]:
         free = round(disk.capacity * (1 - share)) if isinstance(share, float) else None
         return _outlook(samples, free, disk.capacity, gettext("on %s") % path, before, now)
 
-    return use, Marker(
-        f"{name}.disk_outlook",
-        format_lazy(_("Disk outlook of {name}"), name=name),
+    return use, outlook_marker(name, forecast)
+
+
+def outlook_marker(name: str, forecast: Forecast) -> Marker:
+    """`name` is the disk's in DISKS, or empty for HOME's."""
+    return Marker(
+        f"{name}.disk_outlook" if name else "disk_outlook",
+        format_lazy(_("Disk outlook of {name}"), name=name) if name else _("Disk outlook"),
         system.no_reading,
         fallback="unknown",
         level={"filling": "warning"},
-        advice=FIND_THE_WRITER,
+        advice=_("Find what is writing to the disk before it is full."),
         phrases=phrases.of_outlook(name),
         is_builtin=True,
         forecast=forecast,

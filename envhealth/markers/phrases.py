@@ -41,16 +41,17 @@ def memory_range(ends: Range) -> str | None:
 def of_outlook(name: str) -> Phrases:
     """`name` is the disk's in DISKS, or empty for HOME's."""
 
+    def disk() -> str:
+        return _("The disk %s") % name if name else _("The disk")
+
     def title(step: Step) -> str | None:
         if step.note or step.after not in ("filling", "steady"):
             return None
-        disk = _("The disk %s") % name if name else _("The disk")
         text = _("%s is filling") if step.after == "filling" else _("%s is no longer filling")
-        return _with_cause(text % disk, step)
+        return _with_cause(text % disk(), step)
 
     def past(value: object) -> str | None:
-        disk = _("The disk %s") % name if name else _("The disk")
-        return _("%s was filling") % disk if value == "filling" else None
+        return _("%s was filling") % disk() if value == "filling" else None
 
     return Phrases(title, past=past)
 
