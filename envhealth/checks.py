@@ -1,5 +1,6 @@
 """System checks. They connect to the database only when it is named with `--database`."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
@@ -10,16 +11,25 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error, Tags, Warning, register
 from django.core.exceptions import ImproperlyConfigured
 
-from envhealth.conf import conf
+from envhealth.conf import KEYS, conf
 from envhealth.infra import files
 from envhealth.infra.errors import describe
+
+_MISSPELT = re.compile(rf"(?!ENVHEALTH$)ENV_?HEA?L?T?H(_(SETTINGS|CONFIG|{'|'.join(KEYS)}))?")
 
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
     hint = "The keys and their values are listed in docs/reference.md."
-    if errors := conf.errors():
-        return [Error(str(error), hint=hint, id="envhealth.E001") for error in errors]
-    return [*_imports(), *_push(), *_surroundings()]
+    wrong = [_wrong(error, hint, "E001") for error in conf.errors()]
+    return wrong if conf.fatal_errors() else [*wrong, *_imports(), *_push(), *_surroundings()]
+
+
+def _wrong(problem: object, hint: str, code: str) -> CheckMessage:
+    """An error for `check`, but elsewhere a warning, so that `runserver` and `migrate` go on."""
+    from envhealth.markers.processes import is_inside
+
+    kind = Error if is_inside("django.core.management.commands.check") else Warning
+    return kind(str(problem), hint=hint, id=f"envhealth.{code}")
 
 
 @register(Tags.database)
@@ -29,7 +39,7 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
 
     from envhealth.infra.tick_db import inspect_database
 
-    if conf.errors() or conf.database not in (databases or ()):
+    if conf.fatal_errors() or conf.database not in (databases or ()):
         return []
     try:
         found = inspect_database(db.connections[conf.database])
@@ -52,14 +62,14 @@ def _imports() -> list[CheckMessage]:
     hint = "MARKERS lists dotted paths of envhealth.api.Marker objects. DISKS maps names to paths."
     markers = Registry()
     messages: list[CheckMessage] = [
-        *(Error(str(error), hint=hint, id="envhealth.E002") for error in markers.problems),
+        *(_wrong(error, hint, "E002") for error in markers.problems),
         *(Warning(str(error), id="envhealth.W009") for error in markers.wrongly_ignored()),
     ]
     for code, (loader, hint) in loaders.items():
         try:
             loader()
         except ImproperlyConfigured as error:
-            messages.append(Error(str(error), hint=hint, id=f"envhealth.{code}"))
+            messages.append(_wrong(error, hint, code))
     return messages
 
 
@@ -68,7 +78,7 @@ def _push() -> list[CheckMessage]:
 
     hint = "Try envhealth_test_push."
     return [
-        Warning(f'ENVHEALTH["NOTIFY_URLS"]: {problem}.', hint=hint, id="envhealth.W001")
+        _wrong(f'ENVHEALTH["NOTIFY_URLS"]: {problem}.', hint, "E005")
         for problem in push_targets.unusable()
     ]
 
@@ -77,6 +87,7 @@ def _surroundings() -> list[CheckMessage]:
     from django.db import connections
 
     names = [app.name for app in apps.get_app_configs()]
+    misspelt = [name for name in dir(settings) if _MISSPELT.fullmatch(name)]
     findings = {
         "W002": (
             not files.is_writable(),
@@ -108,6 +119,11 @@ def _surroundings() -> list[CheckMessage]:
             and all(map(find_spec, ("psycopg2", "psycopg"))),
             "psycopg2 is installed, but Django now uses psycopg 3, which envhealth installs.",
             "Uninstall psycopg2 to accept that, or psycopg to stay on psycopg2.",
+        ),
+        "W010": (
+            bool(misspelt),
+            f"envhealth does not read the setting {', '.join(misspelt)}.",
+            "Put its settings in one dict named ENVHEALTH.",
         ),
     }
     return [

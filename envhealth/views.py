@@ -51,6 +51,7 @@ def fields(request: HttpRequest, *required: str, optional: tuple[str, ...] = ())
 
     The API checks the values.
     """
+    parameters(request)
     length = request.headers.get("Content-Length", "")
     if (length.isdecimal() and int(length[:20]) > MAX_BODY) or len(request.body) > MAX_BODY:
         raise RequestDataTooBig
@@ -71,6 +72,34 @@ def fields(request: HttpRequest, *required: str, optional: tuple[str, ...] = ())
     return body
 
 
+def parameters(request: HttpRequest, *names: str) -> dict[str, Any]:
+    """Parse the query, which may have these parameters and no others."""
+    found: dict[str, Any] = {}
+    for name, values in request.GET.lists():
+        if name not in names:
+            taken = f"one of {', '.join(names)}" if names else "a parameter here"
+            raise InvalidInputError(text.shorten(name, 40), f"is not {taken}.")
+        if len(values) > 1:
+            raise InvalidInputError(name, "is given more than once.")
+        found[name] = _PARSERS.get(name, lambda name, value: value or None)(name, values[0])
+    return found
+
+
+def _flag(name: str, given: str) -> bool:
+    return validate.choice(name, given.lower(), ("true", "false", "1", "0")) in ("true", "1")
+
+
+def _number(name: str, given: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", given):
+        raise InvalidInputError(
+            name, f"must be a whole number, not {text.shorten(repr(given), 40)}."
+        )
+    return int(given)
+
+
+_PARSERS = {"public": _flag, "fresh": _flag, "days": _number, "limit": _number}
+
+
 def _respond(request: HttpRequest, views: dict[str, View]) -> JsonResponse:
     if not _is_authorized(request):
         message = "Send API_TOKEN as a bearer token. Without that setting the API is closed."
@@ -78,6 +107,9 @@ def _respond(request: HttpRequest, views: dict[str, View]) -> JsonResponse:
     if (view := views.get(request.method or "")) is None:
         return _error(405, f"Use {' or '.join(views)}.", headers={"Allow": ", ".join(views)})
     try:
+        # Those two tell the agent that its environment is unknown, and so need not fail its turn.
+        if view not in (prompt, context) and (errors := conf.fatal_errors()):
+            raise errors[0]
         request.encoding = "utf-8"  # whatever charset the client names
         answer = request_timeout.answer(view.__name__, lambda: view(request))
         return JsonResponse(answer, json_dumps_params={"ensure_ascii": False})
@@ -112,34 +144,24 @@ def _error(
 
 
 def prompt(request: HttpRequest) -> dict[str, Any]:
-    return {"text": api.system_prompt(request.GET.get("conversation"))}
+    return {"text": api.system_prompt(**parameters(request, "conversation", "public"))}
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
-    found = api.notification_context(request.GET.get("conversation"))
+    found = api.notification_context(**parameters(request, "conversation", "public"))
     return {"text": found.text, "ids": found.ids}
 
 
 def status(request: HttpRequest) -> dict[str, Any]:
-    return api.environment_status()
+    return api.environment_status(**parameters(request))
 
 
 def incidents(request: HttpRequest) -> dict[str, Any]:
-    numbers = {name: _number(request, name) for name in ("days", "limit") if name in request.GET}
-    return tools.incidents(request.GET.get("key") or None, **numbers)
-
-
-def _number(request: HttpRequest, name: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,18}", given := request.GET[name]):
-        raise InvalidInputError(
-            name, f"must be a whole number, not {text.shorten(repr(given), 40)}."
-        )
-    return int(given)
+    return tools.incidents(**parameters(request, "key", "days", "limit"))
 
 
 def activity(request: HttpRequest) -> dict[str, Any]:
-    fresh = validate.choice("fresh", request.GET.get("fresh", "false"), ("true", "false", "1", "0"))
-    return api.user_activity(fresh in ("true", "1")).as_dict()
+    return api.user_activity(**parameters(request, "fresh")).as_dict()
 
 
 def notify(request: HttpRequest) -> dict[str, Any]:

@@ -5,14 +5,8 @@ import shlex
 from typing import Any
 from urllib.parse import urlsplit
 
-from envhealth.conf import (
-    Setting,
-    parse_flag,
-    parse_hours,
-    parse_mapping,
-    parse_strings,
-    parse_timeout,
-)
+from envhealth.conf import Setting
+from envhealth.conf.parsers import parse_mapping, parse_strings
 
 _ENCODE = "percent-encode any @ : / ? # in the password"
 _DJANGO_OPTIONS = {
@@ -26,23 +20,18 @@ _DJANGO_OPTIONS = {
 _SEVERAL_HOSTS = re.compile(r"(postgres(?:ql)?://(?:[^/?]*@)?)([^/?@]*,[^/?@]*)(?=[/?]|$)")
 
 
-def flag(value: str) -> bool:
-    if value.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise ValueError(f"must be 1 or 0, not {value!r}")
-    return value.lower() in ("1", "true", "yes", "on")
-
-
 def setting_value(setting: Setting[Any], text: str) -> object:
-    """Convert a variable's text to the type of its ENVHEALTH key, and validate it."""
+    """Split a variable's text as its ENVHEALTH key needs, and validate it."""
     value: object = text
-    if setting.parse is parse_flag:
-        value = flag(text)
-    elif setting.parse is parse_strings:
+    if setting.parse is parse_strings:
         value = text.split()
     elif setting.parse is parse_mapping:
-        value = {name: path for name, _, path in (e.partition("=") for e in shlex.split(text))}
-    elif setting.parse in (parse_timeout, parse_hours) and re.fullmatch(r"[0-9]*\.?[0-9]+", text):
-        value = float(text)
+        if re.search(r"[,;:] ?[A-Za-z][\w-]*=", text):
+            raise ValueError("must have only spaces between its entries, as in a=/srv b=/var")
+        entries = [entry.partition("=") for entry in shlex.split(text)]
+        if not all(equals for _, equals, _ in entries):
+            raise ValueError("must be entries of the form name=value")
+        value = {name: entry for name, _, entry in entries}
     setting.parse(value)
     return value
 

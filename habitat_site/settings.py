@@ -4,11 +4,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from envhealth.conf import (
-    DEFAULT_TIME_ZONE,
-    DEFAULT_TIMEOUT,
-    parse_language,
-)
+from envhealth.conf import DEFAULT_TIMEOUT
+from envhealth.conf.parsers import parse_flag, parse_language
 from envhealth.cron import TICK
 from habitat_site import environment, parsers, secret_key
 
@@ -17,10 +14,11 @@ _package = Path(__file__).resolve().parent
 _in_checkout = (_package.parent / "manage.py").is_file() and not (_package / "templates").is_dir()
 
 ENVHEALTH = _env.app_settings()
+ENVHEALTH_VARIABLE_ERRORS = _env.errors
 _language = ENVHEALTH["LANGUAGE"] and parse_language(ENVHEALTH["LANGUAGE"])
-_timeout = ENVHEALTH["TIMEOUT"] or DEFAULT_TIMEOUT
+_timeout = float(ENVHEALTH["TIMEOUT"] or DEFAULT_TIMEOUT)
 
-TIME_ZONE: str = ENVHEALTH["TIME_ZONE"] or DEFAULT_TIME_ZONE
+TIME_ZONE: str = ENVHEALTH["TIME_ZONE"] or "Asia/Shanghai"
 LANGUAGE_CODE: str = _language or "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 
@@ -44,10 +42,10 @@ if _redis_url := _env.get("REDIS_URL", parsers.redis):
         }
     }
 
-DEBUG = bool(_env.get("ENVHEALTH_DEBUG", parsers.flag))
+DEBUG = bool(_env.get("ENVHEALTH_DEBUG", parse_flag))
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS += _env.get("ENVHEALTH_ALLOWED_HOSTS", parsers.hosts) or []
-if _env.get("ENVHEALTH_HTTPS", parsers.flag):
+if _env.get("ENVHEALTH_HTTPS", parse_flag):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_HSTS_SECONDS = 30 * 24 * 3600

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_safe
 
 from envhealth.conf import conf
 from envhealth.infra.errors import InvalidInputError
+from envhealth.views import parameters
 
 PLAIN = "text/plain; charset=utf-8"
 
@@ -18,8 +19,9 @@ PLAIN = "text/plain; charset=utf-8"
 @permission_required("envhealth.view_notification", raise_exception=True)
 def prompt(request: HttpRequest) -> HttpResponse:
     """A complete example prompt, built from the template tags."""
-    context = {"conversation": request.GET.get("conversation")}
     try:
+        context = {"conversation": None, "public": False}
+        context |= parameters(request, *context)
         with translation.override(conf.language):
             return render(request, "prompt.txt", context, content_type=PLAIN)
     except InvalidInputError as error:

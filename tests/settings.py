@@ -13,8 +13,11 @@ for name in list(os.environ):
 os.environ["FREEANIMA_HOME"] = scratch = tempfile.mkdtemp(prefix="envhealth-")
 atexit.register(shutil.rmtree, scratch, ignore_errors=True)
 
+from envhealth.conf import sandbox
 from habitat_site.settings import *
 from tests.support.servers import PASSWORD, postgres_bin
+
+sandbox.is_automatic = False
 
 INSTALLED_APPS = [*INSTALLED_APPS, "tests.hostapp"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

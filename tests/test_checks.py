@@ -4,28 +4,7 @@ from django.core import checks
 from envhealth.api import ActivitySource, Marker
 from envhealth.conf import KEYS, conf
 from envhealth.models import Notification
-
-WRONG = {
-    "HOME": 5,
-    "DEV": "yes",
-    "CACHE": "default",
-    "DATABASE": "nowhere",
-    "VERSION": 1.0,
-    "TIME_ZONE": "Mars/Olympus",
-    "LANGUAGE": "fr",
-    "INSTANCE": "../up",
-    "PIDFILE": 12,
-    "TIMEOUT": 0,
-    "NOTIFY_URLS": "json://127.0.0.1/s3cret",
-    "HEARTBEAT_URL": "ftp://127.0.0.1/s3cret",
-    "REMIND_AFTER": "daily",
-    "DISKS": {"media": "relative/path"},
-    "IGNORE": "rss_band",
-    "API_TOKEN": "has s3cret spaces",
-    "MARKERS": ["no.such.marker"],
-    "SECTIONS": [("id", "first", print)],
-    "ACTIVITY_SOURCE": "os.path",
-}
+from tests.support.wrong import WRONG
 
 
 def findings():
@@ -61,10 +40,10 @@ def test_a_misspelt_key_gets_a_suggestion(configure):
 def test_a_hosts_objects_are_checked(configure, publish):
     configure(
         MARKERS=[publish(Marker("mine", "Taken", int)) for _ in range(2)],
-        SECTIONS=[("env-health-baseline", 1, print)],
+        SECTIONS=[("env-health-baseline", 1, print), ("mine", 1, "no.such.function")],
         ACTIVITY_SOURCE=publish(ActivitySource(Notification.objects.all(), "thread")),
     )
-    assert [code for code, _ in findings()] == [f"envhealth.E00{n}" for n in (2, 3, 4)]
+    assert [code for code, _ in findings()] == [f"envhealth.E00{n}" for n in (1, 2, 3, 4)]
 
 
 @pytest.mark.swallows("does not accept its URL")
@@ -73,7 +52,10 @@ def test_warnings(configure, settings, home):
     configure(NOTIFY_URLS=["nonsense://s3cret"], API_TOKEN="short", LANGUAGE="zh-hans")
     settings.USE_I18N = False
     settings.INSTALLED_APPS = ["django_crontab", "envhealth"]
-    assert [code for code, _ in findings()] == [f"envhealth.W00{n}" for n in range(1, 6)]
+    assert [code for code, _ in findings()] == [
+        "envhealth.E005",
+        *(f"envhealth.W00{n}" for n in range(2, 6)),
+    ]
     assert "s3cret" not in str(findings())
 
 
@@ -84,7 +66,7 @@ def test_warnings(configure, settings, home):
         ("https:///s3cret", "host or port"),
         ("https://127.0.0.1:s3cret/", "host or port"),
         ("https://[s3cret/", "host or port"),
-        ("https://127.0.0.1/s3cret\n", "without spaces"),
+        ("https://127.0.0.1/s3cret x", "without spaces"),
         (b"https://127.0.0.1/s3cret", "text"),
     ],
 )
@@ -108,3 +90,8 @@ def test_an_unknown_key_to_ignore_is_named_but_a_process_may_register_later(conf
     ((code, text),) = findings()
     assert code == "envhealth.W009"
     assert text.endswith("'rss_bnd', which is no marker's key; the closest is rss_band.")
+
+
+def test_a_misspelt_name_for_the_whole_dict_is_noticed(settings):
+    settings.ENV_HEALTH = {"VERSION": "1"}
+    assert findings() == [("envhealth.W010", "envhealth does not read the setting ENV_HEALTH.")]

@@ -174,3 +174,36 @@ def test_reading_works_and_writing_says_503_while_the_database_is_down(
         assert "habitat-1" in call("prompt/?conversation=c")[1]["text"]
         assert "database is unavailable" in call("notifications/")[1]["text"]
         assert call("notifications/read/", {"ids": [1]})[0] == 503
+
+
+@pytest.mark.parametrize("path", ["prompt/", "notifications/"])
+def test_the_public_text_is_given_when_it_is_asked_for(sqlite, call, path):
+    tick()
+    tick(disk_free_band=0)
+    notify("A private matter")
+    private, public = (str(call(f"{path}?public={flag}")[1]) for flag in ("false", "true"))
+    assert ("0 MiB" in private, "0 MiB" in public, "Free disk" in public) == (True, False, True)
+    assert "private matter" not in public
+
+
+def test_the_sites_example_prompt_can_be_public_too(sqlite, admin_client):
+    tick()
+    assert "habitat-1" not in admin_client.get("/prompt/?public=true").text
+    assert admin_client.get("/prompt/?pubic=true").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "field"),
+    [
+        ("prompt/?pubic=true", None, "pubic"),
+        ("prompt/?public=", None, "public"),
+        ("notifications/?public=true&public=false", None, "public"),
+        ("status/?public=true", None, "public"),
+        ("incidents/?day=3", None, "day"),
+        ("activity/?public=1", None, "public"),
+        ("notifications/?push=true", {"title": "Look"}, "push"),
+    ],
+)
+def test_a_parameter_that_is_not_understood_is_refused(sqlite, call, path, body, field):
+    status, answer = call(path, body)
+    assert (status, answer["field"]) == (400, field)

@@ -23,6 +23,8 @@ from envhealth.store.status import read_status
 
 KEY = "anima:cache:user-activity-stats"
 
+FILE = "user-activity-stats"
+
 logger = logging.getLogger("envhealth")
 
 
@@ -42,6 +44,7 @@ class Activity:
     time_zone: str
     computed_at: datetime
     windows: dict[str, Counts]
+    has_messages: bool = True  # False if none has ever been recorded
 
     @property
     def day(self) -> date:
@@ -107,9 +110,11 @@ def count(source: ActivitySource | None = None) -> Activity:
     """Count what is in the tables, without writing anything."""
     now = clock.local(timezone.now()).replace(microsecond=0)
     spans = clock.window_spans(now.date(), conf.time_zone)
-    windows = partial((source or configured_source()).windows, spans)
+    source = source or configured_source()
     with savepoints():
-        return Activity(conf.time_zone.key, now, run_query(windows))
+        windows = run_query(partial(source.windows, spans))
+        has_messages = windows["last_365d"].user_messages or run_query(source.messages.exists)
+    return Activity(conf.time_zone.key, now, windows, bool(has_messages))
 
 
 class Cache:
@@ -117,21 +122,22 @@ class Cache:
 
     def __init__(self, status: status.Status) -> None:
         self._uses_redis = status.may_try_redis
-        self._file = files.path("user-activity-stats")
+        self._suffix = files.project_suffix()
         self._redis_refuses = status.redis_fails
 
     def get(self) -> Activity | None:
         if self._uses_redis:
             try:
-                data = redis.with_short_timeout(lambda client: client.get(redis.key(KEY)))
+                read = partial(redis.get, names=[KEY], suffix=self._suffix)
+                self._suffix, (data,) = redis.with_short_timeout(read)
             except Exception as error:
                 self._give_up_redis(error)
             else:
-                found = _todays(cast("bytes | None", data))
+                found = _todays(data)
                 if found or not self._redis_refuses:
                     return found
         with suppress(OSError, ValueError):
-            return _todays(files.read(self._file))
+            return _todays(files.read(files.path(FILE)))
         return None
 
     def put(self, activity: Activity) -> Activity:
@@ -141,13 +147,14 @@ class Cache:
             seconds = int((midnight - activity.computed_at).total_seconds())
             try:
                 redis.with_short_timeout(
-                    lambda client: client.set(redis.key(KEY), data, ex=seconds)
+                    lambda client: client.set(redis.key(KEY, self._suffix), data, ex=seconds)
                 )
                 return activity
             except Exception as error:
                 self._give_up_redis(error)
         with suppress(OSError):
-            files.write(self._file, data)
+            files.claim()
+            files.write(files.path(FILE), data)
         return activity
 
     def _give_up_redis(self, error: Exception) -> None:

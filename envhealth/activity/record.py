@@ -14,7 +14,13 @@ from envhealth.activity.tables import Entry
 from envhealth.conf import conf
 from envhealth.core.text import shorten
 from envhealth.infra import validate
-from envhealth.infra.db import BusyError, optional_query, run_query, with_lock_timeout
+from envhealth.infra.db import (
+    BusyError,
+    optional_query,
+    run_query,
+    unless_misconfigured,
+    with_lock_timeout,
+)
 from envhealth.infra.errors import InvalidInputError
 from envhealth.models import WaitingMessage
 
@@ -60,6 +66,7 @@ def store_waiting_messages() -> None:
         optional_query("store the messages that wait", move_all, None)
 
 
+@unless_misconfigured(int)
 def _record(entries: list[Entry]) -> int:
     # Other roles are not counted, but their messages can mark a conversation as debug or cron.
     entries = [entry for entry in entries if entry.role == "user" or entry.kind != "chat"]

@@ -76,7 +76,7 @@ def check() -> Outcome:
 def end_silence(serial: str) -> Outcome:
     if re.fullmatch(r"[0-9]{1,30}", serial) and silences.end_one(int(serial)):
         return "success", gettext("The silence has ended. The next tick reports what it held.")
-    return "warning", gettext("That silence had already ended or been replaced. Nothing changed.")
+    return "warning", gettext("That silence had already ended. Nothing changed.")
 
 
 def _news(result: TickResult, status: Status) -> str:

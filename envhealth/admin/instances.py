@@ -39,7 +39,7 @@ def others(own: Status) -> list[Overview]:
         copies = in_redis.get(row.instance) or Copies()
         state = copies.found.get("redis")
         if state and state.revision >= row.revision:
-            place = redis.key(baseline.KEY, row.instance)
+            place = redis.key(baseline.KEY, instance=row.instance)
             overview = Overview(row.instance, Status(state, place, "redis", ignored=()))
         else:
             checkpoint = incidents.parse_checkpoint(checkpoints.get(row.instance))
@@ -57,13 +57,19 @@ def retire(name: str) -> None:
             model.objects.filter(instance=name).delete()
     if conf.cache is not None:
         try:
-            redis.with_short_timeout(lambda client: client.delete(redis.key(baseline.KEY, name)))
+            redis.with_short_timeout(
+                lambda client: client.delete(redis.key(baseline.KEY, instance=name))
+            )
         except Exception as error:
             logger.warning("The baseline of %s stays in Redis: %s", name, describe(error))
 
 
 def _read_redis(names: list[str]) -> dict[str, Copies]:
-    keys = [redis.key(key, name) for name in names for key in (baseline.KEY, baseline.SILENCE_KEY)]
+    keys = [
+        redis.key(key, instance=name)
+        for name in names
+        for key in (baseline.KEY, baseline.SILENCE_KEY)
+    ]
     try:
         documents: Iterator[Any] = iter(redis.with_short_timeout(lambda client: client.mget(keys)))
     except Exception as error:

@@ -58,6 +58,7 @@ def build(key: str, status: Status) -> NotificationContext:
     changed = {key: value for key, value in changed.items() if key not in notices.outdated}
     with translation.override(conf.language):
         variables = _status_variables(status, changed) | {
+            "has_wrong_setting": status.has_wrong_setting,
             "inbox_away": inbox is None,
             "ended": history.for_context(ended, status),
         }

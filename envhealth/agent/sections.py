@@ -16,6 +16,7 @@ from envhealth.agent import history, public
 from envhealth.agent.render import as_data, render
 from envhealth.agent.snapshots import Facts, Part
 from envhealth.conf import SettingError, conf, load
+from envhealth.conf.parsers import BUILTIN_SECTIONS
 from envhealth.core.text import storable
 from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query, savepoints
@@ -24,8 +25,7 @@ from envhealth.infra.threads import OverrunError
 from envhealth.markers import wording
 from envhealth.store.status import Status
 
-BASELINE = "env-health-baseline"
-ACTIVITY = "user-activity-stats"
+BASELINE, ACTIVITY = BUILTIN_SECTIONS
 # The keywords `public` and `activity` give other text, which is frozen under ids of its own.
 PUBLIC_BASELINE = f"{BASELINE}:public"
 GIVEN_ACTIVITY = f"{ACTIVITY}:given"
@@ -92,45 +92,20 @@ def builtin_sections(
 ) -> list[Section]:
     baseline = _public_baseline if audience.public else _baseline
     sections = [Section(audience.baseline_id, 15, partial(baseline, status))]
-    if audience.activity_id:
+    if audience.activity_id and not status.has_wrong_setting:
         count = partial(_count, audience.activity, status, has_database=has_database, writes=writes)
         sections.append(Section(audience.activity_id, 16, partial(_activity, count)))
     return sections
 
 
 def host_sections() -> list[Section]:
-    """A malformed entry is logged and left out, so that the agent still gets the others."""
-    entries, errors = _parse_setting()
-    for error in errors:
-        logger.warning("A prompt section is left out: %s", describe(error))
-    return [Section(name, order, partial(_host, name, source)) for name, order, source in entries]
+    return [Section(name, order, partial(_host, name, call)) for name, order, call in conf.sections]
 
 
 def check_setting() -> None:
-    """Raise the first error in SECTIONS. This imports the host's code."""
-    entries, errors = _parse_setting()
-    if errors:
-        raise errors[0]
-    for name, _order, source in entries:
+    """Raise if a callable in SECTIONS cannot be found. This imports the host's code."""
+    for name, _order, source in conf.sections:
         _callable(name, source)
-
-
-def _parse_setting() -> tuple[list[tuple[str, int, object]], list[SettingError]]:
-    entries: list[tuple[str, int, object]] = []
-    errors = []
-    for entry in conf.sections:
-        match entry:
-            case [name, _, _] if name in (*BUILTIN, *(taken[0] for taken in entries)):
-                errors.append(SettingError("SECTIONS", f"has the id {name!r}, which is taken"))
-            case [str(name), int(order), source] if (
-                0 < len(name) <= validate.KEY and abs(order) < 1e9
-            ):
-                entries.append((name, order, source))
-            case _:
-                errors.append(
-                    SettingError("SECTIONS", f"needs (id, order, callable), not {entry!r}")
-                )
-    return entries, errors
 
 
 def _callable(name: str, source: object) -> Any:
@@ -151,7 +126,8 @@ def _host(name: str, source: object) -> Content:
 def _baseline(status: Status) -> Content:
     values = status.state.markers
     if not values:
-        return Content(render("baseline", {}), final=False)
+        text = render("baseline", {"has_wrong_setting": status.has_wrong_setting})
+        return Content(text, final=False)
     markers = [_marker_row(status, key) for key in values]
     checked = status.checked_at and clock.stamp(status.checked_at)
     text = render(
@@ -197,6 +173,7 @@ def _activity(count: Callable[[], panel.Activity | None]) -> Content:
         return Content(render("activity", {}), final=False)
     variables = {
         "windows": panel.labelled(counted),
+        "is_empty": not counted.has_messages,
         "computed_at": clock.stamp(counted.computed_at),
         "time_zone": counted.time_zone,
     }

@@ -20,7 +20,7 @@ from envhealth.core.state import (
     Value,
 )
 
-Muting = Literal["", "dev", "ignored", "silenced"]
+Muting = Literal["", "ignored", "silenced"]
 
 
 class MarkerCheck(Struct, frozen=True, kw_only=True):
@@ -91,10 +91,8 @@ class TickInput(Struct, frozen=True, kw_only=True):
 
     def muting(self, key: str) -> Muting:
         """Why the marker's changes are not reported now. Empty if they are."""
-        if key in self.ignored:
+        if key in self.ignored or (self.dev and self.markers[key].quiet_in_dev):
             return "ignored"
-        if self.dev and self.markers[key].quiet_in_dev:
-            return "dev"
         return "silenced" if self.is_silenced(key) else ""
 
     def start_check(self, old: State, key: str) -> MarkerCheck:

@@ -11,12 +11,9 @@ MAX_SILENCE = 7 * 86400
 
 
 class Silence(Struct, frozen=True):
-    """A period in which the changes of some markers are held. `keys` is None for all markers.
+    """A period in which the changes of some markers are held. `keys` is None for all markers."""
 
-    Of two silences on the same markers, the one with the higher `serial` replaces the other.
-    """
-
-    serial: int
+    serial: int  # identifies it
     until: Time
     keys: tuple[Text, ...] | None = None
     reason: Text = ""
@@ -28,13 +25,9 @@ class Silence(Struct, frozen=True):
     def covers(self, key: str) -> bool:
         return self.keys is None or key in self.keys
 
-    @property
-    def scope(self) -> frozenset[str] | None:
-        return None if self.keys is None else frozenset(self.keys)
-
 
 class SilenceLog(Struct, frozen=True):
-    """The latest silence on each set of markers.
+    """The silences, which all stand side by side.
 
     One that has ended stays, with `until` 0. Otherwise a copy that missed the end would revive it.
     """
@@ -60,6 +53,7 @@ class SilenceLog(Struct, frozen=True):
 
     def merged(self, other: Self) -> Self:
         ended = max(self.ended_up_to, other.ended_up_to)
-        in_order = sorted([*self.silences, *other.silences], key=lambda silence: silence.serial)
-        latest = {silence.scope: silence for silence in in_order if silence.serial > ended}
-        return type(self)(tuple(latest.values()), ended)
+        # Of two copies of one silence, the one that has been ended wins.
+        in_order = sorted([*self.silences, *other.silences], key=lambda s: (s.serial, -s.until))
+        by_serial = {silence.serial: silence for silence in in_order if silence.serial > ended}
+        return type(self)(tuple(by_serial.values()), ended)

@@ -38,15 +38,13 @@ def compare(check: MarkerCheck) -> MarkerCheck:
 
 
 def mute(check: MarkerCheck) -> MarkerCheck:
-    """Stage: a silence holds the step. `DEV` drops it, and `IGNORE` also drops the condition."""
+    """Stage: a silence holds the step. `DEV` and `IGNORE` drop it, and the condition too."""
     if not check.muting:
         return check
     if check.muting == "silenced":
         step = check.step and replace(check.step, silenced=True)
         return replace(check, step=step, flap=None if step else check.flap)
-    if check.muting == "ignored":
-        check = check.storing(condition=None, ignored=True)
-    return replace(check, flap=None, step=None)
+    return replace(check.storing(condition=None, ignored=True), flap=None, step=None)
 
 
 def damp(check: MarkerCheck) -> MarkerCheck:
@@ -115,10 +113,12 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
 
 
 def _is_gap(check: MarkerCheck) -> bool:
-    """Whether a host's probe has returned None, or is back from that with nothing new."""
-    if check.marker.is_builtin or check.reading.fault or check.previous.failing_since is not None:
+    """Whether a probe has returned None, or is back from that with nothing new."""
+    if check.reading.fault or check.previous.failing_since is not None:
         return False
     is_first_value = check.known == UNKNOWN and not check.marker_state.condition
+    if check.marker.is_builtin:  # memory has no value until the habitat first starts
+        return is_first_value and check.marker.bands is not None
     is_back = check.before == UNKNOWN and (check.value == check.known or is_first_value)
     return check.value == UNKNOWN or is_back
 

@@ -52,15 +52,6 @@ class Jobs(Crontab):  # type: ignore[misc]
             if line in ticks or any(is_job(line, self._ours.project, path) for path in scripts)
         ]
 
-    def refuse_shared_baseline(self) -> None:
-        for tick in filter(self._ours.clashes, self._ticks().values()):
-            place = f"HOME ({conf.home})" if tick.home == self._ours.home else "Redis"
-            raise EnvhealthError(
-                f"The project in {tick.folder} already ticks with this {place}, and the two would "
-                "share one baseline. Give this project an INSTANCE of its own or, if it replaces "
-                "that one, run `crontab remove` there first."
-            )
-
     def add(self) -> list[str]:
         self._drop()
         self.add_jobs()

@@ -7,34 +7,26 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from django.conf import settings
-
 from envhealth.conf import conf
 
 _TICK = re.compile(
     r"\s*[^#\s].*? cd (?P<folder>.+?) && export FREEANIMA_HOME=.* crontab run .*"
-    r" # (?P<project>.*) \(envhealth (?P<home>\w{8})(?:, redis (?P<redis>\w{8}))?\)\s*"
+    r" # (?P<project>.*) \(envhealth (?P<home>\w{8})[^)]*\)\s*"
 )
 
 
 @dataclass(frozen=True)
 class TickLine:
-    """A tick's crontab line: its project, and digests of the HOME and Redis that it uses."""
+    """A tick's crontab line: its project, and a digest of its HOME and instance."""
 
     folder: Path
     project: str
     home: str
-    redis: str | None
 
     @classmethod
     def ours(cls, folder: Path, project: str) -> "TickLine":
-        redis = None
-        if conf.cache:
-            urls = re.findall(
-                r"\w+://(?:[^/]*@)?([^'?,;]*)", str(settings.CACHES[conf.cache]["LOCATION"])
-            )
-            redis = _digest(urls[0].removesuffix("/0").rstrip("/")) if urls else None
-        return cls(folder, project, _digest(conf.home), redis)
+        place = os.fsencode(f"{conf.home}\0{conf.instance}")
+        return cls(folder, project, hashlib.sha256(place).hexdigest()[:8])
 
     @classmethod
     def parse(cls, line: str) -> "TickLine | None":
@@ -44,24 +36,16 @@ class TickLine:
             (folder,) = shlex.split(match["folder"])
         except ValueError:
             return None
-        return cls(Path(folder), match["project"], match["home"], match["redis"])
+        return cls(Path(folder), match["project"], match["home"])
 
     @property
     def comment(self) -> str:
-        redis = f", redis {self.redis}" if self.redis else ""
-        return f"{self.project} (envhealth {self.home}{redis})"
-
-    def is_same_project(self, other: "TickLine") -> bool:
-        """A line with our HOME whose folder no longer exists is ours, from before a move."""
-        moved = other.home == self.home and _is_gone(other.folder)
-        return other.project == self.project and (moved or same_path(self.folder, other.folder))
+        return f"{self.project} (envhealth {self.home})"
 
     def replaces(self, other: "TickLine") -> bool:
-        return other.home == self.home and self.is_same_project(other)
-
-    def clashes(self, other: "TickLine") -> bool:
-        shared = other.home == self.home or (self.redis is not None and other.redis == self.redis)
-        return shared and not self.is_same_project(other) and not _is_gone(other.folder)
+        """A line whose folder no longer exists is ours, from before a move."""
+        is_here = same_path(self.folder, other.folder) or not os.path.lexists(other.folder)
+        return is_here and (other.project, other.home) == (self.project, self.home)
 
 
 def is_job(line: str, project: str, manage: Path) -> bool:
@@ -76,11 +60,3 @@ def is_job(line: str, project: str, manage: Path) -> bool:
 
 def same_path(one: Path, other: Path) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
-
-
-def _is_gone(folder: Path) -> bool:
-    return not os.path.lexists(folder)
-
-
-def _digest(place: object) -> str:
-    return hashlib.sha256(os.fsencode(f"{place}\0{conf.instance}")).hexdigest()[:8]

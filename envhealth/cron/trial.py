@@ -12,7 +12,7 @@ import psutil
 from django.conf import settings
 from django.db import connections
 
-from envhealth.conf import SETTINGS, conf
+from envhealth.conf import NETWORK, SETTINGS, conf
 from envhealth.cron import table
 from envhealth.infra.errors import EnvhealthError, describe
 
@@ -38,6 +38,8 @@ def fingerprints() -> dict[str, str]:
         "Redis": [cache.get("LOCATION"), cache.get("OPTIONS", {}).get("PASSWORD")],
     }
     facts |= {s.key: [getattr(conf, s.key.lower())] for s in SETTINGS if s.affects_tick}
+    if conf.notify_urls or conf.heartbeat_url:
+        facts |= {name: [os.environ.get(name.lower()) or os.environ.get(name)] for name in NETWORK}
     return {name: hashlib.sha256(ascii(fact).encode()).hexdigest() for name, fact in facts.items()}
 
 

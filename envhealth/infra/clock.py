@@ -2,7 +2,6 @@
 
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
@@ -23,16 +22,16 @@ WINDOWS = {
 
 
 def now() -> int:
-    return int(timezone.now().timestamp())
+    return int(datetime.now(UTC).timestamp())
 
 
 def today() -> date:
-    return timezone.localdate(timezone=conf.time_zone)
+    return datetime.now(conf.time_zone).date()
 
 
 def prompt_day() -> date:
     """The day that frozen prompts belong to, which begins at 02:00."""
-    return prompt_day_at(timezone.now(), conf.time_zone)
+    return prompt_day_at(datetime.now(UTC), conf.time_zone)
 
 
 def local(moment: datetime | float) -> datetime:

@@ -8,15 +8,17 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from django.db import Error, InterfaceError, OperationalError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from envhealth.conf import conf
+from envhealth.conf import SettingError, conf
 from envhealth.infra import deadline, threads
 from envhealth.infra.errors import describe
 
+P = ParamSpec("P")
 T = TypeVar("T")
 D = TypeVar("D")
 V = TypeVar("V", bound=Callable[..., Any])
@@ -82,6 +84,23 @@ def optional_query(what: str, work: Callable[[], T], otherwise: D) -> T | D:
     except Error as error:
         logger.warning("Cannot %s: %s", what, describe(error))
         return otherwise
+
+
+def unless_misconfigured(otherwise: Callable[[], T]) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """For a write during a turn: if DATABASE or INSTANCE is wrong, log that and write nothing."""
+
+    def decorate(write: Callable[P, T]) -> Callable[P, T]:
+        @wraps(write)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+            try:
+                return write(*args, **kwargs)
+            except SettingError as error:
+                logger.error("Nothing was stored: %s", describe(error))
+                return otherwise()
+
+        return guarded
+
+    return decorate
 
 
 def with_lock_timeout(work: Callable[[], T]) -> T:

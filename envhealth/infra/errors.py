@@ -12,7 +12,28 @@ from django.core.exceptions import ImproperlyConfigured
 from envhealth.conf import conf
 from envhealth.core.text import one_line, shorten, storable
 
-_CREDENTIALS = re.compile(r"(?<=://)[^\s/]*(?=@)|(?i:(?<=password=)|(?<=token=))[^\s&]+")
+MAX_EXAMINED = 2000  # characters
+
+# The group is what comes before the secret.
+_CREDENTIALS = re.compile(
+    r"""
+    ( :// ) (?: [^\s/:@]* : \S* | [^\s/]* ) (?=@)  # in a URL, whose password may hold a slash
+    | ( (?<![\w-]) (?:-[uU]\ ?|--(?:proxy-)?user[=\ ]) ["']? [^\s:]* : ) \S+  # as curl takes it
+    | ( (?<![\w-]) --(?:password|passwd|pass|token|secret|api-key) \ + ) \S+
+    | ( \b (?:mysql|mariadb|sshpass) \b .*? \ -p\ ? ) \S+
+    | ( (?i: password | passwd | passphrase | (?<![a-z]) (?:pwd|pass) | secret | token )
+        (?: = | ["'] \ ? [:=] \ ? | \ ? [:=] \ ? (?=["']) ) )
+      (?: "[^"]*" | '[^']*' | [^\s&]+ )
+    """,
+    re.VERBOSE,
+)
+# How `subprocess` quotes a command that has failed. Any of its arguments may be a secret.
+_COMMAND = re.compile(
+    r"""Command\ ' (?: [\[(] (?:\w*Path\(|b)? ["'] )? (?: \w+= (?:"[^"]*"|'[^']*'|\S*) \ + )*
+    (?P<program> [^\s"',=]* )
+    (?: .* '\ (?= returned\ non-zero | timed\ out\ after | died\ with ) | (?= ',|\ ) .* )""",
+    re.VERBOSE | re.DOTALL,
+)
 _TOKEN = re.compile(
     r"""
     (?i: (?<=bearer\ ) | (?<=basic\ ) ) (?! authentication | authorization ) [\w.+/=-]{8,}
@@ -42,7 +63,7 @@ class InvalidInputError(EnvhealthError, ValueError):
 
 def describe(error: BaseException) -> str:
     """One short line about an error, with known passwords, tokens and URLs masked."""
-    text = mask(str(error)).strip().partition("\n")[0]
+    text = mask(str(error)[:MAX_EXAMINED]).strip().partition("\n")[0]
     if isinstance(error, OSError) and error.strerror and error.strerror in text:
         text = error.strerror
     elif not isinstance(error, EnvhealthError | ImproperlyConfigured):
@@ -51,16 +72,17 @@ def describe(error: BaseException) -> str:
 
 
 def mask(text: str) -> str:
-    """Hide the secrets in the settings, and the credentials in any URL."""
+    """Hide the secrets in the settings, credentials, and the arguments of a failed command."""
     for secret in sorted(_secrets(), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
-    return _CREDENTIALS.sub("***", text)
+    text = _COMMAND.sub(lambda found: found["program"].rpartition("/")[2] + " ", text)
+    return _CREDENTIALS.sub(lambda found: f"{found[found.lastindex or 0]}***", text)
 
 
 def mask_first_line(text: str) -> str:
     """For a message from a host's code: keep one line, and also hide what looks like a token."""
-    line = next(iter(text.strip()[:2000].splitlines()), "")
-    return one_line(storable(_TOKEN.sub("***", mask(line))))
+    line = next(iter(mask(text.strip()[:MAX_EXAMINED]).splitlines()), "")
+    return one_line(storable(_TOKEN.sub("***", line)))
 
 
 def _secrets() -> set[str]:
@@ -69,8 +91,9 @@ def _secrets() -> set[str]:
     for cache in caches.values():
         found += map(cache.get("OPTIONS", {}).get, ("PASSWORD", "password"))
         found += re.findall(r"://[^:/@]*:([^/]+)@", str(cache.get("LOCATION")))
+    found += [conf.api_token, conf.heartbeat_url, *conf.notify_urls]
     with suppress(ImproperlyConfigured):
-        found += [settings.SECRET_KEY, conf.api_token, conf.heartbeat_url, *conf.notify_urls]
+        found.append(settings.SECRET_KEY)
     return {secret for secret in found if secret and isinstance(secret, str)}
 
 

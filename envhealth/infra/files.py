@@ -1,4 +1,4 @@
-"""Files in HOME. Each instance has its own; they are private, and replaced atomically."""
+"""Files in HOME, for each project and instance. They are private, and replaced atomically."""
 
 import errno
 import fcntl
@@ -16,6 +16,7 @@ from weakref import WeakSet
 import msgspec
 
 from envhealth.conf import conf
+from envhealth.infra import project
 
 T = TypeVar("T")
 
@@ -25,9 +26,27 @@ RESERVE_SIZE = 1 << 20
 _locks: WeakSet[BinaryIO] = WeakSet()
 
 
-def path(name: str, suffix: str = ".json") -> Path:
-    instance = conf.instance
-    return _joined(conf.home, f"{name}-{instance}{suffix}" if instance else name + suffix)
+def path(name: str, ending: str = ".json", *, suffix: str | None = None) -> Path:
+    """Without `suffix`, this reads `project_suffix` from HOME."""
+    parts = name, conf.instance, project_suffix() if suffix is None else suffix
+    return _joined(conf.home, "-".join(filter(None, parts)) + ending)
+
+
+def project_suffix() -> str:
+    try:
+        return project.suffix(read(_first_project()))
+    except (OSError, ValueError):  # whatever uses HOME next reports what is wrong with it
+        return ""
+
+
+def claim() -> None:
+    """Take the plain file names, unless another project has them. Call it before writing."""
+    with suppress(OSError):
+        create(_first_project(), project.name().encode())
+
+
+def _first_project() -> Path:
+    return path("env-health-project", ".txt", suffix="")
 
 
 @lru_cache(maxsize=64)  # a chat turn needs several paths, and pathlib is slow to build them

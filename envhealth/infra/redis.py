@@ -4,7 +4,7 @@ We cannot share the host's pools: we need our own timeouts, and `decode_response
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,8 +19,9 @@ from django.utils import translation
 from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 
-from envhealth.conf import conf, redis_aliases
-from envhealth.infra import threads
+from envhealth.conf import conf
+from envhealth.conf.parsers import redis_aliases
+from envhealth.infra import project, threads
 from envhealth.infra.errors import EnvhealthError, RefusesWritesError, describe
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+FIRST_PROJECT = "anima:kv:env-health-project"
 SHORT_TIMEOUT = 0.9
 PAUSE = 60
 
@@ -49,9 +51,35 @@ class _Server:
 _servers: dict[str, _Server] = {}
 
 
-def key(name: str, instance: str | None = None) -> str:
-    instance = conf.instance if instance is None else instance
-    return f"{name}:{instance}" if instance else name
+def key(name: str, suffix: str = "", instance: str | None = None) -> str:
+    """`suffix` is the project's, as `get` returns it."""
+    return ":".join(filter(None, [name, conf.instance if instance is None else instance, suffix]))
+
+
+def get(
+    client: "Redis", names: Sequence[str], suffix: str, *, claim: bool = False
+) -> tuple[str, list[bytes | None]]:
+    """Return the project's suffix in Redis and its values, usually in one round trip.
+
+    `suffix` is the project's in HOME, which applies unless Redis names its own first project. With
+    `claim`, a project that has no suffix leaves its name in a Redis that has none.
+    """
+    pipeline = client.pipeline(transaction=False)  # an ACL may not allow MGET
+    if claim and not suffix:
+        pipeline.set(key(FIRST_PROJECT), project.name(), nx=True)
+    for name in (key(FIRST_PROJECT), *(key(name, suffix) for name in names)):
+        pipeline.get(name)
+    first, *values = map(_checked, pipeline.execute(raise_on_error=False)[-len(names) - 1 :])
+    if (actual := project.suffix(first, otherwise=suffix)) != suffix:
+        return get(client, names, actual)
+    return suffix, values
+
+
+def _checked(answer: bytes | Exception | None) -> bytes | None:
+    """A key that holds no string is treated like any other corrupt value."""
+    if isinstance(answer, Exception) and not str(answer).startswith("WRONGTYPE"):
+        raise answer
+    return b"null" if isinstance(answer, Exception) else answer
 
 
 def client() -> "Redis":

@@ -20,6 +20,8 @@ FOR_STEPS, FOR_CALL = 1.7, 1.85
 
 def answer(name: str, work: Callable[[], T]) -> T:
     """Return what `work` returns. Raise OverrunError if even the deadline does not end it."""
+    if conf.fatal_errors():
+        return work()  # it has no store to wait for
     connection: Any = connections[conf.database]
     in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
     if in_memory or db.in_transaction(connection):

@@ -15,7 +15,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import translation
 from django.utils.translation import gettext as _
 
-from envhealth.conf import conf
+from envhealth.conf import conf, sandbox
 from envhealth.infra.errors import EnvhealthError, RefusesWritesError
 from envhealth.infra.threads import Budget
 
@@ -35,8 +35,6 @@ class TickConnection:
 
     It is separate from the caller's connection, so that a notice is not rolled back with a request.
     """
-
-    joins_transactions = False  # in a host's tests, so that its TestCase rolls our rows back
 
     def __init__(self) -> None:
         self.unusable = ""  # why the database cannot hold the inbox, once a check has found that
@@ -58,7 +56,7 @@ class TickConnection:
     def run(self, work: Callable[[], T], budget: Budget) -> T:
         """Run ORM work in one transaction, within one step of the budget."""
         callers = connections[self._alias]
-        if self.joins_transactions and callers.in_atomic_block:
+        if callers.in_atomic_block and sandbox.current():  # so that a TestCase rolls our rows back
             with transaction.atomic(self._alias):
                 return work()
         if callers.vendor == "sqlite" and (callers.in_atomic_block or callers.is_in_memory_db()):  # type: ignore[attr-defined]

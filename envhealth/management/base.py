@@ -29,7 +29,7 @@ class EnvhealthCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            if errors := conf.errors():
+            if errors := conf.fatal_errors():
                 raise errors[0]
             return super().execute(*args, **options)
         except (EnvhealthError, ImproperlyConfigured) as error:

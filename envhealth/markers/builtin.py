@@ -60,7 +60,9 @@ def _process(key: str, label: "StrOrPromise", name: str) -> Marker:
 
 # The tick refers to the markers that have a name here.
 HOST = _marker("hostname", _("Host"), system.hostname, fallback="unknown")
-VERSION = _marker("hub_version", _("Version"), system.version, fallback="unknown")
+VERSION = _marker(
+    "hub_version", _("Version"), system.version, fallback="unknown", phrases=phrases.VERSION
+)
 HABITAT = _process("boot_started_at", _("Habitat started"), "")
 POSTGRES = _marker(
     "postgres",
@@ -154,7 +156,17 @@ MARKERS = (
     RESTARTS,
 )
 
-# These two are in the baseline only once they apply: on a small volume, and after a kill.
+# These are in the baseline only once they apply: after a wrong setting, on a small volume, and
+# after a kill.
+SETTINGS = _marker(
+    "envhealth.settings",
+    _("envhealth's settings"),
+    system.no_reading,
+    level={"wrong": "warning"},
+    advice=_("Run the command `check`, which says what is wrong with each."),
+    phrases=phrases.SETTINGS,
+    initial="ok",
+)
 HOME_USE = disks.use_marker("home", system.no_reading)
 OOM_KILLS = _marker(
     "oom_kills",
@@ -174,7 +186,7 @@ _INBOX = _marker(
     phrases=phrases.INBOX,
 )
 _TICKS = _marker(TICKS, _("Monitoring"), system.no_reading, phrases=phrases.TICKS)
-UNPROBED = {marker.key: marker for marker in (HOME_USE, OOM_KILLS, _INBOX, _TICKS)}
+UNPROBED = {marker.key: marker for marker in (SETTINGS, HOME_USE, OOM_KILLS, _INBOX, _TICKS)}
 
 
 def named_process(name: str) -> Marker:

@@ -12,7 +12,7 @@ import psutil
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth.conf import conf
+from envhealth.conf import SettingError, conf
 from envhealth.infra import files, validate
 from envhealth.infra.errors import describe
 from envhealth.infra.tick_db import TickConnection
@@ -32,6 +32,7 @@ _scope: ContextVar["ProbeScope | None"] = ContextVar("envhealth scope", default=
 
 def renew() -> None:
     """Write the registrations and MCP counts again if HOME has lost them."""
+    files.claim()
     registration.renew()
     mcp_counts.renew()
 
@@ -41,14 +42,15 @@ def report_mcp(connected: int, servers: int) -> bool:
     validate.whole_number("connected", connected, mcp_counts.MAX_COUNT)
     validate.whole_number("servers", servers, mcp_counts.MAX_COUNT)
     try:
+        files.claim()
         state = Habitat().process_state()
         if isinstance(state, ProcessRecord):
             owner: Identity | None = state.identity
         else:  # it has reported before it registers, or before it writes its pid file
             owner = None if conf.pidfile else processes.identify(processes.root_pid())
         mcp_counts.write(mcp_counts.McpCounts(connected, servers, owner, processes.INTERPRETER))
-    except (OSError, psutil.Error) as error:
-        logger.warning("Cannot store the MCP counts in %s: %s", conf.home, describe(error))
+    except (OSError, psutil.Error, SettingError) as error:
+        logger.warning("Cannot store the MCP counts in HOME: %s", describe(error))
         return False
     return True
 
@@ -78,6 +80,14 @@ class Habitat:
             return bool(conf.pidfile or self._registered())
         except OSError:
             return False
+
+    def is_dev(self) -> bool:
+        """Whether the habitat is `runserver`. One that ran beside a real server does not count.
+
+        This does not read HOME, so call `names` first.
+        """
+        records = [] if conf.pidfile else (self._registrations or {}).get("", [])
+        return bool(records) and all(record.is_dev for record in records)
 
     def forget_gone(self) -> None:
         """Drop the names whose process has ended. They stay in HOME unless `remember` is set."""

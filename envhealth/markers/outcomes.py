@@ -20,6 +20,7 @@ NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,32}"  # with ".status", as long as a m
 
 
 def add(name: str, outcome: Outcome) -> None:
+    files.claim()
     file = _folder() / f"{name}.new"
     if not os.path.lexists(file) and len({*names(), name}) > MAX_NAMES:
         raise EnvhealthError(

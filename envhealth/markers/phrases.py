@@ -124,6 +124,16 @@ def _server_title(step: Step) -> str | None:
     return None
 
 
+def _version_title(step: Step) -> str | None:
+    return _("%(label)s is no longer configured") if step.after == "not_configured" else None
+
+
+def _settings_title(step: Step) -> str:
+    if step.after == "wrong":
+        return _("These settings of envhealth are wrong, and are not used: %(cause)s")
+    return _("envhealth's settings are right again")
+
+
 def _inbox_title(step: Step) -> str:
     if step.after == "error":
         return _("Notices cannot be delivered: %(cause)s")
@@ -141,6 +151,8 @@ OOM_KILLS = Phrases(
 )
 STORAGE = Phrases(_storage_title, past=lambda value: _("HOME could not take new files"))
 SERVER = Phrases(_server_title, past=_when("error", gettext_lazy("%(label)s was unavailable")))
+VERSION = Phrases(_version_title)
+SETTINGS = Phrases(_settings_title, past=lambda value: _("A setting of envhealth was wrong"))
 INBOX = Phrases(_inbox_title, past=lambda value: _("Notices could not be delivered"))
 TICKS = Phrases(past=lambda value: _("Nothing was monitored"))
 

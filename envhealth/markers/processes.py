@@ -58,16 +58,24 @@ def identify(pid: int) -> Identity | None:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return None
-        # Linux derives a start time from the boot time; other systems store it as it was.
-        origin = psutil.boot_time() if psutil.LINUX else 0
-        return Identity(pid, round(process.create_time() - origin, 2), _boot_id())
+        return Identity(pid, round(_created(process), 2), _boot_id())
     except psutil.NoSuchProcess:
         return None
 
 
 def machine() -> Identity:
     """The current boot of this machine, as pid 0."""
-    return Identity(0, 0, _boot_id() or str(psutil.boot_time()))
+    boot = _created(psutil.Process(1)) if psutil.MACOS else psutil.boot_time()
+    return Identity(0, 0, _boot_id() or str(boot))
+
+
+def _created(process: psutil.Process) -> float:
+    """When the process began, as a number that does not move when the clock is set."""
+    if psutil.MACOS or psutil.NETBSD:
+        # Only this private call gives the kernel's own value. `create_time` follows the clock.
+        return float(process._proc.create_time(monotonic=True))  # type: ignore[attr-defined]
+    # Linux derives a start time from the boot time; other systems store it as it was.
+    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
 
 
 def uptime() -> Uptime:
@@ -137,13 +145,13 @@ def read_pid(file: Path) -> int | None:
 
 def root_pid() -> int:
     """The pid of this process or, if it is a worker that may be replaced, of its server."""
-    if _is_inside("gunicorn.workers."):
+    if is_inside("gunicorn.workers."):
         return os.getppid()
-    if _is_inside("billiard.process") and _is_inside("billiard.pool"):  # Celery's pool
+    if is_inside("billiard.process") and is_inside("billiard.pool"):  # Celery's pool
         return os.getppid()
-    if os.environ.get("RUN_MAIN") == "true" and _is_inside("django.utils.autoreload"):
+    if os.environ.get("RUN_MAIN") == "true" and is_inside("django.utils.autoreload"):
         return os.getppid()
-    if _is_inside(*_SPAWNED):
+    if is_inside(*_SPAWNED):
         import multiprocessing
 
         if (parent := multiprocessing.parent_process()) and parent.pid:
@@ -151,16 +159,22 @@ def root_pid() -> int:
     return os.getpid()
 
 
+def is_runserver() -> bool:
+    """Django's development server, or another app's version of it."""
+    apps = ("django.core", "daphne", "django_extensions")
+    return is_inside(*(f"{app}.management.commands.runserver" for app in apps))
+
+
 def is_gunicorn_master() -> bool:
-    return _is_inside("gunicorn.") and not _is_inside("gunicorn.workers.")
+    return is_inside("gunicorn.") and not is_inside("gunicorn.workers.")
 
 
 def is_forking_a_helper() -> bool:
     """Whether the fork under way is multiprocessing's or Celery's, and not a server's."""
-    return _is_inside("multiprocessing.popen_fork", "billiard.popen_fork")
+    return is_inside("multiprocessing.popen_fork", "billiard.popen_fork")
 
 
-def _is_inside(*modules: str) -> bool:
+def is_inside(*modules: str) -> bool:
     """Whether any of these modules is on the call stack of this thread or the main thread.
 
     Checking `sys.modules` would not do, because other libraries import these servers.

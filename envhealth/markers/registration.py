@@ -19,7 +19,7 @@ from envhealth.core.text import shorten
 from envhealth.infra import clock, files
 from envhealth.infra.errors import EnvhealthError, InvalidInputError
 from envhealth.markers import mcp_counts
-from envhealth.markers.processes import INTERPRETER, Identity, is_running, start_time
+from envhealth.markers.processes import INTERPRETER, Identity, is_running, is_runserver, start_time
 
 FILE = "env-health-processes"
 LEGACY_FILE = "env-health-habitat"  # where older versions recorded the habitat
@@ -39,6 +39,7 @@ class ProcessRecord(Struct, frozen=True):
     version: str = ""
     interpreter: str = ""  # see `processes.INTERPRETER`. Empty if a worker registered its server.
     stopped_on_purpose: bool = False
+    is_dev: bool = False  # it is `runserver`
 
 
 ProcessState = ProcessRecord | Literal["stopped", "never seen", "unknown"]
@@ -111,7 +112,9 @@ def oldest(records: list[ProcessRecord]) -> ProcessState:
 def register(name: str, identity: Identity, is_planned: Callable[[], bool] = lambda: False) -> None:
     """`is_planned` is asked only if this is a new start."""
     own = INTERPRETER if identity.pid == os.getpid() else ""
-    record = ProcessRecord(identity, clock.iso(start_time(identity)), 0, conf.version, own)
+    started_at = clock.iso(start_time(identity))
+    record = ProcessRecord(identity, started_at, 0, conf.version, own, is_dev=is_runserver())
+    files.claim()
     seen = _seen.setdefault(files.path(FILE), {}).setdefault(name, [])
     if all(known.identity != identity for known in seen):
         seen.append(record)
@@ -186,7 +189,7 @@ def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
                 clock.now(),
                 record.started_at,
                 is_new_version=earlier[-1].version not in ("", record.version),
-                is_planned=is_planned or earlier[-1].stopped_on_purpose,
+                is_planned=is_planned or earlier[-1].stopped_on_purpose or earlier[-1].is_dev,
                 is_beside_another=bool(running),
             )
             stored.starts[name] = [*stored.starts.get(name, []), start][-MAX_STARTS:]

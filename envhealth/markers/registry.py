@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from envhealth.conf import SettingError, conf, load, parse_path, suggestion
+from envhealth.conf import SettingError, conf, load, suggestion
+from envhealth.conf.parsers import parse_path
 from envhealth.core.marker import Marker
 from envhealth.core.text import shorten
 from envhealth.infra import validate
@@ -76,7 +77,8 @@ class Registry(dict[str, Marker]):
     def may_return(self, key: str) -> bool:
         """Whether a stored marker that has no reading at this tick may have one later."""
         is_process = builtin.process_name(key) is not None
-        return key in self or is_process or (bool(self.problems) and key not in builtin.UNPROBED)
+        is_misconfigured = bool(self.problems or conf.errors())
+        return key in self or is_process or (is_misconfigured and key not in builtin.UNPROBED)
 
     def wrongly_ignored(self) -> list[SettingError]:
         return [

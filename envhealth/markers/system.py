@@ -24,7 +24,7 @@ def hostname() -> str:
 
 
 def version() -> str:
-    return conf.version
+    return conf.version or "not_configured"
 
 
 def no_reading() -> None:

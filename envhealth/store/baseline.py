@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 from django.core.exceptions import SynchronousOnlyOperation
@@ -24,9 +24,6 @@ from envhealth.infra.db import run_query
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.models import Baseline
 from envhealth.store import history, incidents
-
-if TYPE_CHECKING:
-    from redis import Redis
 
 # Where a copy is. `mirror` is a local copy of what Redis holds. `file` is used instead of both
 # when Redis is not configured or cannot be written.
@@ -58,16 +55,6 @@ class NewerFormatError(EnvhealthError):
     pass
 
 
-def path(kind: Kind) -> Path:
-    return files.path("env-health-baseline" if kind == "file" else "env-health-mirror")
-
-
-def place(kind: Kind) -> str:
-    if kind == "history":
-        return Baseline._meta.db_table
-    return redis.key(KEY) if kind == "redis" else str(path(kind))
-
-
 class Copies:
     """Reads the baseline and the silences from HOME and from Redis, and picks the newest.
 
@@ -79,6 +66,20 @@ class Copies:
         self.found: dict[Kind, State] = {}
         self.errors: dict[Kind, Exception] = {}
         self.silences = SilenceLog()
+        # The project's suffix on the names in each store, once that store has been read.
+        self._file_suffix = self._key_suffix = ""
+
+    def path(self, kind: Kind) -> Path:
+        name = "env-health-baseline" if kind == "file" else "env-health-mirror"
+        return files.path(name, suffix=self._file_suffix)
+
+    def key(self, name: str = KEY) -> str:
+        return redis.key(name, self._key_suffix)
+
+    def place(self, kind: Kind) -> str:
+        if kind == "history":
+            return Baseline._meta.db_table
+        return self.key() if kind == "redis" else str(self.path(kind))
 
     def read_home(self, call: Caller = operator.call) -> None:
         """`call(work)` runs `work()`. The tick passes one with a timeout."""
@@ -87,14 +88,17 @@ class Copies:
             call(read._read_files)
         except EnvhealthError as error:
             self.errors |= {kind: error for kind in LOCAL if kind not in read.found}
+        self._file_suffix = self._key_suffix = read._file_suffix
         self.found |= read.found
         self.errors |= read.errors
         self.silences = self.silences.merged(read.silences)
 
-    def read_redis(self, call: Caller) -> None:
-        """`call(work)` runs `work(client)` with a timeout."""
+    def read_redis(self, call: Caller, *, claim: bool = False) -> None:
+        """`call(work)` runs `work(client)` with a timeout. Pass `claim` before writing to Redis."""
+        get = partial(redis.get, names=(KEY, SILENCE_KEY), suffix=self._file_suffix, claim=claim)
         with self._recording_errors("redis"):
-            self.add_from_redis(*call(_get_both))
+            self._key_suffix, values = call(get)
+            self.add_from_redis(*values)
 
     def add_from_redis(self, data: bytes | None, silence: bytes | None) -> None:
         with self._recording_errors("redis"):
@@ -125,19 +129,20 @@ class Copies:
     def describe_error(self, kind: Kind) -> str:
         if isinstance(error := self.errors[kind], NewerFormatError):
             return str(error)
-        facts = {"place": place(kind), "cause": describe(error)}
+        facts = {"place": self.place(kind), "cause": describe(error)}
         return _("Cannot read %(place)s: %(cause)s") % facts
 
     def _read_files(self) -> None:
+        self._file_suffix = files.project_suffix()
         for kind in LOCAL:
             with self._recording_errors(kind):
-                self._add(kind, files.read(path(kind)))
+                self._add(kind, files.read(self.path(kind)))
         with suppress(OSError, ValueError, EnvhealthError):  # the baseline's errors cover HOME
-            self._add_silence(files.read(files.path(SILENCE_FILE)))
+            self._add_silence(files.read(files.path(SILENCE_FILE, suffix=self._file_suffix)))
 
     def _add(self, kind: Kind, data: bytes | None) -> None:
         if data is not None:
-            self.found[kind] = decode(data, place(kind))
+            self.found[kind] = decode(data, self.place(kind))
 
     def _add_silence(self, data: bytes | None) -> None:
         if data:
@@ -152,20 +157,6 @@ class Copies:
             raise  # the caller's mistake: it needs the async form
         except Exception as error:
             self.errors[kind] = error
-
-
-def _get_both(client: "Redis") -> list[bytes | None]:
-    """The baseline and the silences, in one round trip. An ACL may not allow MGET."""
-    pipeline = client.pipeline(transaction=False)
-    for name in (KEY, SILENCE_KEY):
-        pipeline.get(redis.key(name))
-    found = []
-    for answer in pipeline.execute(raise_on_error=False):
-        if isinstance(answer, Exception) and not str(answer).startswith("WRONGTYPE"):
-            raise answer
-        # A key that holds no string is treated like any other corrupt value.
-        found.append(b"null" if isinstance(answer, Exception) else answer)
-    return found
 
 
 def encode(state: State) -> bytes:

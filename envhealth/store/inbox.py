@@ -11,7 +11,7 @@ from django.utils import timezone
 from envhealth.conf import conf
 from envhealth.core.state import SEVERITIES, Notice, Value, worst
 from envhealth.infra import validate
-from envhealth.infra.db import BusyError, run_query, with_lock_timeout
+from envhealth.infra.db import BusyError, run_query, unless_misconfigured, with_lock_timeout
 from envhealth.infra.errors import InvalidInputError
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry
@@ -68,6 +68,7 @@ def with_ref(source_ref: str) -> QuerySet[Notification]:
     return Notification.objects.own().filter(source_ref=source_ref).exclude(source_ref="")
 
 
+@unless_misconfigured(list[Notification])
 def notify(
     title: str,
     body: str = "",
@@ -123,6 +124,7 @@ def list_notifications(
     return run_query(lambda: list(rows.all()))
 
 
+@unless_misconfigured(int)
 def mark_read(ids: Iterable[int], *, recipient: str | None = None) -> int:
     """Return how many were unread. Rows of other instances, or recipients, are left alone."""
     ids = [

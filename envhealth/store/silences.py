@@ -37,10 +37,9 @@ _MINUTES = {
 
 @dataclass(frozen=True)
 class StartedSilence:
-    """As a `with` block, it ends the silence on exit, unless another has replaced it."""
+    """As a `with` block, it ends this silence on exit."""
 
     silence: Silence
-    replaced: Silence | None  # the earlier silence on the same markers
 
     def __enter__(self) -> Self:
         return self
@@ -49,15 +48,11 @@ class StartedSilence:
         end_one(self.silence.serial)
 
     def __str__(self) -> str:
-        text = wording.silence(self.silence, Registry())
-        if self.replaced is None:
-            return text
-        facts = {"text": text, "time": clock.stamp(self.replaced.until)}
-        return _("%(text)s. This replaces the silence until %(time)s.") % facts
+        return wording.silence(self.silence, Registry())
 
 
 def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "") -> StartedSilence:
-    """Hold the changes of these markers, or of all. It replaces a silence on the same ones."""
+    """Hold the changes of these markers, or of all. Other silences stay as they are."""
     if isinstance(minutes, bool) or not isinstance(minutes, int | float):
         raise InvalidInputError("minutes", f"must be a number, not {type(minutes).__name__}.")
     if not 0 < minutes * 60 <= MAX_SILENCE:
@@ -65,31 +60,27 @@ def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "")
     reason = one_line(validate.text("reason", reason, MAX_REASON, required=False))
     until = clock.now() + math.ceil(minutes * 60)
     checked = None if keys is None else _checked_keys(keys)
-    with _editing() as log:
-        new, active = Silence(_next_serial(log), until, checked, reason), log.active(clock.now())
-        replaced = next((earlier for earlier in active if earlier.scope == new.scope), None)
-        if replaced is None and len(active) >= MAX_ACTIVE:
+    with _editing() as copies:
+        if len(copies.silences.active(clock.now())) >= MAX_ACTIVE:
             raise EnvhealthError(_("There are %d silences already; end some first.") % MAX_ACTIVE)
-        _store(log.merged(SilenceLog((new,))))
-    started = StartedSilence(new, replaced)
-    if replaced:
-        logger.info("%s", started)
-    return started
+        new = Silence(_next_serial(copies.silences), until, checked, reason)
+        _store(copies, SilenceLog((new,)))
+    return StartedSilence(new)
 
 
 def end_silence() -> bool:
     """End all silences, and return whether there were any. The next tick reports what they held."""
-    with _editing() as log:
-        _store(SilenceLog(ended_up_to=_next_serial(log)))
-    return bool(log.active(clock.now()))
+    with _editing() as copies:
+        _store(copies, SilenceLog(ended_up_to=_next_serial(copies.silences)))
+    return bool(copies.silences.active(clock.now()))
 
 
 def end_one(serial: int) -> bool:
-    """End that silence. Return False if it has ended already, or has been replaced."""
-    with _editing() as log:
-        found = next((s for s in log.active(clock.now()) if s.serial == serial), None)
+    """End that silence. Return False if it has ended already."""
+    with _editing() as copies:
+        found = next((s for s in copies.silences.active(clock.now()) if s.serial == serial), None)
         if found:
-            _store(log.merged(SilenceLog((replace(found, serial=_next_serial(log), until=0),))))
+            _store(copies, SilenceLog((replace(found, until=0),)))
     return found is not None
 
 
@@ -108,31 +99,33 @@ def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def _editing() -> Iterator[SilenceLog]:
+def _editing() -> Iterator[Copies]:
     """Read the log under a lock, so that two commands at once do not lose each other's silence."""
+    files.claim()
     with ExitStack() as stack:
         with suppress(OSError):  # Redis may still take it, and `_store` reports HOME's fault
             stack.enter_context(files.locked(files.path(SILENCE_FILE, ".lock"), wait=True))
         copies = Copies()
         copies.read_home()
         if conf.cache is not None:
-            copies.read_redis(lambda work: work(redis.client()))
-        yield copies.silences
+            copies.read_redis(lambda work: work(redis.client()), claim=True)
+        yield copies
 
 
 def _next_serial(log: SilenceLog) -> int:
     return max(time.time_ns(), log.last_serial + 1)
 
 
-def _store(log: SilenceLog) -> None:
+def _store(copies: Copies, change: SilenceLog) -> None:
     """Write to HOME and to Redis. Raise only if neither can be written."""
+    log = copies.silences.merged(change)
     by_need = sorted(log.silences, key=lambda s: (s.is_active(clock.now()), s.serial))
     data = msgspec.json.encode(replace(log, silences=tuple(by_need[-2 * MAX_ACTIVE :])))
     writers: dict[str, Callable[[], object]] = {
         str(conf.home): lambda: files.write(files.path(SILENCE_FILE), data)
     }
     if conf.cache is not None:
-        writers["Redis"] = lambda: redis.client().set(redis.key(SILENCE_KEY), data)
+        writers["Redis"] = lambda: redis.client().set(copies.key(SILENCE_KEY), data)
     causes = []
     for place, write in writers.items():
         try:

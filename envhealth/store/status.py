@@ -21,13 +21,14 @@ from envhealth.core.marker import Marker
 from envhealth.core.silences import Silence
 from envhealth.core.state import Condition, Incident, MarkerState, Range, State, undelivered
 from envhealth.infra import clock, redis
+from envhealth.infra.errors import describe
 from envhealth.markers import builtin, system, wording
 from envhealth.markers.builtin import POSTGRES, REDIS
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.processes import is_suspended
 from envhealth.markers.registration import ProcessRecord
 from envhealth.markers.registry import Registry
-from envhealth.store import baseline, payload
+from envhealth.store import payload
 from envhealth.store.baseline import Copies, Kind, NewerFormatError
 from envhealth.store.incidents import as_dict as incident_as_dict
 from envhealth.store.payload import Payload
@@ -81,6 +82,7 @@ class Status:
     kind: Kind | None = None
     errors: list[str] = field(default_factory=list)
     refusal: NewerFormatError | None = None
+    has_wrong_setting: bool = False  # so that no store can be found
     silences: list[Silence] = field(default_factory=list)  # the one that ends last is last
     restarted: list[str] = field(default_factory=list)  # see `with_restarts`
     ignored: Collection[str] = field(default_factory=lambda: conf.ignore)
@@ -171,7 +173,7 @@ class Status:
 
     @property
     def database_unreachable(self) -> bool:
-        return self._was_unreachable(POSTGRES)
+        return self.has_wrong_setting or self._was_unreachable(POSTGRES)
 
     def _was_unreachable(self, server: Marker) -> bool:
         """Whether the last tick could not reach the server. A stale tick does not count."""
@@ -181,6 +183,8 @@ class Status:
 
 def read_status(*, local_only: bool = False, or_history: bool = False) -> Status:
     """`local_only` skips Redis. `or_history` falls back to the database if there is no copy."""
+    if errors := conf.fatal_errors():
+        return Status(errors=list(map(describe, errors)), has_wrong_setting=True)
     copies = Copies()
     copies.read_home()
     if not local_only and _status_of(copies).may_try_redis:
@@ -221,7 +225,7 @@ def _status_of(copies: Copies) -> Status:
         silences=copies.silences.active(clock.now()),
     )
     if kind := copies.newest:
-        status.state, status.kind, status.place = copies.found[kind], kind, baseline.place(kind)
+        status.state, status.kind, status.place = copies.found[kind], kind, copies.place(kind)
     return status
 
 
@@ -233,7 +237,7 @@ def environment_status() -> dict[str, Any]:
 def status_as_dict(status: Status) -> dict[str, Any]:
     state = status.state
     return {
-        "instance": conf.instance,
+        "instance": None if status.has_wrong_setting else conf.instance,
         "markers": dict(state.markers),
         "stored_in": status.kind,
         "location": status.place or None,
@@ -260,7 +264,7 @@ def status_as_dict(status: Status) -> dict[str, Any]:
         "incidents": [incident_as_dict(incident) for incident in status.incidents],
         "held": payload.to_json(status.held)["changes"],
         "problems": all_problems(status),
-        "blindness": blindness_warnings(state),
+        "blindness": [] if status.has_wrong_setting else blindness_warnings(state),
     }
 
 
@@ -270,7 +274,7 @@ def all_problems(status: Status) -> list[str]:
 
 def unsavable(status: Status) -> str:
     """Why the baseline cannot be saved. HOME is tested here, since a tick could not store that."""
-    cause = "" if status.kind == "redis" else system.why_unwritable()
+    cause = "" if status.kind == "redis" or status.has_wrong_setting else system.why_unwritable()
     return cause and _("The baseline cannot be saved: %s") % cause
 
 

@@ -1,12 +1,14 @@
-"""Tags for envhealth's own admin templates. They are not public."""
+"""Tags for envhealth's own admin templates. They are not public.
 
-from typing import Any
+Django imports this module in every project, so it imports the admin only when a tag is used.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 from django import template
-from django.contrib.admin.views.main import ChangeList
 
-from envhealth.admin.base import may_view
-from envhealth.admin.overview import OwnOverview
+if TYPE_CHECKING:
+    from django.contrib.admin.views.main import ChangeList
 
 register = template.Library()
 
@@ -23,11 +25,13 @@ def overview_line(context: template.RequestContext) -> dict[str, Any]:
 
 @register.simple_tag(takes_context=True)
 def may_preview(context: template.RequestContext) -> bool:
+    from envhealth.admin.base import may_view
+
     return may_view(context.request, "notification")
 
 
 @register.inclusion_tag("admin/envhealth/filters.html")
-def filter_menus(cl: ChangeList) -> dict[str, Any]:
+def filter_menus(cl: "ChangeList") -> dict[str, Any]:
     menus = []
     for spec in cl.filter_specs:
         choices = list(spec.choices(cl))  # the first one is "All"
@@ -38,6 +42,9 @@ def filter_menus(cl: ChangeList) -> dict[str, Any]:
 
 def _context(context: template.RequestContext) -> dict[str, Any]:
     """The overview is shown to anyone who may view notifications, baselines or incidents."""
+    from envhealth.admin.base import may_view
+    from envhealth.admin.overview import OwnOverview
+
     names = ("notification", "baseline", "incident")
     may = {name: may_view(context.request, name) for name in names}
     if not any(may.values()):

@@ -26,7 +26,7 @@ from envhealth.infra.errors import (
 )
 from envhealth.infra.threads import Budget
 from envhealth.markers import processes, system
-from envhealth.markers.builtin import HOST, POSTGRES, REDIS
+from envhealth.markers.builtin import HOST, POSTGRES, REDIS, SETTINGS
 from envhealth.markers.habitat import ProbeScope
 from envhealth.markers.registry import Registry
 
@@ -44,6 +44,7 @@ class Readings:
     now: int
     uptime: Uptime
     postponed: frozenset[str]  # see `_failed_with_postgres`
+    is_dev: bool
 
     def is_down(self, server: Marker) -> bool:
         """Whether PostgreSQL or Redis reads `error`. The tick then does not write to it."""
@@ -65,7 +66,7 @@ class Readings:
             silences=silences,
             may_return=self.registry.may_return,
             inbox_down=self.is_down(POSTGRES),
-            dev=conf.dev,
+            dev=self.is_dev,
             ignored=conf.ignore,
             targets=[target.digest for target in push_targets.targets()],
             remind_after=conf.remind_after * 3600,
@@ -84,10 +85,12 @@ def collect(
     reset: bool,
 ) -> Readings:
     """Take a reading of every marker. Those in `given` are not probed."""
+    is_dev = conf.dev
     with suppress(EnvhealthError):  # if HOME hangs, its probes report that
         if reset:
             budget.call("home", scope.habitat.forget_gone)
         registry.add_processes(budget.call("home", scope.habitat.names))
+        is_dev = is_dev or scope.habitat.is_dev()
     checked = _checked_readings({} if given is None else given, registry)
     outcomes = _run_probes(registry, checked, scope, budget.step)
     readings = {key: _as_reading(registry[key], outcome) for key, outcome in outcomes.items()}
@@ -98,14 +101,17 @@ def collect(
         )
         readings = {key: reading for key, reading in readings.items() if key not in postponed}
 
-    for number, error in enumerate([*registry.problems, *registry.wrongly_ignored()]):
-        problems[f"setting {number}"] = describe(error)
+    wrong = [*conf.errors(), *registry.problems, *registry.wrongly_ignored()]
+    problems |= {f"setting {number}": describe(error) for number, error in enumerate(wrong)}
+    if wrong:
+        names = _(", ").join(dict.fromkeys(shorten(one_line(error.key), 40) for error in wrong))
+        readings[SETTINGS.key] = Reading("wrong", shorten(mask(names), MAX_CAUSE))
     for key, reading in readings.items():
         if problem := _problem(registry[key], reading):
             problems[f"marker {key}"] = problem
     if scope.habitat.problem:
         problems["pidfile"] = scope.habitat.problem
-    return Readings(registry, readings, clock.now(), processes.uptime(), postponed)
+    return Readings(registry, readings, clock.now(), processes.uptime(), postponed, is_dev)
 
 
 def _is_down(server: Marker, reading: Reading) -> bool:

@@ -11,7 +11,14 @@ from envhealth.core.state import Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
 from envhealth.markers import builtin, disks
-from envhealth.markers.builtin import DISK_FREE, HABITAT, HOME_USE, MCP_CONNECTED, MCP_SERVERS
+from envhealth.markers.builtin import (
+    DISK_FREE,
+    HABITAT,
+    HOME_USE,
+    MCP_CONNECTED,
+    MCP_SERVERS,
+    SETTINGS,
+)
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registry import Registry
 from envhealth.tick import calls, restarts
@@ -50,6 +57,9 @@ def derive(
         derived[HOME_USE.key] = use
     elif free.fault and HOME_USE.key in state.markers:
         postponed.add(HOME_USE.key)
+
+    if SETTINGS.key in state.markers:  # it joins the baseline when a setting is first wrong
+        derived[SETTINGS.key] = Reading("ok")
 
     # A host's own marker with one of these keys wins, and so does a reading that was given.
     for key, reading in derived.items():

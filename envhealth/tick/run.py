@@ -4,15 +4,14 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from django.utils import translation
 from django.utils.translation import gettext as _
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.conf import conf
+from envhealth.conf import conf, sandbox
 from envhealth.core import conditions, decision, incidents
 from envhealth.core.decision import Action, Decision
 from envhealth.core.inputs import TickInput
@@ -160,7 +159,7 @@ class Tick:
 
     @contextmanager
     def _prepare(self) -> Iterator[tuple[Registry, TickConnection, Budget]]:
-        if errors := conf.errors():
+        if errors := conf.fatal_errors():
             raise errors[0]
         with translation.override(conf.language), closing(TickConnection()) as connection:
             # Both may import slow modules, which must not count against the budget.
@@ -175,8 +174,7 @@ class Tick:
             acquired = True
             try:
                 if not self.dry_run:
-                    lock = partial(files.lock, files.path("env-health", ".lock"))
-                    stack.callback(files.unlock, budget.call("home", lock))
+                    stack.callback(files.unlock, budget.call("home", _take_lock))
             except BlockingIOError:
                 acquired = False
             except (OSError, EnvhealthError):
@@ -188,6 +186,11 @@ class Tick:
             return decision.begin(state, inputs)
         state, inbox = database.read_inbox(state)
         return decision.decide(state, inputs, inbox)
+
+
+def _take_lock() -> BinaryIO:
+    files.claim()
+    return files.lock(files.path("env-health", ".lock"))
 
 
 def _resumed(old: State | None, inputs: TickInput, database: TickDatabase) -> State:
@@ -233,6 +236,8 @@ def _log_problems(problems: Problems, earlier: State | None) -> None:
 
 
 def _log_changes(plan: Decision, registry: Registry) -> None:
+    if sandbox.current():  # a host's handler may write to a live log
+        return
     for change in plan.news:
         with translation.override(conf.language):
             text = wording.body([change], registry, change.steps[-1].at)

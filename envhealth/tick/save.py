@@ -51,7 +51,9 @@ class BaselineStore:
         copies = self._copies
         copies.read_home(partial(self._budget.call, "home"))
         if conf.cache is not None and REDIS.key not in self._readings.unreachable:
-            copies.read_redis(lambda work: self._budget.call("redis", lambda: work(redis.client())))
+            copies.read_redis(
+                lambda work: self._budget.call("redis", lambda: work(redis.client())), claim=repair
+            )
         if copies.refusal:
             raise copies.refusal
 
@@ -63,7 +65,7 @@ class BaselineStore:
             elif not copies.found:  # starting again would overwrite a baseline that may be intact
                 raise EnvhealthError(_("%s; check that it is this user's.") % problem)
         for kind, error in corrupt.items():
-            facts = {"place": baseline.place(kind), "cause": shorten(one_line(str(error)), 200)}
+            facts = {"place": self._copies.place(kind), "cause": shorten(one_line(str(error)), 200)}
             problem = _("The baseline in %(place)s is corrupt (%(cause)s)") % facts
             self._problems[f"{kind} copy"] = problem + (self._set_aside(kind) if repair else "")
 
@@ -94,16 +96,16 @@ class BaselineStore:
 
         def write() -> None:
             if kind == "redis":
-                redis.client().set(redis.key(baseline.KEY), data)
+                redis.client().set(self._copies.key(), data)
             else:
-                files.write(baseline.path(kind), data)
+                files.write(self._copies.path(kind), data)
                 files.update_reserve()
 
         resource = "redis" if kind == "redis" else "home"
         try:
             self._budget.call(resource, write)
         except Exception as error:
-            place = baseline.place(kind) if kind == "redis" else conf.home
+            place = self._copies.place(kind) if kind == "redis" else conf.home
             facts = {"place": place, "cause": describe(error)}
             self._problems[resource] = _("Cannot write to %(place)s: %(cause)s") % facts
             return False
@@ -112,7 +114,7 @@ class BaselineStore:
     def _set_aside(self, kind: Kind) -> str:
         if kind == "redis":
             return _("; it is being rewritten")
-        file = baseline.path(kind)
+        file = self._copies.path(kind)
         name = f"{file.name}.corrupt-{clock.today():%Y%m%d}-{uuid4().hex[:6]}"
         try:
             self._budget.call("home", partial(file.rename, file.with_name(name)))
@@ -124,7 +126,7 @@ class BaselineStore:
         """Delete a copy that the save has replaced. One that could not be read is left."""
         if self._copies.found.pop(kind, None):
             try:
-                self._budget.call("home", partial(baseline.path(kind).unlink, missing_ok=True))
+                self._budget.call("home", partial(self._copies.path(kind).unlink, missing_ok=True))
             except (OSError, EnvhealthError) as error:
                 facts = {"place": conf.home, "cause": describe(error)}
                 self._problems.setdefault("home", _("Cannot tidy %(place)s: %(cause)s") % facts)

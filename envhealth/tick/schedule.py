@@ -16,13 +16,14 @@ import psutil
 from django.db import close_old_connections, connections
 from msgspec import Struct
 
-from envhealth.conf import conf
+from envhealth.conf import SettingError, conf, sandbox
 from envhealth.infra import files, validate
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
 from envhealth.markers import builtin, habitat, processes, registration
 from envhealth.markers.processes import Identity
 from envhealth.store.status import read_status
+from envhealth.tick import startup
 from envhealth.tick.run import Tick, TickResult, logged
 
 INTERVAL = 300
@@ -96,9 +97,9 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
     try:
         if identity := processes.identify(processes.root_pid()):
             registration.register(name, identity, partial(_is_muted, name))
-    except (OSError, psutil.Error, EnvhealthError) as error:
-        logger.warning("Cannot register the habitat in %s: %s", conf.home, describe(error))
-    if tick:
+    except (OSError, psutil.Error, EnvhealthError, SettingError) as error:
+        logger.warning("Cannot register the habitat in HOME: %s", describe(error))
+    if tick and not sandbox.current() and not conf.fatal_errors():
         BackgroundTicker.install(identity or processes.machine())
 
 
@@ -178,6 +179,7 @@ class BackgroundTicker:
     def __init__(self, server: Identity) -> None:
         self._schedule = TickSchedule(server)
         self._ticking: tuple[float, threading.Event] | None = None
+        self._started_at = time.monotonic()
 
     def _start_in_child(self) -> None:
         self._ticking = None
@@ -194,6 +196,7 @@ class BackgroundTicker:
     def _tick(self) -> None:
         self._ticking = (time.monotonic(), done := threading.Event())
         try:
+            startup.wait_for_servers(since=self._started_at)
             tick_once(lambda result: None)
             connections.close_all()
         finally:

@@ -19,7 +19,7 @@ def test_the_panel_is_computed_once_a_day_under_its_exact_key(sqlite, redis, clo
     clock.tick(3600)
 
     assert (count(fresh=True), count()) == (1, 0)
-    assert "counted at 2027-01-04 12:00 +08:00" in user_activity_stats()
+    assert "recorded by 2027-01-04 12:00 +08:00" in user_activity_stats()
     assert json.loads(redis.call("GET", KEY))["day"] == "2027-01-04"
     assert 0 < redis.call("TTL", KEY) <= 12 * 3600
     clock.move_to("2027-01-05T00:00+08:00")
@@ -30,7 +30,7 @@ def test_the_panel_is_computed_once_a_day_under_its_exact_key(sqlite, redis, clo
 def test_without_redis_processes_share_a_file(sqlite, site):
     assert count() == 0
     record_message("c", "user")
-    assert "Today: 0 user messages" in site.run("envhealth_prompt").stdout
+    assert "No message from the user" in site.run("envhealth_prompt").stdout
     live = json.loads(site.run("envhealth_activity", "--json").stdout)
     assert live["windows"]["last_7d"] == {"created": 1, "updated": 0, "user_messages": 1}
     assert site.run("envhealth_activity").stdout.split()[-4:] == ["last_365d", "1", "0", "1"]

@@ -69,12 +69,12 @@ def test_a_wrong_silence_keeps_what_was_typed(sqlite, admin_client, duration, ke
 
 def test_an_old_page_ends_only_the_silence_that_it_shows(sqlite, press, page):
     tick()
-    api.silence(10, "redis")
-    api.silence(20, "os")
-    on_redis, on_os = serials(page(BASELINES))
+    with api.silence(10, "redis"):
+        api.silence(20, "os")
+        on_redis, on_os = serials(page(BASELINES))
     api.silence(30, "redis")
     for stale in (on_redis, "", "x"):
-        assert "had already ended or been replaced" in press(END_SILENCE, serial=stale)
+        assert "had already ended" in press(END_SILENCE, serial=stale)
     assert "has ended" in press(END_SILENCE, serial=on_os)
     assert [silence["keys"] for silence in api.environment_status()["silences"]] == [["redis"]]
 

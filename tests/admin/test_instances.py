@@ -114,5 +114,5 @@ def test_another_can_be_retired_and_this_one_cannot(sqlite, redis, elsewhere, ad
     assert Baseline.objects.count() == 2
     after = admin_client.post(f"{retire}beta", follow=True).text
     assert ("The instance beta is retired." in after, "eh-others" in after) == (True, False)
-    assert (Baseline.objects.get().instance, redis.call("KEYS", "*")) == ("", [KEY.encode()])
+    assert (Baseline.objects.get().instance, redis.call("KEYS", f"{KEY}*")) == ("", [KEY.encode()])
     assert not Incident.objects.exists()

@@ -137,6 +137,7 @@ def test_a_list_makes_a_fixed_number_of_queries(database, page, configure):
     lists = [NOTIFICATIONS, AGENTS, INCIDENTS, BASELINES, REVISIONS, INSTANCES, ACTIVITY]
     tick()
     tick(hub_version="2")
+    api.record_message("c", "user")
     few = list(map(queries, lists))
     for instance in ("east", ""):
         configure(INSTANCE=instance)

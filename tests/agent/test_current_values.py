@@ -94,7 +94,7 @@ def test_the_preview_writes_nothing_and_says_what_is_frozen(database, home):
     files = set(home.iterdir())
     unfrozen = preview("c")
     assert (unfrozen.frozen, Snapshot.objects.count(), set(home.iterdir())) == (False, 0, files)
-    assert "Today: 0 user messages, 0 new conversations, 0 continued" in unfrozen.prompt
+    assert "No message from the user had been recorded" in unfrozen.prompt
 
     prompt = system_prompt("c")
     tick(hub_version="2")

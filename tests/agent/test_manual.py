@@ -109,9 +109,11 @@ def test_the_context_that_the_manual_shows(sqlite, clock):
 def test_the_template(sqlite):
     tick(disk_free_band=0)
     (source,) = examples("docs/prompts.md", "django")
-    assert "Free disk: <1GiB" in Template(source).render(Context({"key": "c"}))
+    assert "Free disk: <1GiB" in Template(source, name="prompt.txt").render(Context({"key": "c"}))
     tick(hub_version="2")
-    assert "system prompt: Version = 2" in Template(source).render(Context({"key": "c"}))
+    assert "system prompt: Version = 2" in Template(source, name="prompt.txt").render(
+        Context({"key": "c"})
+    )
 
 
 def test_the_activity_source_is_the_one_that_the_tests_use():
@@ -228,7 +230,11 @@ def test_the_site_with_many_users(sqlite, monkeypatch, django_user_model):
     assert ("Today: 1 user message," in prompt, "habitat-1" in prompt, ids) == (True, False, [])
     assert "critical, Free disk (since" in messages[0]["content"]
     prompt, _, ids = prepare(operator, thread, hi)
-    assert ("Today: 0 user messages" in prompt, "habitat-1" in prompt, len(ids)) == (True, True, 1)
+    assert ("No message from the user" in prompt, "habitat-1" in prompt, len(ids)) == (
+        True,
+        True,
+        1,
+    )
 
 
 def test_the_langchain_agent_reads_a_notice_and_acknowledges_it(sqlite):

@@ -1,6 +1,7 @@
 """The keywords `public` and `activity`."""
 
 import re
+from datetime import timedelta
 
 import pytest
 from django.template import Context, Template
@@ -52,6 +53,8 @@ def test_a_public_conversation_hears_that_the_trouble_in_its_prompt_is_over(sqli
 def test_text_frozen_with_a_keyword_is_never_given_without_it_or_the_reverse(database, order):
     tick()
     api.record_message("c", "user")
+    thread = Thread.objects.using(database.alias).create()
+    Line.objects.using(database.alias).create(thread=thread, sent=timezone.now() - timedelta(9))
     own = api.ActivitySource(Line.objects.using(database.alias), "thread", "sent")
     calls = [{}, {"public": True}, {"activity": own}, {"public": True, "activity": own}][::order]
     frozen = [api.system_prompt("c", **keywords) for keywords in calls]

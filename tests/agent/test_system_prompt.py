@@ -168,7 +168,7 @@ def test_the_language_is_the_settings_and_not_the_requests(sqlite, configure):
     configure(LANGUAGE="zh-hans")
     with translation.override("en"):
         assert "- 主机: habitat-1" in system_prompt()
-        assert "- 今天: 用户消息 0 条" in system_prompt()
+        assert "还没有记录到用户的消息" in system_prompt()
 
 
 def test_a_host_can_reword_a_section_or_have_no_templates_at_all(sqlite, settings, tmp_path):

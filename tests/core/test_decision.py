@@ -51,7 +51,6 @@ def test_the_action(values, dev, action, keys):
         ("disk_free_band", "4-8GiB", "2-4GiB", "info"),
         ("rss_band", "512-1024MiB", "1024-1536MiB", "warning"),
         ("rss_band", "512-1024MiB", "0-512MiB", "info"),
-        ("rss_band", "unknown", "0-512MiB", "info"),
         ("mcp_connected", 3, 2, "warning"),
         ("mcp_connected", 2, 3, "info"),
     ],

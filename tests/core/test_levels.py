@@ -185,11 +185,11 @@ def test_one_gap_in_the_readings_is_one_change_and_many_are_flapping():
     assert ["unstable" in step for (step,) in told] == [False] * 6 + [True]
 
 
-def test_dev_hides_a_stop_but_not_its_condition():
+def test_under_dev_a_stop_is_no_trouble():
     life = Life()
     life.options["dev"] = True
     assert life.told(boot_started_at="stopped") == []
-    assert life.conditions == {"boot_started_at": "stopped critical"}
+    assert (life.conditions, life.state.incidents) == ({}, ())
 
 
 def test_ignoring_a_marker_is_no_recovery_and_ceasing_to_ignore_it_tells_its_trouble():

@@ -87,27 +87,12 @@ def test_a_hosts_jobs_are_installed_and_replaced_beside_the_tick(scratch, settin
         crontab("run", "0123")
 
 
-@pytest.mark.parametrize("shared", ["HOME", "Redis"])
-def test_another_projects_lines_are_kept_and_a_shared_baseline_is_refused(
-    scratch, settings, configure, enter, home, redis_server, shared
-):
-    def use_redis(url):
-        if shared == "Redis":
-            backend = "django_redis.cache.RedisCache"
-            settings.CACHES = {"default": {"BACKEND": backend, "LOCATION": url}}
-            configure(HOME=home / str(len(url)))
-
+def test_another_projects_lines_are_kept_though_it_has_the_same_home(scratch, settings, enter):
     settings.CRONJOBS = [JOB]
-    use_redis(redis_server.url())
     crontab("add")
     first = scratch.table.read_text()
     enter("blog")
-    use_redis(f"redis://127.0.0.1:{redis_server.port}")
-    with pytest.raises(CommandError, match=rf"shop's 50% #1 .* {shared}.* an INSTANCE"):
-        crontab("add")
     assert "no line" in crontab("remove")
-
-    configure(INSTANCE="blog")
     crontab("add"), crontab("add")
     assert scratch.table.read_text().removeprefix(first).count("\n") == 2
     crontab("remove")
@@ -124,12 +109,13 @@ def test_a_project_that_has_moved_replaces_its_old_lines(scratch, settings, ente
     assert ["/after" in line for line in scratch.table.read_text().splitlines()] == [True, True]
 
 
-def test_a_line_of_the_first_release_runs_and_is_replaced(sqlite, redis, scratch, enter, home):
+@pytest.mark.parametrize("more", ["", ", redis 0123abcd"])
+def test_a_line_of_an_earlier_release_runs_and_is_replaced(sqlite, scratch, enter, home, more):
     habitat = hashlib.sha256(f"{home}\0".encode()).hexdigest()[:8]
     scratch.table.write_text(
         f"*/5 * * * * cd {enter('shop')} && export FREEANIMA_HOME={home} && /old/python manage.py "
         f"crontab run 8d8c49cfa2af780231ff691519837247 --settings=config.settings "
-        f"# django-cronjobs for config (envhealth {habitat})\n"
+        f"# django-cronjobs for config (envhealth {habitat}{more})\n"
     )
     crontab("run", "8d8c49cfa2af780231ff691519837247")
     assert environment_status()["last_tick"]

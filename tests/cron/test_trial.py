@@ -76,3 +76,12 @@ def test_an_unrelated_failing_check_stops_no_job_but_a_failing_tick_fails_it(sit
     assert environment_status()["last_tick"]
     (home / "env-health-baseline.json").write_text(json.dumps({"format": 9}))
     assert "format 9" in crontab.run_job(site, status=1).stderr
+
+
+def test_a_proxy_that_cron_lacks_is_a_warning_until_the_file_sets_it(site, crontab, home):
+    home.mkdir()
+    (home / "habitat.env").write_text("ENVHEALTH_NOTIFY_URLS=json://127.0.0.1:1\n")
+    proxy = {"HTTPS_PROXY": "http://127.0.0.1:1"}
+    assert "another HTTPS_PROXY; set it in" in site.run("crontab", "add", **proxy).stderr
+    append(home / "habitat.env", "https_proxy=http://127.0.0.1:1\n")
+    assert "PROXY" not in site.run("crontab", "add", **proxy).stderr

@@ -80,9 +80,7 @@ def test_a_disk_that_cannot_be_read_is_reported_and_costs_no_other_notice(
 
 
 @pytest.mark.swallows("DISKS")
-@pytest.mark.parametrize(
-    "entry", [{"a b": "/"}, {"home": "/"}, {"x": "srv"}, {"x": None}, {5: "/"}]
-)
+@pytest.mark.parametrize("entry", [{"a b": "/"}, {"home": "/"}, {"x": "srv"}, {"x": 5}, {5: "/"}])
 def test_a_wrong_entry_is_named_and_costs_no_other_marker(sqlite, configure, tmp_path, entry):
     configure(DISKS=entry | {"good": tmp_path})
     tick()

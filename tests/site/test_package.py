@@ -130,7 +130,7 @@ def test_the_readmes_steps_add_the_app_to_a_bare_project(from_wheel, home, tmp_p
     with site.started([*site.command, "runserver", str(port)]) as server:
         wait_for_http(server, port)
         crontab.run_job(site)
-    assert "The habitat has restarted" in site.run("envhealth_prompt").stdout
+    assert "No habitat is registered" not in site.run("envhealth_status").stdout
     assert '"envhealth.notification"' in site.run("dumpdata").stdout
 
     Path(site.cwd, "tests.py").write_text(example("docs/integration.md", "FullDiskTest"))

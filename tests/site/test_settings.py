@@ -9,6 +9,7 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from envhealth import __version__
+from envhealth.conf import conf
 from habitat_site.environment import read_file
 from tests.support.servers import PASSWORD, free_port
 from tests.support.site import ROOT
@@ -82,7 +83,8 @@ def test_the_environment_wins_over_the_file(load, home):
 )
 def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, data):
     (tmp_path / "file").write_bytes(data)
-    assert read_file(tmp_path / "file") == {"ENVHEALTH_VERSION": "1.2", "ENVHEALTH_INSTANCE": "东"}
+    found = read_file(tmp_path / "file")
+    assert (found["ENVHEALTH_VERSION"], found["ENVHEALTH_INSTANCE"]) == ("1.2", "东")
 
 
 def test_a_comment_after_an_empty_value_is_no_value(tmp_path):
@@ -97,15 +99,15 @@ def test_a_comment_after_an_empty_value_is_no_value(tmp_path):
         (b"\nREDIS_URL='redis://:s3cret@host", "line 2 is not of the form"),
         (b"redis://:s3cret@host", "line 1 is not of the form"),
         (b"DATABSE_URL=s3cret", "the closest is DATABASE_URL"),
-        (b"envhealth_timezone=UTC", "the closest is ENVHEALTH_TIME_ZONE"),
         (b"\nENVHEALTH_VERSION=caf\xe9", "line 2 is not UTF-8"),
         ("ENVHEALTH_VERSION=“s3cret”".encode(), "typographic quotes"),
     ],
 )
-def test_a_wrong_file_is_named_by_line_and_never_quoted(tmp_path, data, cause):
-    (tmp_path / "file").write_bytes(data)
+def test_a_wrong_file_is_named_by_line_and_never_quoted(load, home, data, cause):
+    home.mkdir()
+    (home / "habitat.env").write_bytes(data)
     with pytest.raises(ImproperlyConfigured, match=cause) as error:
-        read_file(tmp_path / "file")
+        load()
     assert "s3cret" not in str(error.value)
 
 
@@ -118,27 +120,61 @@ def test_a_wrong_file_is_named_by_line_and_never_quoted(tmp_path, data, cause):
         ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1"),
         ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1:1,127.0.0.1:port/db"),
         ("DATABASE_URL", "postgres://me:s3cret,1/x@127.0.0.1/db"),
-        ("ENVHEALTH_HEARTBEAT_URL", "127.0.0.1/s3cret"),
         ("REDIS_URL", "127.0.0.1:6379"),
         ("REDIS_URL", "redis://:s3cret@127.0.0.1:99999"),
         ("REDIS_URL", "redis://:s3cret@127.0.0.1/first"),
-        ("ENVHEALTH_TIME_ZONE", "Asia"),
-        ("ENVHEALTH_TIMEOUT", "soon"),
         ("ENVHEALTH_INSTANCE", "a/b"),
-        ("ENVHEALTH_LANGUAGE", "tlh"),
-        ("ENVHEALTH_HTTPS", "maybe"),
-        ("ENVHEALTH_ALLOWED_HOSTS", "https://example.com"),
     ],
 )
-def test_a_wrong_value_is_named_and_no_secret_is_quoted(load, name, value):
+def test_a_wrong_place_for_the_state_stops_the_site_and_no_secret_is_quoted(load, name, value):
     with pytest.raises(ImproperlyConfigured, match=f"^{name} must") as error:
         load(**{name: value})
     assert "s3cret" not in str(error.value)
 
 
-def test_a_wrong_value_gets_one_line(site):
-    line = site.fails("envhealth_tick", ENVHEALTH_TIMEOUT="soon")
-    assert line.startswith("habitat: ENVHEALTH_TIMEOUT must be")
+def test_a_wrong_place_for_the_state_gets_one_line(site):
+    line = site.fails("envhealth_tick", ENVHEALTH_INSTANCE="a/b")
+    assert line.startswith("habitat: ENVHEALTH_INSTANCE must be")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "problem"),
+    [
+        ("ENVHEALTH_HEARTBEAT_URL", "127.0.0.1/s3cret", "must start with http"),
+        ("ENVHEALTH_TIME_ZONE", "Asia", "must be a time zone"),
+        ("ENVHEALTH_TIMEOUT", "soon", "must be a number"),
+        ("ENVHEALTH_LANGUAGE", "tlh", "must be en or"),
+        ("ENVHEALTH_HTTPS", "maybe", "must be true or false"),
+        ("ENVHEALTH_ALLOWED_HOSTS", "https://example.com", "must be host names"),
+        ("ENVHEALTH_DISKS", "a=/tmp,b=/var", "must have only spaces between"),
+        ("ENVHEALTH_DISKS", "/srv/media", "must be entries of the form name=value"),
+        ("ENVHEALTH_NOTIFY_URL", "json://s3cret", "the closest is ENVHEALTH_NOTIFY_URLS"),
+        ("ENVHEALTH_TIMEZONE", "UTC", "the closest is ENVHEALTH_TIME_ZONE"),
+    ],
+)
+def test_any_other_wrong_variable_is_named_and_the_site_starts(load, name, value, problem):
+    (error,) = map(str, load(**{name: value})["ENVHEALTH_VARIABLE_ERRORS"])
+    assert (error.startswith(name), problem in error, "s3cret" in error) == (True, True, False)
+
+
+def test_other_programs_variables_with_our_prefix_are_no_error(load):
+    given = load(ENVHEALTH_PORT="tcp://10.0.0.1:80", ENVHEALTH_SERVICE_HOST="10.0.0.1")
+    assert given["ENVHEALTH_VARIABLE_ERRORS"] == []
+
+
+def test_a_misspelt_variable_fails_the_check_but_not_the_tick(site, home):
+    home.mkdir()
+    (home / "habitat.env").write_text("envhealth_timezone=UTC")
+    errors = site.run("check", status=1, ENVHEALTH_NOTIFY_URL="json://127.0.0.1:1").stderr
+    assert "ENVHEALTH_NOTIFY_URL is not a setting" in errors
+    assert f"envhealth_timezone in {home}/habitat.env is not a setting" in errors
+    assert site.tick()["markers"]["envhealth.settings"] == "wrong"
+
+
+def test_each_failed_login_is_logged_without_what_was_typed(sqlite, client, caplog):
+    for _ in range(20):
+        client.post("/admin/login/", {"username": "hunter2", "password": "hunter2"})
+    assert caplog.messages == ["A login failed, from 127.0.0.1."] * 20
 
 
 @pytest.mark.parametrize(
@@ -202,7 +238,7 @@ def test_an_option_for_another_client_is_named_in_one_line(site, option):
     assert f"DATABASE_URL has the option '{option.partition('=')[0]}'" in line
 
 
-def test_disks_and_reminders_are_read(load):
+def test_disks_and_reminders_are_read(load, settings):
     given = load(ENVHEALTH_DISKS="media=/srv/media 'old=/my disk'", ENVHEALTH_REMIND_AFTER="0")
-    assert given["ENVHEALTH"]["DISKS"] == {"media": "/srv/media", "old": "/my disk"}
-    assert given["ENVHEALTH"]["REMIND_AFTER"] == 0
+    settings.ENVHEALTH = given["ENVHEALTH"]
+    assert (conf.disks, conf.remind_after) == ({"media": "/srv/media", "old": "/my disk"}, 0)

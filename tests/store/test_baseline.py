@@ -23,7 +23,7 @@ def test_redis_holds_plain_json_under_the_exact_key(sqlite, redis, file, configu
     tick()
     configure(INSTANCE="east")
     tick()
-    assert sorted(redis.call("KEYS", "*")) == [KEY.encode(), f"{KEY}:east".encode()]
+    assert sorted(redis.call("KEYS", f"{KEY}*")) == [KEY.encode(), f"{KEY}:east".encode()]
     document = json.loads(redis.call("GET", KEY))
     assert (document["format"], document["markers"]["redis"]) == (1, "connected")
     assert (redis.call("TTL", KEY), file.exists()) == (-1, False)

@@ -5,7 +5,7 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from envhealth.api import end_silence, environment_status, silence
+from envhealth.api import end_silence, environment_status, notify, silence
 from envhealth.infra.errors import EnvhealthError
 from tests.support.readings import MIB, inbox, steps_of, tick
 
@@ -110,11 +110,23 @@ def test_silences_on_different_markers_stand_side_by_side(sqlite, clock):
     assert (end_silence(), environment_status()["silences"]) == (True, [])
 
 
-def test_a_silence_on_the_same_markers_replaces_the_earlier_and_says_so(clock):
-    with silence(60, ["os", "redis"]):
-        said = command("5m", "--keys", "redis", "os")
-    assert said.endswith("This replaces the silence until 2027-01-04 13:00 +08:00.\n")
-    assert [each["until"][11:16] for each in environment_status()["silences"]] == ["12:05"]
+@pytest.mark.parametrize("keys", [None, ["redis"]])
+def test_a_short_silence_inside_a_long_one_changes_nothing(sqlite, clock, keys):
+    tick()
+    silence(240, keys)
+    with silence(10, keys):
+        assert len(environment_status()["silences"]) == 2
+    clock.tick(600)
+    assert [each["until"][11:16] for each in environment_status()["silences"]] == ["16:00"]
+    assert tick(redis="error").action == "held"
+
+
+def test_a_hosts_pushed_notice_is_not_silenced(sqlite, webhook):
+    tick()
+    with silence(10):
+        notify("The backup failed", push=True)
+        tick()
+    assert webhook.titles == ["[habitat-1] The backup failed"]
 
 
 def test_silences_that_reached_different_stores_all_stand(redis, configure, tmp_path, home):

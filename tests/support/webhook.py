@@ -12,6 +12,7 @@ class Webhook(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.mood = "takes"
         self.refused_words = set()  # it refuses any message that has one of these
+        self.reply = b""
         self.messages = []
         self.fetches = []
         self.closing = threading.Event()
@@ -51,6 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         is_refused = any(word in message["message"] for word in self.server.refused_words)
         self._answer(self.server.messages, message, is_refused or message.get("topic") == "closed")
+        if self.server.reply:
+            self.wfile.write(self.server.reply)
 
     def _answer(self, taken, entry, forbidden=False):
         if self.server.mood == "hangs":

@@ -234,10 +234,11 @@ def test_a_condition_outlasts_a_broken_import_and_ends_when_its_marker_is_remove
     tick(queue=5)
     tick(queue=500)
     configure(MARKERS=["renamed.module.marker"])
-    assert (tick().action, environment_status()["critical"]) == ("quiet", ["queue"])
+    setting = ["envhealth.settings"]
+    assert (tick().changed_keys, environment_status()["critical"]) == (setting, ["queue"])
     configure(MARKERS=[])
-    assert (tick().action, environment_status()["critical"]) == ("quiet", [])
-    assert webhook.titles[1:] == ["[habitat-1] queue is no longer watched"]
+    assert (tick().changed_keys, environment_status()["critical"]) == (setting, [])
+    assert "queue is no longer watched" in webhook.titles[-1]
 
 
 def test_the_check_fails_while_an_ignored_postgres_is_down(sqlite, configure):

@@ -34,7 +34,6 @@ class Command(EnvhealthCommand):
         elif options["subcommand"] == "remove":
             lines, heading = jobs.remove(), "Removed:"
         else:
-            jobs.refuse_shared_baseline()
             warnings = trial.run(jobs.tick_command(trial.FLAG), jobs.variables())
             lines, heading = jobs.add(), "Installed:"
             for warning in warnings + blindness_warnings(read_status(local_only=True).state):

@@ -21,11 +21,14 @@ class Command(EnvhealthCommand):
         with translation.override(conf.language):
             title = push_targets.sender(socket.gethostname()) + " " + _("Test message")
             body = _("Warnings from envhealth will arrive here.")
+
+        def send(target: push_targets.Target) -> None:
+            target.check()
+            target.send(title, body, "info")
+
         seconds = threads.Budget().left  # the longest that a tick would wait
         futures = {
-            target: threads.spawn_exclusive(
-                str(target), partial(target.send, title, body, "info"), seconds
-            )
+            target: threads.spawn_exclusive(str(target), partial(send, target), seconds)
             for target in targets
         }
         failures = threads.failures(futures, seconds)

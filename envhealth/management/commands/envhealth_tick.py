@@ -1,10 +1,11 @@
+import time
 from functools import partial
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
 from envhealth.management.base import EnvhealthCommand, tick_line
-from envhealth.tick import schedule
+from envhealth.tick import schedule, startup
 from envhealth.tick.run import Tick, TickResult, logged
 
 
@@ -31,6 +32,7 @@ class Command(EnvhealthCommand):
         )
         if options["loop"]:
             with schedule.until_interrupted():
+                startup.wait_for_servers(since=time.monotonic())
                 self._report(logged(tick.run()))
                 schedule.run_loop(
                     schedule.every_interval(), partial(schedule.tick_once, self._report)

@@ -3,6 +3,8 @@ import re
 import secrets
 import signal
 import socket
+import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,11 +16,11 @@ from django.db import Error, connections
 from waitress.server import create_server
 
 from envhealth.api import register_habitat
-from envhealth.infra.errors import describe
+from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
 from envhealth.management.base import EnvhealthCommand, marker_table, tick_line
 from envhealth.markers import registration
-from envhealth.tick import schedule
+from envhealth.tick import schedule, startup
 from envhealth.tick.run import Tick, TickResult, logged
 from habitat_site import embedded
 from habitat_site.cli import command_line
@@ -43,9 +45,13 @@ class Command(EnvhealthCommand):
             if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # its terminal was closed
                 signal.signal(signal.SIGHUP, signal.default_int_handler)
             register_habitat()
-            first = logged(Tick().run())
-            self.say(f"{tick_line(first)}\n{marker_table(first.markers)}")
-            self._offer_admin(create=options["create_admin"])
+            begin = partial(self._begin, create_admin=options["create_admin"])
+            if must_wait := startup.is_starting():
+                self.say(
+                    "The database or Redis does not answer. The first tick waits for a minute."
+                )
+            else:
+                begin()
             server = create_server(
                 get_wsgi_application(),
                 sockets=[listener],
@@ -54,7 +60,7 @@ class Command(EnvhealthCommand):
                 # Otherwise the proxy's X-Forwarded-Proto would never reach Django.
                 clear_untrusted_proxy_headers=not settings.SECURE_PROXY_SSL_HEADER,
             )
-            spawn("loop", partial(schedule.run_loop, schedule.every_interval(), self._tick))
+            spawn("loop", partial(self._loop, begin if must_wait else None))
             host, port = listener.getsockname()[:2]
             host = f"[{host}]" if ":" in host else host
             self.say(
@@ -63,6 +69,21 @@ class Command(EnvhealthCommand):
             server.run()
         registration.note_stop()
         self.say("Stopped.")
+
+    def _begin(self, *, create_admin: bool) -> None:
+        first = logged(Tick().run())
+        self.say(f"{tick_line(first)}\n{marker_table(first.markers)}")
+        self._offer_admin(create=create_admin)
+
+    def _loop(self, begin: Callable[[], None] | None) -> None:
+        """`begin` is given if the first tick had to wait. Requests are served meanwhile."""
+        if begin:
+            startup.wait_for_servers(since=time.monotonic())
+            try:
+                begin()
+            except EnvhealthError as error:
+                self.stderr.write(describe(error))
+        schedule.run_loop(schedule.every_interval(), self._tick)
 
     def _tick(self) -> None:
         embedded.prepare()  # if HOME was wiped, so was the site's own database

@@ -1,0 +1,30 @@
+"""Waiting for servers that start along with the habitat, as after a reboot or `compose up`."""
+
+import time
+
+from envhealth.conf import conf
+from envhealth.infra import threads
+from envhealth.infra.errors import RefusesWritesError
+from envhealth.markers.builtin import POSTGRES, REDIS
+from envhealth.store.status import read_status
+
+LONGEST_WAIT = 60
+RETRY_AFTER = 2
+
+
+def wait_for_servers(*, since: float) -> None:
+    """Return when the servers answer, or LONGEST_WAIT after the monotonic time `since`."""
+    while time.monotonic() - since < LONGEST_WAIT and is_starting():
+        time.sleep(RETRY_AFTER)
+
+
+def is_starting() -> bool:
+    """Whether a configured server does not answer. An outage that is already known is no news."""
+    known = read_status(local_only=True).state.markers
+    probes = {
+        server.key: threads.spawn_exclusive(f"probe {server.key}", server.probe, conf.timeout)
+        for server in (POSTGRES, REDIS)
+        if known.get(server.key) != server.failed
+    }
+    errors = threads.failures(probes, conf.timeout).values()
+    return not all(isinstance(error, RefusesWritesError) for error in errors)
