@@ -8,7 +8,7 @@ from asgiref.sync import sync_to_async
 from envhealth.activity.panel import user_activity
 from envhealth.activity.record import record_message, record_messages
 from envhealth.activity.source import ActivitySource
-from envhealth.agent.context import inject_notifications, notification_context
+from envhealth.agent.context import notification_context
 from envhealth.agent.prompt import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.agent.tools import agent_tools
 from envhealth.core.bands import Bands
@@ -31,7 +31,6 @@ __all__ = [
     "Reading",
     "aenv_health_baseline",
     "agent_tools",
-    "ainject_notifications",
     "alist_incidents",
     "alist_notifications",
     "amark_read",
@@ -47,7 +46,6 @@ __all__ = [
     "env_health_baseline",
     "environment_changed",
     "environment_status",
-    "inject_notifications",
     "list_incidents",
     "list_notifications",
     "mark_read",
@@ -66,7 +64,6 @@ __all__ = [
 ]
 
 aenv_health_baseline = sync_to_async(env_health_baseline)
-ainject_notifications = sync_to_async(inject_notifications)
 alist_incidents = sync_to_async(list_incidents)
 alist_notifications = sync_to_async(list_notifications)
 amark_read = sync_to_async(mark_read)

@@ -122,8 +122,7 @@ class AgentNotification(Notification):
 class Baseline(InstanceRow):
     """One revision of a baseline.
 
-    The admin lists them, and a tick that has no copy uses the last. `source_ref` has one line for
-    each notice that reports it.
+    `source_ref` has one line for each notice that reports it.
     """
 
     identity = models.CharField(max_length=32, unique=True, editable=False)
@@ -132,7 +131,6 @@ class Baseline(InstanceRow):
     changes = models.JSONField(_("changes"), default=list, blank=True)
     source_ref = models.TextField(_("source reference"), blank=True, default="")
     created_at = models.DateTimeField(_("created"), default=timezone.now)
-    checked_at = models.DateTimeField(_("last checked"), default=timezone.now)
 
     class Meta:
         verbose_name = _("baseline")
@@ -157,11 +155,8 @@ class Incident(InstanceRow):
     cause = models.TextField(_("cause"), blank=True, default="")
     started_at = models.DateTimeField(_("started"))
     ended_at = models.DateTimeField(_("ended"), null=True, blank=True)
-    # The other fields let a tick continue from the rows. See `core.state.Incident`.
     identity = models.CharField(max_length=64, default=secrets.token_hex, editable=False)
-    before = models.JSONField(null=True, editable=False)
     occurrence = models.PositiveIntegerField(default=1, editable=False)
-    quiet = models.BooleanField(default=False, editable=False)
 
     class Meta:
         verbose_name = _("incident")
@@ -180,19 +175,17 @@ class Incident(InstanceRow):
         return gettext("Incident %(number)s") % {"number": self.pk}
 
 
-class Checkpoint(InstanceRow):
-    """One row for each instance, which holds a `core.restore.Checkpoint`."""
+class StoredState(InstanceRow):
+    """One row for each instance, with the same JSON document as Redis and HOME have."""
 
-    data = models.JSONField()
+    document = models.TextField()
 
     class Meta:
         default_permissions = []
-        constraints = [
-            models.UniqueConstraint(fields=["instance"], name="envhealth_checkpoint_once")
-        ]
+        constraints = [models.UniqueConstraint(fields=["instance"], name="envhealth_state_once")]
 
     def __str__(self) -> str:
-        return f"Checkpoint of {self.instance!r}"
+        return f"State of {self.instance!r}"
 
 
 class PushRequest(InstanceRow):
@@ -202,7 +195,6 @@ class PushRequest(InstanceRow):
     body = models.TextField()
     severity = models.CharField(max_length=16)
     created_at = models.DateTimeField(default=timezone.now)
-    receipts = models.JSONField(default=dict)  # a `core.state.Receipt` for each target's digest
 
     class Meta:
         default_permissions = []
@@ -237,19 +229,16 @@ class Snapshot(InstanceRow):
 
 
 class Conversation(InstanceRow):
-    """`opened_at` and `last_at` are its first and last user message, or NULL if none counts."""
+    """The kind that a conversation was first recorded with."""
 
     key = models.CharField(max_length=validate.KEY)
     kind = models.CharField(max_length=16)
-    opened_at = models.DateTimeField(null=True)
-    last_at = models.DateTimeField(null=True)
 
     class Meta:
         default_permissions = []
         constraints = [
             models.UniqueConstraint(fields=["instance", "key"], name="envhealth_conversation_once")
         ]
-        indexes = [models.Index(fields=["instance", "last_at"], name="envhealth_conversation_last")]
 
     def __str__(self) -> str:
         return self.key
@@ -258,55 +247,31 @@ class Conversation(InstanceRow):
 class Message(InstanceRow):
     """The time of one user message. `digest` is a hash of its conversation and the host's id."""
 
-    conversation = models.ForeignKey(Conversation, models.CASCADE, db_index=False)
+    conversation = models.ForeignKey(
+        Conversation, models.CASCADE, db_index=False, db_constraint=False
+    )
     at = models.DateTimeField()
     digest = models.UUIDField(null=True, unique=True)
+    # Set in its place if another transaction was in the way. See `activity.tables`.
+    unchecked_digest = models.UUIDField(null=True)
 
     class Meta:
         default_permissions = []
         indexes = [
             models.Index(fields=["conversation", "at"], name="envhealth_message_by_thread"),
             models.Index(fields=["instance", "at"], name="envhealth_message_by_time"),
+            models.Index(
+                fields=["unchecked_digest"],
+                condition=models.Q(unchecked_digest__isnull=False),
+                name="envhealth_message_unchecked",
+            ),
         ]
 
     def __str__(self) -> str:
         return f"Message at {self.at}"
 
 
-class WaitingMessage(InstanceRow):
-    """A message whose conversation was locked. It is moved to Message before the next count."""
-
-    conversation = models.CharField(max_length=validate.KEY)
-    role = models.CharField(max_length=16)
-    at = models.DateTimeField()
-    kind = models.CharField(max_length=16)
-    message_id = models.CharField(max_length=validate.KEY, null=True)  # noqa: DJ001
-
-    class Meta:
-        default_permissions = []
-
-    def __str__(self) -> str:
-        return f"Message at {self.at}"
-
-
-class Tally(InstanceRow):
-    """The number of user messages in a quarter of an hour, which fits every zone's midnight.
-
-    A quarter may have several rows, so that no writer waits for another's transaction.
-    """
-
-    start = models.DateTimeField()
-    messages = models.PositiveBigIntegerField()
-
-    class Meta:
-        default_permissions = []
-        indexes = [models.Index(fields=["instance", "start"], name="envhealth_tally_by_time")]
-
-    def __str__(self) -> str:
-        return f"{self.messages} from {self.start}"
-
-
-class DailyActivity(Tally):
+class DailyActivity(Message):
     """A proxy that gives the admin's activity page its URL and its permission."""
 
     class Meta:

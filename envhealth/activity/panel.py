@@ -12,8 +12,8 @@ from django.core.exceptions import FieldError
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.activity.record import store_waiting_messages
-from envhealth.activity.source import ActivitySource, Counts, RecordedActivity
+from envhealth.activity import tables
+from envhealth.activity.source import ActivitySource, Counts
 from envhealth.conf import SettingError, conf, load
 from envhealth.infra import clock, deadline, files, redis, threads
 from envhealth.infra.db import run_query, savepoints
@@ -57,7 +57,7 @@ class Activity:
 
 def configured_source() -> ActivitySource:
     if not conf.activity_source:
-        return RecordedActivity()
+        return ActivitySource(tables.counted(), at="at")
     found = load("ACTIVITY_SOURCE", conf.activity_source)
     if problem := _problem(found):
         raise SettingError("ACTIVITY_SOURCE", problem)
@@ -88,26 +88,19 @@ def user_activity(fresh: bool = False, *, source: ActivitySource | None = None) 
         cache = Cache(read_status(local_only=True))
         return cache.get() or count_for_today(cache)
     seconds = deadline.seconds_left()
-    return compute() if seconds is None else threads.run_within("count", compute, seconds)
+    return count() if seconds is None else threads.run_within("count", count, seconds)
 
 
 def count_for_today(cache: "Cache") -> Activity:
     """Count and cache. Past a deadline this raises OverrunError, and the count goes on."""
     if (seconds := deadline.seconds_left()) is None:
-        return cache.put(compute())
-    counting = threads.spawn_shared("count", lambda: cache.get() or cache.put(compute()))
+        return cache.put(count())
+    counting = threads.spawn_shared("count", lambda: cache.get() or cache.put(count()))
     return threads.result(counting, seconds)
 
 
-def compute() -> Activity:
-    """Store any messages that had to wait, and then count."""
-    if not conf.activity_source:
-        store_waiting_messages()
-    return count()
-
-
 def count(source: ActivitySource | None = None) -> Activity:
-    """Count what is in the tables, without writing anything."""
+    """Count now, and leave the cache alone."""
     now = clock.local(timezone.now()).replace(microsecond=0)
     spans = clock.window_spans(now.date(), conf.time_zone)
     source = source or configured_source()

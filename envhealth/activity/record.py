@@ -1,8 +1,6 @@
 """Validating and recording the user's messages. Only their times are stored, and no text."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -11,18 +9,15 @@ from django.utils import timezone
 
 from envhealth.activity import tables
 from envhealth.activity.tables import Entry
-from envhealth.conf import conf
 from envhealth.core.text import shorten
 from envhealth.infra import validate
 from envhealth.infra.db import (
     BusyError,
-    optional_query,
     run_query,
     unless_misconfigured,
     with_lock_timeout,
 )
 from envhealth.infra.errors import InvalidInputError
-from envhealth.models import WaitingMessage
 
 ROLES = ("user", "agent", "assistant", "tool", "system")
 KINDS = ("chat", "debug", "cron")
@@ -47,25 +42,6 @@ def record_messages(messages: Iterable[Mapping[str, Any]]) -> int:
     return _record([_parse_message(item, f"messages[{n}]") for n, item in enumerate(listed)])
 
 
-def store_waiting_messages() -> None:
-    """Store the messages whose conversation was locked. Any that still are stay waiting."""
-    waiting = WaitingMessage.objects.own().order_by("id")
-
-    def move() -> int:
-        rows = list(waiting.select_for_update(skip_locked=True)[: validate.BATCH])
-        tables.store([Entry(*(getattr(row, name) for name in FIELDS)) for row in rows])
-        waiting.filter(id__in=[row.pk for row in rows]).delete()
-        return len(rows)
-
-    def move_all() -> None:
-        with suppress(BusyError):
-            while with_lock_timeout(move) == validate.BATCH:
-                pass
-
-    if run_query(waiting.exists):
-        optional_query("store the messages that wait", move_all, None)
-
-
 @unless_misconfigured(int)
 def _record(entries: list[Entry]) -> int:
     # Other roles are not counted, but their messages can mark a conversation as debug or cron.
@@ -75,16 +51,7 @@ def _record(entries: list[Entry]) -> int:
     try:
         return with_lock_timeout(lambda: tables.store(entries))
     except BusyError:
-        return run_query(lambda: _set_aside(entries), atomic=True)
-
-
-def _set_aside(entries: list[Entry]) -> int:
-    """Queue the messages, because the lock on their conversation may last a whole request."""
-    WaitingMessage.objects.bulk_create(
-        [WaitingMessage(instance=conf.instance, **asdict(entry)) for entry in entries],
-        batch_size=2000,
-    )
-    return tables.count_new(entries)
+        return run_query(lambda: tables.store_unchecked(entries), atomic=True)
 
 
 def _parse_message(message: Mapping[str, Any], name: str = "") -> Entry:

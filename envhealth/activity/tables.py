@@ -1,41 +1,31 @@
-"""Writing messages to the Conversation, Message and Tally tables, inside a transaction.
+"""Writing to the Conversation and Message tables, and choosing the messages that count.
 
-This is raw SQL: it runs on every turn, and building querysets takes longer than the queries do.
+A write locks no row. It can only wait for an open transaction that has added the same conversation
+or the same message. It then gives up, and stores its messages as unchecked: whether they are new
+and in a chat is decided when they are counted.
+
+The writes are raw SQL, because they run on every turn, and building querysets takes longer than
+the queries do.
 """
 
 import hashlib
-from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 from typing import Any
+from uuid import uuid4
 
 from django.db import connections
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from envhealth.conf import conf
+from envhealth.models import Conversation, Message
 
-ADD_CONVERSATION = """INSERT INTO envhealth_conversation (instance, key, kind)
-    VALUES {} ON CONFLICT DO NOTHING"""
-FIND_CONVERSATIONS = """SELECT key, id, kind FROM envhealth_conversation
-    WHERE key IN {} AND instance = %s ORDER BY key"""
-FIND_DIGESTS = "SELECT digest FROM envhealth_message WHERE digest IN {}"
-ADD_MESSAGE = """INSERT INTO envhealth_message (instance, conversation_id, at, digest)
-    VALUES {}"""
-EXTEND_CONVERSATION = """INSERT INTO envhealth_conversation AS was
-    (instance, key, kind, opened_at, last_at)
-    VALUES {} ON CONFLICT (instance, key) DO UPDATE SET
-    opened_at = CASE WHEN was.opened_at < excluded.opened_at
-        THEN was.opened_at ELSE excluded.opened_at END,
-    last_at = CASE WHEN was.last_at > excluded.last_at
-        THEN was.last_at ELSE excluded.last_at END"""
-FIND_TALLIES = "SELECT start, id FROM envhealth_tally WHERE start IN {} AND instance = %s"
-ADD_TALLY = "INSERT INTO envhealth_tally (instance, start, messages) VALUES {}"
-INCREASE_TALLY = """INSERT INTO envhealth_tally AS was (instance, start, messages, id)
-    VALUES {} ON CONFLICT (id) DO UPDATE SET messages = was.messages + excluded.messages"""
-ROWS_AT_ONCE = 250
-
-Conversations = dict[str, tuple[int | None, str]]  # the id and the kind, by key
+ADD_CONVERSATION = "INSERT INTO envhealth_conversation (instance, key, id, kind)"
+ADD_MESSAGE = "INSERT INTO envhealth_message (instance, digest, conversation_id, at)"
+ADD_UNCHECKED = "INSERT INTO envhealth_message (instance, unchecked_digest, conversation_id, at)"
+ROWS_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -48,25 +38,35 @@ class Entry:
 
 
 def store(entries: list[Entry]) -> int:
-    """Return how many are new. Conversations are locked in one order, which avoids deadlock."""
+    """Return how many are new. Rows are added in one order, which avoids deadlock."""
     kinds = _first_kinds(entries)
-    _write(ADD_CONVERSATION, sorted(kinds.items()))
-    rows = _read(FIND_CONVERSATIONS, kinds, conf.instance, lock="FOR UPDATE")
-    found = {key: (id_, kind) for key, id_, kind in rows}
-    new = _new(entries, found)
-    _write(ADD_MESSAGE, [(found[e.conversation][0], _time(e.at), _digest(e, found)) for e in new])
-    _extend_conversations(new)
-    _tally(new)
-    return len(new)
+    found = _conversations(kinds)
+    if missing := sorted(kinds.keys() - found.keys()):
+        _insert(ADD_CONVERSATION, [(key, _new_id(key), kinds[key]) for key in missing])
+        found |= _conversations(missing)
+    return _insert(ADD_MESSAGE, sorted(_rows(entries, found), key=lambda row: row[0] or ""))
 
 
-def count_new(entries: list[Entry]) -> int:
-    """What `store` would return, as far as can be seen without waiting for other transactions."""
-    found: Conversations = {key: (None, kind) for key, kind in _first_kinds(entries).items()}
-    found |= {
-        key: (id_, kind) for key, id_, kind in _read(FIND_CONVERSATIONS, found, conf.instance)
-    }
-    return len(_new(entries, found))
+def store_unchecked(entries: list[Entry]) -> int:
+    """Return how many seem new, as far as can be seen without waiting for other transactions."""
+    kinds = _first_kinds(entries)
+    found = {key: (_new_id(key), kind) for key, kind in kinds.items()} | _conversations(kinds)
+    rows = {digest or uuid4().hex: rest for digest, *rest in reversed(_rows(entries, found))}
+    for digest in Message.objects.filter(digest__in=rows).values_list("digest", flat=True):
+        del rows[str(digest).replace("-", "")]
+    return _insert(ADD_UNCHECKED, [(digest, *rest) for digest, rest in rows.items()])
+
+
+def counted() -> QuerySet[Message]:
+    """This instance's messages, without the unchecked ones that are repeats or not in a chat."""
+    digest = OuterRef("unchecked_digest")
+    first = Message.objects.filter(
+        Q(digest=digest) | Q(unchecked_digest=digest, id__lt=OuterRef("id"))
+    )
+    no_chat = Conversation.objects.filter(id=OuterRef("conversation")).exclude(kind="chat")
+    unchecked = Message.objects.filter(unchecked_digest__isnull=False)
+    left_out = unchecked.filter(Exists(first) | Exists(no_chat)).values("id")
+    return Message.objects.own().exclude(id__in=left_out)
 
 
 def _first_kinds(entries: list[Entry]) -> dict[str, str]:
@@ -74,69 +74,41 @@ def _first_kinds(entries: list[Entry]) -> dict[str, str]:
     return {entry.conversation: entry.kind for entry in reversed(entries)}
 
 
-def _new(entries: list[Entry], found: Conversations) -> list[Entry]:
-    chat = [(e, _digest(e, found)) for e in entries if found[e.conversation][1] == e.kind == "chat"]
-    stored = _read(FIND_DIGESTS, {digest for _, digest in chat if digest})
-    seen: set[str | None] = {str(digest).replace("-", "") for (digest,) in stored}
-    new = []
-    for entry, digest in chat:
-        if digest is None or digest not in seen:
-            seen.add(digest)
-            new.append(entry)
-    return new
+def _new_id(key: str) -> int:
+    """Every transaction gives a new conversation the same id, without seeing another's row."""
+    return int(hashlib.sha256(f"{conf.instance}:{key}".encode()).hexdigest()[:15], 16)
 
 
-def _digest(entry: Entry, found: Conversations) -> str | None:
-    """A hash of the conversation and the message id, as 32 hex digits for a UUID column."""
-    name = f"{found[entry.conversation][0] or entry.conversation}:{entry.message_id}"
-    return entry.message_id and hashlib.sha256(name.encode()).hexdigest()[:32]
+def _conversations(keys: Collection[str]) -> dict[str, tuple[int, str]]:
+    """The id and the kind of each one that exists."""
+    query = "SELECT key, id, kind FROM envhealth_conversation WHERE instance = %s AND key IN "
+    with connections[conf.database].cursor() as cursor:
+        cursor.execute(query + _slots(len(keys)), [conf.instance, *keys])
+        return {key: (id_, kind) for key, id_, kind in cursor.fetchall()}
 
 
-def _extend_conversations(new: list[Entry]) -> None:
-    """Move each conversation's first and last time to cover its new messages."""
-    times = defaultdict(list)
-    for entry in new:
-        times[entry.conversation].append(entry.at)
-    _write(
-        EXTEND_CONVERSATION,
-        [(key, "chat", _time(min(at)), _time(max(at))) for key, at in times.items()],
-    )
+def _rows(entries: list[Entry], found: dict[str, tuple[int, str]]) -> list[tuple[Any, ...]]:
+    """The digest, the conversation's id and the time of each message in a chat."""
+    adapt = connections[conf.database].ops.adapt_datetimefield_value
+    rows = []
+    for entry in entries:
+        id_, kind = found[entry.conversation]
+        if kind == entry.kind == "chat":
+            digest = hashlib.sha256(f"{id_}:{entry.message_id}".encode()).hexdigest()[:32]
+            rows.append((entry.message_id and digest, id_, adapt(entry.at)))
+    return rows
 
 
-def _tally(new: list[Entry]) -> None:
-    """Add to an unlocked row for each quarter of an hour, or insert another row for it."""
-    counts = Counter(
-        _time(e.at.replace(minute=e.at.minute // 15 * 15, second=0, microsecond=0)) for e in new
-    )
-    rows = _read(FIND_TALLIES, counts, conf.instance, lock="FOR UPDATE SKIP LOCKED")
-    free = {_time(start): id_ for start, id_ in rows}
-    _write(INCREASE_TALLY, [(start, counts[start], id_) for start, id_ in free.items()])
-    _write(ADD_TALLY, [(start, n) for start, n in counts.items() if start not in free])
-
-
-def _time(at: datetime) -> object:
-    return connections[conf.database].ops.adapt_datetimefield_value(at)
-
-
-def _read(query: str, among: Collection[Any], *others: str, lock: str = "") -> list[Any]:
-    """The rows with one of these values. SQLite needs no lock: it has one writer."""
-    if not among:
-        return []
-    connection = connections[conf.database]
-    lock = lock if connection.features.has_select_for_update else ""
-    with connection.cursor() as cursor:
-        cursor.execute(f"{query.format(_slots(len(among)))} {lock}", [*among, *others])
-        return list(cursor.fetchall())
-
-
-def _write(statement: str, rows: list[Any]) -> None:
-    """Each row gets the instance as its first column."""
-    instance = conf.instance
+def _insert(statement: str, rows: list[tuple[Any, ...]]) -> int:
+    """Each row gets the instance as its first column. Return how many were new."""
+    added = 0
     for start in range(0, len(rows), ROWS_AT_ONCE):
-        batch = [(instance, *row) for row in rows[start : start + ROWS_AT_ONCE]]
+        batch = [(conf.instance, *row) for row in rows[start : start + ROWS_AT_ONCE]]
         values = ", ".join(_slots(len(row)) for row in batch)
         with connections[conf.database].cursor() as cursor:
-            cursor.execute(statement.format(values), list(chain(*batch)))
+            cursor.execute(f"{statement} VALUES {values} ON CONFLICT DO NOTHING", [*chain(*batch)])
+            added += cursor.rowcount
+    return added
 
 
 def _slots(count: int) -> str:

@@ -27,7 +27,7 @@ class DailyActivityAdmin(base.ReadOnlyAdmin):
         return [path("", view, name="envhealth_dailyactivity_changelist")]
 
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
-        source, live = panel.configured_source(), panel.compute()
+        source, live = panel.configured_source(), panel.count()
         cached = panel.Cache(read_status(local_only=True)).get()
         first = source.first_message()
         known_days = (live.day - clock.local(first).date()).days + 1 if first else 1

@@ -19,7 +19,7 @@ from envhealth.admin.revisions import RevisionAdmin
 from envhealth.conf import conf
 from envhealth.infra.db import never_atomic
 from envhealth.infra.errors import EnvhealthError
-from envhealth.models import Baseline
+from envhealth.models import Baseline, StoredState
 from envhealth.store.status import read_status
 
 INSTANCES_A_PAGE = 25
@@ -50,12 +50,10 @@ class BaselineAdmin(RevisionAdmin):
         """The current baseline. It needs no database, so silences work during an outage."""
         if not self.has_view_permission(request):
             raise PermissionDenied
-        if request.GET:  # filters and page numbers belong to the history
-            return redirect(f"{self.url('baseline_revisions')}?{request.GET.urlencode()}")
         return self._current_page(request)
 
     def instances_view(self, request: HttpRequest) -> HttpResponse:
-        others = instances.others(read_status(local_only=True))
+        others = instances.others()
         page = Paginator(others, INSTANCES_A_PAGE).get_page(request.GET.get("p"))
         context = {
             "page": page,
@@ -68,7 +66,7 @@ class BaselineAdmin(RevisionAdmin):
         return self._press(request, controls.check)
 
     def silence_view(self, request: HttpRequest) -> HttpResponse:
-        form = controls.SilenceForm(read_status(or_history=True), request.POST)
+        form = controls.SilenceForm(read_status(or_database=True), request.POST)
         if request.method == "POST" and self.has_act_permission(request) and not form.is_valid():
             return self._current_page(request, form)
         return self._press(request, form.start)
@@ -79,7 +77,7 @@ class BaselineAdmin(RevisionAdmin):
     def retire_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_act_permission(request):
             raise PermissionDenied
-        name = lists.chosen_instance(request, Baseline)
+        name = lists.chosen_instance(request, StoredState)
         if name == conf.instance:
             raise Http404
         facts = {"name": display.instance(name)}
@@ -101,7 +99,7 @@ class BaselineAdmin(RevisionAdmin):
         title = capfirst(self.opts.verbose_name_plural)
         return self.page(request, "baseline/current", title, context)
 
-    def _press(self, request: HttpRequest, action: Callable[[], controls.Outcome]) -> HttpResponse:
+    def _press(self, request: HttpRequest, action: Callable[[], controls.Reply]) -> HttpResponse:
         """Run a button's action. A GET, as after logging in again, only redirects."""
         if not self.has_act_permission(request):
             raise PermissionDenied

@@ -22,7 +22,7 @@ from envhealth.store import silences
 from envhealth.store.status import Status
 from envhealth.tick.run import TickResult, run_tick
 
-Outcome = tuple[str, str]
+Reply = tuple[str, str]
 
 JUST_NOW = timedelta(minutes=1)
 MESSAGES = {
@@ -50,12 +50,12 @@ class SilenceForm(forms.Form):
         except InvalidInputError as error:
             raise forms.ValidationError(capfirst(str(error))) from None
 
-    def start(self) -> Outcome:
+    def start(self) -> Reply:
         minutes, keys, reason = (self.cleaned_data[name] for name in ("duration", "key", "reason"))
         return "success", str(silences.silence(minutes, keys or None, reason))
 
 
-def check() -> Outcome:
+def check() -> Reply:
     result = _tick_when_free()
     if result.unsaved:
         return "error", result.unsaved
@@ -73,7 +73,7 @@ def check() -> Outcome:
     return "success", gettext("Checked. There is nothing to report.")
 
 
-def end_silence(serial: str) -> Outcome:
+def end_silence(serial: str) -> Reply:
     if re.fullmatch(r"[0-9]{1,30}", serial) and silences.end_one(int(serial)):
         return "success", gettext("The silence has ended. The next tick reports what it held.")
     return "warning", gettext("That silence had already ended. Nothing changed.")

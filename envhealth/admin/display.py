@@ -1,7 +1,7 @@
 """Times, values, levels and changes as HTML."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -104,15 +104,16 @@ def when(moment: datetime | float | None) -> str:
     )
 
 
-def marker_table(status: Status) -> str:
+def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str:
+    """`levels` are for a revision, which has values but no conditions."""
     state, registry = status.state, status.registry
     # PostgreSQL returns a JSON object's keys in an order of its own.
     keys = [key for key in {**registry, **state.markers} if key in state.markers]
     rows = [
         {
             "label": registry.label(key),
-            "value": value(state.markers[key], found.level if found else "ok"),
-            "level": found and level(found.level),
+            "value": value(state.markers[key], grade),
+            "level": grade != "ok" and level(grade),
             "unstable": key in state.unstable,
             "reading": wording.reading(registry[key], state.marker_state(key).reading),
             "range": status.ranges.get(key),
@@ -120,6 +121,7 @@ def marker_table(status: Status) -> str:
         }
         for key in keys
         for found in [status.conditions.get(key)]
+        for grade in [found.level if found else (levels or {}).get(key, "ok")]
     ]
     return render_to_string("admin/envhealth/markers.html", {"rows": rows})
 

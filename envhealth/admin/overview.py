@@ -17,7 +17,7 @@ from envhealth.core.state import worst
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import describe
 from envhealth.markers import wording
-from envhealth.models import Baseline, Incident, Notification
+from envhealth.models import Incident, Notification
 from envhealth.store.status import Status, all_problems, blindness_warnings, read_status
 
 T = TypeVar("T")
@@ -33,8 +33,6 @@ class Overview:
 
     instance: str
     status: Status
-    ticks_unknown: bool = False  # its latest ticks cannot be seen from here
-    recorded_at: float | None = None  # set if its values are those of a history row
 
     @property
     def name(self) -> str:
@@ -53,7 +51,7 @@ class Overview:
         if status.checked_at is None:
             return "never"
         if status.stale:
-            return "unknown" if self.ticks_unknown else "stale"
+            return "stale"
         if status.conditions:
             return "trouble"
         return "doubt" if self.problems or status.state.unstable else "well"
@@ -94,10 +92,6 @@ class Overview:
         return display.when(self.status.checked_at)
 
     @property
-    def recorded(self) -> str:
-        return "" if self.recorded_at is None else display.when(self.recorded_at)
-
-    @property
     def silences(self) -> dict[str, str]:
         """Each one's text, by its serial."""
         registry = self.status.registry
@@ -124,12 +118,7 @@ class OwnOverview(Overview):
 
     @classmethod
     def read(cls) -> Self:
-        own = cls(conf.instance, read_status(or_history=True))
-        if own.status.kind == "history":
-            rows = Baseline.objects.filter(identity=own.status.state.revision_identity)
-            row = own._query(rows.first)
-            own.recorded_at = row.created_at.timestamp() if row else None
-        return own
+        return cls(conf.instance, read_status(or_database=True))
 
     @property
     def verdict(self) -> str:

@@ -9,9 +9,10 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists
+from envhealth.core.state import State
 from envhealth.markers.registry import Registry
 from envhealth.models import Baseline, Notification
-from envhealth.store import history
+from envhealth.store import history, payload
 from envhealth.store.status import Status
 
 
@@ -73,8 +74,10 @@ class RevisionAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:
-        state = history.as_state(row)
-        return display.marker_table(Status(state, ignored=())) if state else "-"
+        markers = payload.parse({"markers": row.markers}).markers
+        status = Status(State(markers=markers))
+        levels = {key: status.registry[key].level_of(value) for key, value in markers.items()}
+        return display.marker_table(status, levels) if markers else "-"
 
 
 def _add_notice_ids(rows: Any) -> None:

@@ -1,6 +1,6 @@
 """The context of a turn: current conditions, changes since the prompt, and unread notices."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 from itertools import starmap
@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from envhealth.agent import folding, history, snapshots
 from envhealth.agent import public as public_text
 from envhealth.agent.block import NotificationContext, drifting
-from envhealth.agent.messages import checked, inject
-from envhealth.agent.render import as_data, level_label, render, within
+from envhealth.agent.render import as_data, as_many_as_fit, level_label, render
 from envhealth.agent.sections import BASELINE, PUBLIC_BASELINE
 from envhealth.agent.snapshots import ConversationKey, Facts
 from envhealth.conf import conf
@@ -24,7 +23,7 @@ from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query
 from envhealth.markers import builtin, wording
 from envhealth.models import Notification
-from envhealth.store.inbox import MAX_COUNTED, Unread, fetch_unread, has_unread
+from envhealth.store.inbox import MAX_COUNTED, Unread, fetch_unread
 from envhealth.store.status import ConditionRow, Status, read_status, with_restarts
 
 MAX_NOTICES = 20
@@ -39,12 +38,7 @@ def notification_context(
     `public` gives text that is safe in a stranger's conversation, and no notices.
     """
     builder = _build_public if validate.flag("public", public) else build
-    return builder(snapshots.key_of(conversation), with_restarts(read_status(or_history=True)))
-
-
-def inject_notifications(messages: Iterable[Any]) -> list[Any]:
-    """A new list with the context before the last user message, in place of any earlier one."""
-    return inject(checked(messages), notification_context().text)
+    return builder(snapshots.key_of(conversation), with_restarts(read_status(or_database=True)))
 
 
 def build(key: str, status: Status) -> NotificationContext:
@@ -70,7 +64,7 @@ def _build_public(key: str, status: Status) -> NotificationContext:
     frozen = None
     if key and not status.database_unreachable:
         read = partial(snapshots.facts, key, PUBLIC_BASELINE)
-        frozen = optional_query("read a frozen prompt", read, None)
+        frozen, _unread = optional_query("read a frozen prompt", read, (None, False))
     with translation.override(conf.language):
         text = public_text.context(status, frozen)
     return NotificationContext.of(text, has_baseline=bool(status.state.markers))
@@ -82,17 +76,12 @@ def _read(key: str, status: Status) -> tuple[Unread | None, Facts | None]:
     If the prompt cannot be read its values are empty, so that every marker counts as changed.
     """
 
-    def fetch() -> Unread:
-        # Most turns have nothing unread, so try the cheap query first.
-        return fetch_unread(status.last_notice_ref) if not key or has_unread() else Unread()
+    def read() -> tuple[Unread, Facts | None]:
+        frozen, has_unread = snapshots.facts(key, BASELINE) if key else (None, True)
+        return fetch_unread(status.last_notice_ref) if has_unread else Unread(), frozen
 
-    inbox = None if status.database_unreachable else optional_query("read the inbox", fetch, None)
-    if not key:
-        return inbox, None
-    if inbox is None:
-        return None, Facts()
-    read = partial(snapshots.facts, key, BASELINE)
-    return inbox, optional_query("read a frozen prompt", read, Facts())
+    found = None if status.database_unreachable else optional_query("read the inbox", read, None)
+    return found or (None, Facts() if key else None)
 
 
 def _fitted(
@@ -117,10 +106,6 @@ def _fitted(
             "present": _listing(status, values, 500),
         }
         text = render("context", variables)
-        if folded and variables["folded"]["ids"] not in text:
-            # The host's template omits folded notices. Unfold them, so that none is marked unseen.
-            unfolded = folding.SortedNotices([*notices.shown_in_full, *folded])
-            return _fitted(variables, unfolded, total, status, skip)
         if len(text) <= MAX_CHARACTERS or not entries:
             return NotificationContext.of(text, [notice.pk for notice in covered])
         excess = len(text) - MAX_CHARACTERS
@@ -147,7 +132,7 @@ def _fold(folded: list[Notification], endings: list[Notification]) -> dict[str, 
     return {
         "count": len(folded),
         "ids": f"(ids: {ids}{', …' if len(folded) > MAX_NOTICES else ''})",
-        "endings": "; ".join(within(220, (as_data(n.title, 200) for n in endings))),
+        "endings": "; ".join(as_many_as_fit(220, (as_data(n.title, 200) for n in endings))),
     }
 
 
@@ -174,7 +159,7 @@ def _between_readings(status: Status, key: str) -> str:
 
 def _has_news(status: Status) -> bool:
     state = status.state
-    gaps = status.stale or status.silence or state.unstable or undelivered(state)
+    gaps = status.stale or status.silences or state.unstable or undelivered(state)
     return bool(status.conditions or status.restarted or gaps)
 
 
@@ -185,10 +170,12 @@ def _status_variables(status: Status, changed: Mapping[str, object]) -> dict[str
     return {
         "stale_since": stale and clock.stamp(stale),
         "stale_for": stale and drifting(clock.duration(clock.now() - stale)),
-        "restarts": within(200, (_restart_line(status, key) for key in status.restarted)),
-        "conditions": within(700, map(_condition_line, status.conditions.values())),
+        "restarts": as_many_as_fit(200, (_restart_line(status, key) for key in status.restarted)),
+        "conditions": as_many_as_fit(700, map(_condition_line, status.conditions.values())),
         "changed": _listing(status, changed, 700),
-        "silence": _(". ").join(within(400, (_silence_line(status, s) for s in status.silences))),
+        "silence": _(". ").join(
+            as_many_as_fit(400, (_silence_line(status, s) for s in status.silences))
+        ),
         "held": as_data(wording.body(_held_changes(status), status.registry), 400),
         "unstable": _listing(status, {key: state.markers[key] for key in state.unstable}, 200),
     }
@@ -200,7 +187,7 @@ def _listing(status: Status, values: Mapping[str, object], limit: int) -> str:
         sentence = as_data(wording.sentence(status.registry[key], value), 100)
         return sentence or f"{as_data(status.registry.label(key), 60)} = {as_data(shown, 100)}"
 
-    return "; ".join(within(limit, starmap(pair, values.items())))
+    return "; ".join(as_many_as_fit(limit, starmap(pair, values.items())))
 
 
 def _held_changes(status: Status) -> list[Change]:

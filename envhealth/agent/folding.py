@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from envhealth.core.state import SEVERITIES, Value
+from envhealth.core.fields import Value
+from envhealth.core.state import SEVERITIES
 from envhealth.models import Notification
 from envhealth.store import payload
 from envhealth.store.inbox import Unread
@@ -61,7 +62,7 @@ def corrections(
 def gives_a_range(notice: Notification) -> bool:
     """Whether the notice only announces a range. Its title then says everything."""
     steps = [step for change in _changes(notice) for step in change.steps]
-    return [step.kind for step in steps] == ["range"]
+    return [step.reason for step in steps] == ["range"]
 
 
 def _changes(notice: Notification) -> tuple[ChangeEntry, ...]:

@@ -3,9 +3,9 @@
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth.agent.render import as_data, within
+from envhealth.agent.render import as_data, as_many_as_fit
 from envhealth.agent.snapshots import Facts
-from envhealth.core.state import TICKS, Incident, rank
+from envhealth.core.state import TICKS, IncidentState, rank
 from envhealth.core.text import shorten
 from envhealth.infra import clock
 from envhealth.markers import wording
@@ -18,16 +18,16 @@ LONGEST_FROZEN = 25 * 3600  # from one 02:00 to the next, on the day that the cl
 
 
 def recent(status: Status, *, public: bool = False) -> list[str]:
-    return within(MAX_IN_PROMPT, _sentences(status.incidents, status, public))
+    return as_many_as_fit(MAX_IN_PROMPT, _sentences(status.incidents, status, public))
 
 
-def ended_since(frozen: Facts | None, status: Status) -> list[Incident]:
+def ended_since(frozen: Facts | None, status: Status) -> list[IncidentState]:
     """The incidents that have ended since a prompt with these facts was frozen."""
     return [] if frozen is None else [i for i in _just_ended(status) if i.id not in frozen.ended]
 
 
-def for_context(ended: list[Incident], status: Status, *, public: bool = False) -> list[str]:
-    lines = within(MAX_IN_CONTEXT, _sentences(ended, status, public))
+def for_context(ended: list[IncidentState], status: Status, *, public: bool = False) -> list[str]:
+    lines = as_many_as_fit(MAX_IN_CONTEXT, _sentences(ended, status, public))
     if (more := len(ended) - MAX_LISTED) > 0:
         lines.append(_("Not shown: %(more)s more.") % {"more": more})
     return lines
@@ -38,12 +38,12 @@ def ended_ids(status: Status) -> list[str]:
     return [incident.id for incident in _just_ended(status)]
 
 
-def _just_ended(status: Status) -> list[Incident]:
+def _just_ended(status: Status) -> list[IncidentState]:
     earliest = clock.now() - LONGEST_FROZEN
     return [incident for incident in status.incidents if (incident.ended_at or 0) > earliest]
 
 
-def _sentences(incidents: list[Incident], status: Status, public: bool) -> list[str]:
+def _sentences(incidents: list[IncidentState], status: Status, public: bool) -> list[str]:
     """The newest few, oldest first. A laptop's naps do not crowd out what really went wrong."""
     by_weight = sorted(incidents, key=lambda i: (i.key == TICKS, -rank(i.level)))
     chosen = [i for i in reversed(incidents) if i in by_weight[:MAX_LISTED]]

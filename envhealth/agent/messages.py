@@ -70,18 +70,6 @@ def append(messages: list[Any], text: str) -> list[Any] | None:
     return [extended if n == spoken[-1] else message for n, message in enumerate(messages)]
 
 
-def inject(messages: list[Any], text: str) -> list[Any]:
-    """Put the text in a message of its own, before the last one that the user wrote."""
-    kept = [m for m in messages if (_role(m), _get(m, "name")) != ("assistant", NAME)]
-    if text:
-        written = [n for n, message in enumerate(kept) if _is_written_by_user(message)]
-        place = written[-1] if written else len(kept)
-        while not written and place and _calls_a_tool(kept[place - 1]):
-            place -= 1
-        kept.insert(place, {"role": "assistant", "name": NAME, "content": text})
-    return kept
-
-
 def _extended_message(message: Any, text: str) -> Any:
     match message:
         case str():
@@ -182,18 +170,3 @@ def _is_input(message: Any) -> bool:
     """Whether the message is from the user or a tool."""
     role = _role(message)
     return role in SPEAKERS or role.endswith(("_output", "_approval_response"))
-
-
-def _block_types(message: Any) -> list[Any]:
-    content = _get(message, "content")
-    return [_get(block, "type") for block in content] if isinstance(content, list | tuple) else []
-
-
-def _is_written_by_user(message: Any) -> bool:
-    """Anthropic sends a tool's results in the user's name."""
-    return _role(message) in ("user", "human") and "tool_result" not in _block_types(message)
-
-
-def _calls_a_tool(message: Any) -> bool:
-    is_call = _role(message) in ("function_call", "custom_tool_call")
-    return is_call or bool(_get(message, "tool_calls")) or "tool_use" in _block_types(message)

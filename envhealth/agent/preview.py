@@ -19,7 +19,7 @@ class Preview:
 def preview(conversation: ConversationKey = None) -> Preview:
     """Nothing is written: no snapshot, and no cached activity."""
     key, audience = snapshots.key_of(conversation), Audience()
-    status = with_restarts(read_status(or_history=True))
+    status = with_restarts(read_status(or_database=True))
     stored = (prompt.frozen_parts(key, clock.prompt_day(), audience, status) if key else None) or []
     has_database = not status.database_unreachable
     available = prompt.all_sections(audience, status, has_database=has_database, writes=False)

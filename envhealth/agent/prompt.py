@@ -47,7 +47,7 @@ def _prompt(conversation: ConversationKey, audience: Audience, *, only: str | No
     if stored and all(part.final for part in stored):
         return join_parts(stored, only)
 
-    status = with_restarts(read_status(or_history=True))
+    status = with_restarts(read_status(or_database=True))
     has_database = stored is not None if key else not status.database_unreachable
     available = all_sections(audience, status, has_database=has_database, writes=True)
     if stored is None:  # nothing will be frozen, so build only what is returned
@@ -92,7 +92,7 @@ def build(wanted: list[Section]) -> list[Part]:
         for section in wanted
         if section.id not in BUILTIN
     }
-    with deadline.within(seconds - TIME_TO_FREEZE * conf.timeout):
+    with deadline.limited_to(seconds - TIME_TO_FREEZE * conf.timeout):
         parts = [section.build() for section in wanted if section not in running]
         for section, future in running.items():
             try:

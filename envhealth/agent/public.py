@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from envhealth.agent import history
-from envhealth.agent.render import as_data, level_label, render, within
+from envhealth.agent.render import as_data, as_many_as_fit, level_label, render
 from envhealth.agent.snapshots import Facts
 from envhealth.infra import clock
 from envhealth.markers import wording
@@ -37,7 +37,7 @@ def context(status: Status, frozen: Facts | None) -> str:
 
 
 def _conditions(status: Status) -> list[str]:
-    return within(900, map(_line, status.conditions.values()))
+    return as_many_as_fit(900, map(_line, status.conditions.values()))
 
 
 def _line(row: ConditionRow) -> str:

@@ -33,7 +33,7 @@ def render(name: str, context: dict[str, Any]) -> str:
     return "\n".join(line.rstrip() for line in lines if line.strip())
 
 
-def within(limit: int, items: Iterable[str]) -> list[str]:
+def as_many_as_fit(limit: int, items: Iterable[str]) -> list[str]:
     """As many whole items as fit in `limit` characters, and then a count of the others."""
     listed = list(items)
     kept: list[str] = []

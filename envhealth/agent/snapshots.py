@@ -16,8 +16,11 @@ from envhealth.conf import conf
 from envhealth.infra import clock, deadline, validate
 from envhealth.infra.db import run_query, with_lock_timeout
 from envhealth.models import Snapshot
+from envhealth.store.inbox import ANY_UNREAD
 
 ConversationKey = str | int | UUID | None
+_ROWS = """FROM envhealth_snapshot
+    WHERE instance = %(instance)s AND day = %(day)s AND conversation = %(key)s"""
 
 
 class Facts(msgspec.Struct, frozen=True):
@@ -43,14 +46,18 @@ def key_of(conversation: ConversationKey) -> str:
 
 
 def load(key: str, day: date) -> list[Part]:
-    rows = _select('"order", section, text', key, day)
+    rows = _select(f'SELECT "order", section, text {_ROWS}', key, day)
     return [Part(order, name, text or "", text is not None) for order, name, text in rows]
 
 
-def facts(key: str, section: str) -> Facts | None:
-    """None if that section is not frozen for this key today, or if an older version froze it."""
-    stored = dict(_select("section, facts", key, clock.prompt_day())).get(section)
-    return msgspec.json.decode(stored, type=Facts) if stored else None
+def facts(key: str, section: str) -> tuple[Facts | None, bool]:
+    """The facts of that section, if it is frozen for this key today.
+
+    Also whether the agent has unread notices, so that a quiet turn needs no second query.
+    """
+    query = f"SELECT (SELECT facts {_ROWS} AND section = %(section)s), ({ANY_UNREAD})"
+    ((stored, unread),) = _select(query, key, clock.prompt_day(), section=section)
+    return msgspec.json.decode(stored, type=Facts) if stored else None, unread is not None
 
 
 def freeze(key: str, day: date, parts: Iterable[Part]) -> list[Part]:
@@ -84,14 +91,11 @@ def freeze(key: str, day: date, parts: Iterable[Part]) -> list[Part]:
     return with_lock_timeout(write)
 
 
-def _select(columns: str, key: str, day: date) -> list[Any]:
+def _select(query: str, key: str, day: date, **more: str) -> list[Any]:
     def read() -> list[Any]:
         with connections[conf.database].cursor() as cursor:
-            cursor.execute(
-                f"SELECT {columns} FROM envhealth_snapshot"
-                " WHERE instance = %s AND day = %s AND conversation = %s",
-                [conf.instance, day.isoformat(), key],
-            )
+            where = {"instance": conf.instance, "day": day.isoformat(), "key": key}
+            cursor.execute(query, where | more)
             return list(cursor.fetchall())
 
     return run_query(read)

@@ -115,10 +115,9 @@ def notification_context(conversation: str | None = None) -> dict[str, Any]:
 
 def agent_tools() -> list[Tool]:
     """Functions for an agent framework. One that fails returns `{"error": "..."}`."""
+    about: list[Tool] = [environment, incidents, user_activity]
     inbox: list[Tool] = [notification_list, notification_mark_read]
-    prompts: list[Tool] = [system_prompt, notification_context]
-    # Hosts may pick tools by position, so a new tool goes at its end.
-    tools = (environment, user_activity, *inbox, *prompts, incidents)
+    tools: list[Tool] = [*about, *inbox, system_prompt, notification_context]
     return [_returning_errors(tool) for tool in tools]
 
 

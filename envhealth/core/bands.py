@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Literal
 
+from envhealth.core.state import Level
+
 MIB = 1 << 20
 GIB = 1 << 30
 
@@ -61,12 +63,10 @@ class Bands:
         was, now = self._index(before), self._index(after)
         return 0 if was is None or now is None else now - was
 
-    def place_from_worst(self, label: object) -> int | None:
-        """0 for the worst band, 1 for the next. None for the best band or an unknown label."""
-        if (index := self._index(label)) is None:
-            return None
-        place = len(self._edges) - index if self._worse > 0 else index
-        return place if place < len(self._edges) else None
+    def is_worst(self, label: object) -> bool:
+        return bool(self._edges) and self._index(label) == (
+            len(self._edges) if self._worse > 0 else 0
+        )
 
     def __contains__(self, label: object) -> bool:
         return self._index(label) is not None
@@ -116,3 +116,4 @@ DISK = Bands(
 )
 LIMIT = Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=0.05)
 DISK_USE = Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=0.02)
+NEARLY_FULL: dict[str, Level] = {"90-97%": "warning", "≥97%": "critical"}  # for these two

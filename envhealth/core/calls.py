@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from envhealth.core.state import Count, Job, Text, Time
+from envhealth.core.fields import Count, Text, Time
+from envhealth.core.state import Job
 
 LATEST = 10  # how many calls are considered
 RECENT = 30 * 60

@@ -1,22 +1,11 @@
 """Conditions: the markers whose level is not `ok`, for as long as that lasts."""
 
-from collections.abc import Mapping
-
 from msgspec.structs import replace
 
+from envhealth.core.fields import Value
 from envhealth.core.inputs import MarkerCheck
 from envhealth.core.marker import Marker
-from envhealth.core.state import (
-    INBOX,
-    UNKNOWN,
-    Condition,
-    Level,
-    Severity,
-    State,
-    Value,
-    rank,
-    worst,
-)
+from envhealth.core.state import INBOX, UNKNOWN, Condition, Level, Severity, State, rank, worst
 
 FAILING_FOR = 15 * 60  # a probe that fails for this long is a warning
 
@@ -30,27 +19,28 @@ def update_condition(check: MarkerCheck) -> MarkerCheck:
         ignored=False,
         known=check.known if check.unreadable else None,
         failing_since=failing_since if check.reading.fault else None,
-        overdue=bool(check.reading.fault) and check.now - failing_since >= FAILING_FOR,
+        probe_failed_too_long=bool(check.reading.fault)
+        and check.now - failing_since >= FAILING_FOR,
     )
     return check.storing(condition=_condition(check))
 
 
-def current(state: State, markers: Mapping[str, Marker]) -> dict[str, Condition]:
+def current(state: State) -> dict[str, Condition]:
     """The conditions by key, worst first."""
     found = {key: c for key in state.markers if (c := state.marker_state(key).condition)}
-    if not state.marker_states:
-        found = _without_marker_states(state, markers)
-    if state.inbox_failure and state.inbox_failure.level != "ok":
-        found[INBOX] = state.inbox_failure
+    if state.inbox_condition:
+        found[INBOX] = state.inbox_condition
     return dict(sorted(found.items(), key=lambda item: -rank(item[1].level)))
 
 
 def note_inbox_failure(state: State, cause: str, now: int) -> State:
     """Record whether the inbox failed at this tick. The second failure in a row is critical."""
-    earlier = state.inbox_failure
-    level: Level = "critical" if earlier else "ok"
-    failure = Condition("error", level, earlier.since if earlier else now, cause)
-    return replace(state, inbox_failure=failure if cause else None)
+    failures, condition = state.inbox_failures + 1 if cause else 0, None
+    if failures > 1:
+        first = state.last_tick.at if state.last_tick else now
+        since = state.inbox_condition.since if state.inbox_condition else first
+        condition = Condition("error", "critical", since, cause)
+    return replace(state, inbox_failures=failures, inbox_condition=condition)
 
 
 def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:
@@ -62,23 +52,6 @@ def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:
         origin = marker_state.range_stats.normal_peak or value
     moved = value not in (origin, UNKNOWN)
     return worst([level, marker.severity_of(origin, value) if moved else "info"])
-
-
-def _without_marker_states(state: State, markers: Mapping[str, Marker]) -> dict[str, Condition]:
-    """A state from the database has only values and incidents. One from version 0.1 has values."""
-    graded = {
-        key: Condition(value, level, state.since.get(key))
-        for key, value in state.markers.items()
-        if (level := markers[key].level_of(value)) != "ok"
-    }
-    if not state.incidents_token:
-        return graded
-    found = {}
-    for key, incident in state.open_incidents.items():
-        found[key] = Condition(incident.value, incident.level, incident.started_at, incident.cause)
-        if key in graded and graded[key].value != incident.value:  # it has eased since its worst
-            found[key] = replace(graded[key], since=incident.started_at)
-    return found
 
 
 def _number(check: MarkerCheck) -> float | None:
@@ -97,7 +70,7 @@ def _condition(check: MarkerCheck) -> Condition | None:
         candidates.append((check.known, check.marker.level_of(check.known)))
         if earlier and earlier.value == check.known != UNKNOWN:
             candidates.append((earlier.value, earlier.level))
-    if check.marker_state.overdue:
+    if check.marker_state.probe_failed_too_long:
         candidates.append((check.value, "warning"))
     value, level = max(candidates, key=lambda candidate: rank(candidate[1]))
     if level == "ok":

@@ -7,21 +7,12 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core import conditions, incidents, pushes, restore, stages, upgrade
+from envhealth.core import conditions, incidents, pushes, restore, stages
+from envhealth.core.fields import Value
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Marker
 from envhealth.core.restore import InboxState
-from envhealth.core.state import (
-    Change,
-    Changes,
-    Notice,
-    Revision,
-    State,
-    Step,
-    Value,
-    join_changes,
-    worst,
-)
+from envhealth.core.state import Change, Changes, Notice, Revision, State, Step, join_changes, worst
 
 Action = Literal["baseline_init", "quiet", "held", "deduped", "notified", "busy"]
 
@@ -42,12 +33,6 @@ class Decision(Struct, frozen=True):
     notice: Notice | None = None
 
 
-def prepare(state: State, inputs: TickInput) -> State:
-    """Bring a loaded state up to date with this version, and with the configured push targets."""
-    state = pushes.with_targets(incidents.open_missing(state, inputs), inputs.targets)
-    return upgrade.carry_over_pushes(state, inputs)
-
-
 def begin(past: State, inputs: TickInput) -> Decision:
     """Take the readings as the baseline, with no notice. History, incidents and pushes go on."""
     # A forecast needs earlier samples, so it is carried over.
@@ -65,12 +50,11 @@ def begin(past: State, inputs: TickInput) -> Decision:
         unrecorded=_link_revisions(replace(past, held=())).unrecorded,
         last_notice_ref=None if past.markers else "",
         incidents=past.incidents,
-        incidents_token=past.incidents_token,
-        inbox_failure=past.inbox_failure,
+        inbox_failures=past.inbox_failures,
+        inbox_condition=past.inbox_condition,
         pushes=past.pushes,
         observed=past.observed,
-        alarms=past.alarms,
-        outbox=past.outbox,
+        silences=past.silences,
     )
     state = _add_revision(state, values, inputs.now, inputs.identity, found=())
     state = incidents.update(past, state, inputs)
@@ -82,14 +66,14 @@ def begin(past: State, inputs: TickInput) -> Decision:
 def decide(old: State, inputs: TickInput, inbox: InboxState | None = None) -> Decision:
     """Compare the readings with `old`. `inbox` is None if the database could not be read."""
     if inbox is None:
-        return _decide(old, old, inputs)
+        return _decide(inputs, stored=old, compare_with=old)
     old = replace(old, last_notice_ref=inbox.source_ref)
-    inbox = restore.with_lost_changes(old, inbox)
-    plan = _decide(old, old, inputs)
+    plan = _decide(inputs, stored=old, compare_with=old)
     is_retry = plan.notice is not None and plan.notice.source_ref == inbox.source_ref
     if is_retry or not inbox.last_notified:
         return plan
-    return _decide(old, restore.adopt(old, inbox, inputs.markers, inputs.now), inputs)
+    notified = restore.adopt(old, inbox, inputs.markers, inputs.now)
+    return _decide(inputs, stored=old, compare_with=notified)
 
 
 def conclude(plan: Decision, created: int | None, recipients: int) -> Decision:
@@ -113,8 +97,9 @@ def resolve(state: State, *, delivered: bool) -> State:
     return replace(state, pending=None, last_notice_ref=notice.source_ref)
 
 
-def _decide(stored: State, old: State, inputs: TickInput) -> Decision:
-    """`old` is the baseline to compare with. It differs from `stored` only after a restore."""
+def _decide(inputs: TickInput, *, stored: State, compare_with: State) -> Decision:
+    """The two states differ only after a restore."""
+    old = compare_with
     state, found, needs_revision = stages.run_stages(old, inputs)
     if needs_revision or not old.revision_identity:
         values, state = state.markers, replace(state, markers=old.markers)
@@ -213,8 +198,7 @@ def _link_revisions(state: State, notice: Notice | None = None) -> State:
         if not revision.awaits_notice or (notice and revision.number > notice.revision):
             return revision
         refs = (revision.source_ref or "").splitlines()
-        # Version 0.1 did not store `unreported`.
-        if notice and reported.intersection(revision.unreported or reported):
+        if notice and reported.intersection(revision.unreported):
             refs.append(notice.source_ref)
         unreported = tuple(key for key in revision.unreported if key in held)
         return replace(revision, source_ref="\n".join(refs), unreported=unreported)

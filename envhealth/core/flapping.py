@@ -15,7 +15,7 @@ def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
         reported = worst(severity for _, severity in flap.recent)
         is_worse = rank(step.severity) > rank(reported)
         flap = Flap(((step.at, worst([reported, step.severity])),), unstable=True)
-        return flap, replace(step, note="unstable") if is_worse else None
+        return flap, replace(step, stability="unstable") if is_worse else None
 
     earlier = flap.recent if flap and not flap.unstable else ()
     recent = (
@@ -24,7 +24,7 @@ def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
     )
     if len(recent) < CHANGES:
         return Flap(recent), step
-    step = replace(step, note="unstable", severity=worst([step.severity, "warning"]))
+    step = replace(step, stability="unstable", severity=worst([step.severity, "warning"]))
     reported = worst([step.severity, *(severity for _, severity in recent)])
     return Flap(((step.at, reported),), unstable=True), step
 

@@ -1,13 +1,13 @@
 """Incidents: when one opens, gets worse and closes, and which of them the state keeps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from envhealth.core import conditions
 from envhealth.core.inputs import TickInput
-from envhealth.core.state import TICKS, Condition, Incident, State, Uptime, make_id, rank
+from envhealth.core.state import TICKS, Condition, IncidentState, State, Uptime, make_id, rank
 
 LONGEST_PAUSE = 15 * 60  # between two ticks
 RECENT = 7 * 86400
@@ -19,7 +19,7 @@ MAX_UNRECORDED = 200
 
 def update(old: State, state: State, inputs: TickInput) -> State:
     """Make `state.incidents` follow its conditions. `old` is the state before this tick."""
-    current = conditions.current(state, inputs.markers)
+    current = conditions.current(state)
     current = {key: found for key, found in current.items() if key not in inputs.ignored}
     incidents = list(state.incidents)
 
@@ -43,11 +43,6 @@ def update(old: State, state: State, inputs: TickInput) -> State:
     return replace(state, incidents=_bounded(incidents, inputs.now))
 
 
-def open_missing(state: State, inputs: TickInput) -> State:
-    """Give incidents to the conditions in a state from version 0.1, which had none."""
-    return state if state.incidents else update(state, state, inputs)
-
-
 def close(state: State, key: str, at: int) -> State:
     """End the marker's open incident, if it has one."""
     return _edit_open(
@@ -57,10 +52,10 @@ def close(state: State, key: str, at: int) -> State:
 
 def note_restart(state: State, key: str, at: int, cause: str) -> State:
     """Give the open incident of a stopped process the time of its restart, and its cause."""
-    return _edit_open(state, key, lambda i: replace(i, ok_since=at, cause=i.cause or cause))
+    return _edit_open(state, key, lambda i: replace(i, ends_at=at, cause=i.cause or cause))
 
 
-def add_closed(state: State, incident: Incident) -> State:
+def add_closed(state: State, incident: IncidentState) -> State:
     """Record trouble that is only noticed when it is over. It is never pushed."""
     if any(other.id == incident.id for other in state.incidents):
         return state
@@ -75,45 +70,47 @@ def add_pause(state: State, inputs: TickInput, causes: dict[str, str]) -> State:
     if last is None or inputs.now - last.at <= LONGEST_PAUSE or TICKS in inputs.ignored:
         return state
     cause = causes.get(_why_paused(last.uptime, inputs.uptime, inputs.now - last.at), "")
-    pause = Incident(
+    pause = IncidentState(
         make_id(TICKS, last.at), TICKS, "warning", "paused", last.at, inputs.now, cause
     )
     return add_closed(state, pause)
 
 
-def merge(own: Iterable[Incident], rows: Iterable[Incident]) -> tuple[Incident, ...]:
-    """Combine the state's incidents with the database's, after either was lost or restored."""
-    merged = {row.id: row for row in rows}
-    for incident in own:
-        row = merged.get(incident.id)
-        if row is None or _progress(incident) > _progress(row):
-            merged[incident.id] = replace(incident, recorded=False)
-        for absorbed in incident.absorbed:
-            merged.pop(absorbed, None)
+def merge(
+    newer: Sequence[IncidentState], older: Sequence[IncidentState]
+) -> tuple[IncidentState, ...]:
+    """Combine two copies of the state's incidents, each of which may know more than the other."""
+    known = {id_ for incident in newer for id_ in (incident.id, *incident.absorbed)}
+    merged = {incident.id: incident for incident in older if incident.id not in known}
+    by_id = {incident.id: incident for incident in older}
+    for incident in newer:
+        merged[incident.id] = max(incident, by_id.get(incident.id, incident), key=_progress)
 
     # A marker has one open incident. An older one ended, at the latest, when the next began.
     still_open = [incident for incident in merged.values() if incident.ended_at is None]
-    for older, newer in pairwise(sorted(still_open, key=lambda i: (i.key, i.started_at))):
-        if older.key == newer.key:
-            merged[older.id] = replace(older, ended_at=newer.started_at, recorded=False)
-    return tuple(sorted(merged.values(), key=lambda incident: incident.started_at))
+    for first, second in pairwise(sorted(still_open, key=lambda i: (i.key, i.started_at))):
+        if first.key == second.key:
+            merged[first.id] = replace(first, ended_at=second.started_at)
+    return tuple(merged.values())
 
 
-def recent(state: State, now: int) -> list[Incident]:
+def recent(state: State, now: int) -> list[IncidentState]:
     """The open incidents, and those that ended in the last 7 days. The newest is first."""
     found = [i for i in state.incidents if i.ended_at is None or now - i.ended_at <= RECENT]
     return sorted(found, key=lambda incident: incident.started_at)[::-1]
 
 
-def _edit_open(state: State, key: str, edit: Callable[[Incident], Incident]) -> State:
+def _edit_open(state: State, key: str, edit: Callable[[IncidentState], IncidentState]) -> State:
     found = state.open_incidents.get(key)
     return replace(state, incidents=tuple(edit(i) if i is found else i for i in state.incidents))
 
 
-def _open(key: str, condition: Condition, earlier: list[Incident], inputs: TickInput) -> Incident:
+def _open(
+    key: str, condition: Condition, earlier: list[IncidentState], inputs: TickInput
+) -> IncidentState:
     ends = [incident.ended_at or 0 for incident in earlier if incident.key == key]
     began = min(inputs.now, max([condition.since or inputs.now, *ends]))
-    return Incident(
+    return IncidentState(
         make_id(inputs.identity, key),
         key,
         condition.level,
@@ -126,18 +123,20 @@ def _open(key: str, condition: Condition, earlier: list[Incident], inputs: TickI
 
 
 def _follow(
-    incident: Incident, condition: Condition | None, is_unstable: bool, inputs: TickInput
-) -> Incident:
+    incident: IncidentState, condition: Condition | None, is_unstable: bool, inputs: TickInput
+) -> IncidentState:
     if condition is None:
-        ok_since = max(incident.started_at, incident.ok_since or inputs.now)
+        ends_at = max(incident.started_at, incident.ends_at or inputs.now)
         if is_unstable:
-            return replace(incident, ok_since=ok_since)
-        return replace(incident, ok_since=None, ended_at=ok_since)
+            return replace(incident, ends_at=ends_at)
+        return replace(incident, ends_at=None, ended_at=ends_at)
     quiet = incident.quiet and bool(inputs.muting(incident.key))
-    return _worst_of(replace(incident, ok_since=None, quiet=quiet), condition, inputs)
+    return _worst_of(replace(incident, ends_at=None, quiet=quiet), condition, inputs)
 
 
-def _worst_of(incident: Incident, other: Condition | Incident, inputs: TickInput) -> Incident:
+def _worst_of(
+    incident: IncidentState, other: Condition | IncidentState, inputs: TickInput
+) -> IncidentState:
     """The cause stays the first one that was given for the worst value."""
     trend = inputs.markers[incident.key].trend(incident.value, other.value)
     if (rank(other.level) - rank(incident.level) or trend) > 0:
@@ -146,8 +145,8 @@ def _worst_of(incident: Incident, other: Condition | Incident, inputs: TickInput
 
 
 def _join_since(
-    incidents: list[Incident], key: str, since: int, inputs: TickInput
-) -> list[Incident]:
+    incidents: list[IncidentState], key: str, since: int, inputs: TickInput
+) -> list[IncidentState]:
     """Extend the marker's open incident back over those that ended after `since`."""
     own = [i for i in incidents if i.key == key and (i.ended_at is None or i.ended_at >= since)]
     if len(own) < 2 or own[-1].ended_at is not None:
@@ -159,7 +158,7 @@ def _join_since(
         joined,
         id=latest.id,
         ended_at=None,
-        ok_since=latest.ok_since,
+        ends_at=latest.ends_at,
         quiet=all(incident.quiet for incident in own),
         absorbed=tuple(incident.id for incident in own[:-1]),
         recorded=False,
@@ -167,16 +166,16 @@ def _join_since(
     return [*(incident for incident in incidents if incident not in own), joined]
 
 
-def _occurrence(earlier: Iterable[Incident], key: str, at: int) -> int:
+def _occurrence(earlier: Iterable[IncidentState], key: str, at: int) -> int:
     return 1 + sum(other.key == key and at - other.started_at <= COUNTED for other in earlier)
 
 
-def _progress(incident: Incident) -> tuple[bool, bool, int]:
+def _progress(incident: IncidentState) -> tuple[bool, bool, int]:
     """Of two copies of one incident, the later has the greater result."""
     return incident.ended_at is not None, not incident.quiet, rank(incident.level)
 
 
-def _bounded(incidents: list[Incident], now: int) -> tuple[Incident, ...]:
+def _bounded(incidents: list[IncidentState], now: int) -> tuple[IncidentState, ...]:
     """Keep the open ones, those that ended last, and those that wait for the database."""
     closed = sorted((i for i in incidents if i.ended_at is not None), key=lambda i: i.ended_at or 0)
     pauses, others = [i for i in closed if i.key == TICKS], [i for i in closed if i.key != TICKS]

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core.marker import Marker, Reading
+from envhealth.core.fields import Value
+from envhealth.core.marker import NOT_MEASURED, Marker, Reading
 from envhealth.core.silences import Silence
 from envhealth.core.state import (
     UNKNOWN,
@@ -17,7 +18,6 @@ from envhealth.core.state import (
     State,
     Step,
     Uptime,
-    Value,
 )
 
 Muting = Literal["", "ignored", "silenced"]
@@ -99,7 +99,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
         marker, reading = self.markers[key], self.readings[key]
         marker_state = old.marker_state(key)
         known = old.known(key) if key in old.markers or marker.initial is None else marker.initial
-        if marker.forecast and reading == Reading():
+        if marker.forecast and reading == NOT_MEASURED:
             disk_samples, reading = marker.forecast(
                 marker_state.disk_samples or DiskSamples(), self.readings, known, self.now
             )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import Struct
 
 from envhealth.core.bands import Bands
+from envhealth.core.fields import Value
 from envhealth.core.state import (
     LEVELS,
     MAX_VALUE,
@@ -21,7 +22,6 @@ from envhealth.core.state import (
     Range,
     Severity,
     Step,
-    Value,
     rank,
     worst,
 )
@@ -52,6 +52,9 @@ class Reading(Struct, frozen=True):
     restarts: int = 0  # of a process, since the last tick
     is_silent: bool = False  # a change of value makes no notice
     is_side_effect: bool = False  # of another marker's trouble, so it is `info` and is not pushed
+
+
+NOT_MEASURED = Reading()
 
 
 def plain(raw: object) -> object:
@@ -100,7 +103,6 @@ class Marker:
     advice: "StrOrPromise" = ""
     # The fields below are private, and are for the built-in markers.
     phrases: Phrases = Phrases()
-    worst_levels: tuple[Level, ...] = ()  # the levels of the worst band, the next worst, and so on
     is_builtin: bool = False
     quiet_in_dev: bool = False
     initial: Value | None = None  # its value before it first has a reading
@@ -189,18 +191,15 @@ class Marker:
                 )
             if self.bands and value not in self.bands and value != self.failed:
                 raise ValueError(
-                    f"Marker {self.key!r} has a level for {value!r}, which is no band."
+                    f"Marker {self.key!r} has a level for {value!r}, which is no band. "
+                    "Give `level` along with new bands."
                 )
 
     def _default_level(self, value: Value) -> Level:
         if value in ALWAYS_CRITICAL:
             return "critical"
-        place = self.bands.place_from_worst(value) if self.bands else None
-        if place is not None and place < len(self.worst_levels):
-            return self.worst_levels[place]
-        if place == 0 and (value == "<1GiB" or self.severity == "critical"):
-            return "critical"
-        return "warning" if place == 0 and self.severity == "warning" else "ok"
+        is_worst = self.bands is not None and self.bands.is_worst(value)
+        return self.severity if is_worst and self.severity in ("warning", "critical") else "ok"
 
     def _own_severity(self, before: Value, after: Value, recovers: bool) -> Severity:
         if callable(self.severity):

@@ -1,6 +1,6 @@
 """What to push: the difference between the incidents and what each target was last sent."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from envhealth.core.state import (
     Alert,
     Change,
     Condition,
-    Incident,
+    IncidentState,
     PushLog,
     Receipt,
     State,
@@ -25,8 +25,6 @@ from envhealth.core.state import (
 )
 
 RETRY_FOR = 6 * 3600  # for alerts and the host's notices, which no incident keeps alive
-# The pauses before a message is repeated to a target of which only some recipients may have it.
-REPEAT_PAUSES = (4 * 60, 16 * 60, 64 * 60, 4 * 3600)
 MAX_TARGETS_REMOVED = 5  # how many logs are kept for targets that this tick does not have
 
 
@@ -36,10 +34,12 @@ class Line(Struct, frozen=True):
     key: str
     step: Step
     receipt: Receipt
-    missed: tuple[Incident, ...] = ()  # they opened and closed without the target hearing of it
+    missed: tuple[
+        IncidentState, ...
+    ] = ()  # they opened and closed without the target hearing of it
     earlier: Step | None = None  # an alert whose value the marker has left since
     is_reminder: bool = False
-    is_repeat: bool = False
+    alert: str = ""  # the id of the marker's alert, which this line settles
 
     @property
     def change(self) -> Change:
@@ -70,12 +70,12 @@ def with_targets(state: State, digests: Collection[str], *, first_baseline: bool
     if not digests:  # such as a tick from a shell that lacks the setting
         return state
     stored, ids = state.pushes.targets, [incident.id for incident in state.incidents]
-    removed = [digest for digest in stored if digest not in digests]
+    removed = [digest for digest in stored if digest and digest not in digests]
     removed.sort(key=lambda digest: (_last_sent(stored[digest]), digest))
     targets = {digest: stored[digest] for digest in removed[-MAX_TARGETS_REMOVED:]}
-    past_alerts = {key: Receipt(alert=alert.id) for key, alert in state.pushes.alerts.items()}
+    past_alerts = {alert.id: alert.at for alert in state.pushes.alerts.values()}
     for digest in digests:
-        log = stored.get(digest) or TargetLog(past_alerts, tuple(ids))
+        log = stored.get(digest) or stored.get("") or TargetLog({}, tuple(ids), past_alerts)
         inherited = set(log.inherited)
         if first_baseline:
             inherited |= {incident.id for incident in state.open_incidents.values()}
@@ -85,29 +85,28 @@ def with_targets(state: State, digests: Collection[str], *, first_baseline: bool
 
 def due(state: State, digest: str, inputs: TickInput) -> list[Line]:
     """The lines that this target should be sent now."""
-    log, current = state.pushes.targets[digest], conditions.current(state, inputs.markers)
+    log, current = state.pushes.targets[digest], conditions.current(state)
     keys = {*log.receipts, *state.pushes.alerts, *(incident.key for incident in state.incidents)}
     keys -= {key for key, reading in inputs.readings.items() if reading.is_side_effect}
     lines = (_line(state, log, key, current.get(key), inputs) for key in sorted(keys))
     return [line for line in lines if line and not inputs.muting(line.key)]
 
 
-def acknowledge(state: State, digest: str, receipts: dict[str, Receipt]) -> State:
+def acknowledge(
+    state: State, digest: str, lines: Sequence[Line], notices: Iterable[str], now: int
+) -> State:
+    """Record that the target was sent these lines, and the host's notices with these ids."""
     log = state.pushes.targets[digest]
-    targets = state.pushes.targets | {digest: replace(log, receipts=log.receipts | receipts)}
-    return replace(state, pushes=replace(state.pushes, targets=targets))
-
-
-def is_repeat_due(receipt: Receipt, now: int) -> bool:
-    """Repeats get rarer, and go on past the last of REPEAT_PAUSES only while trouble lasts."""
-    count, most = receipt.partial_sends, len(REPEAT_PAUSES)
-    if count == 0 or (count > most and receipt.level == "ok"):
-        return False
-    return abs(now - receipt.at) >= REPEAT_PAUSES[min(count, most) - 1]
+    sent = {id_: at for id_, at in log.sent.items() if abs(now - at) <= 2 * RETRY_FOR}
+    sent |= dict.fromkeys([*notices, *(line.alert for line in lines if line.alert)], now)
+    log = replace(log, receipts=log.receipts | {n.key: n.receipt for n in lines}, sent=sent)
+    return replace(
+        state, pushes=replace(state.pushes, targets=state.pushes.targets | {digest: log})
+    )
 
 
 def merge(own: PushLog, other: PushLog) -> PushLog:
-    """Combine the state's log with the database's. Either may be the newer for any one marker."""
+    """Combine two copies of the log. Either may be the newer for any one marker."""
     targets = own.targets | other.targets
     for digest in own.targets.keys() & other.targets.keys():
         ours, theirs = own.targets[digest], other.targets[digest]
@@ -116,6 +115,7 @@ def merge(own: PushLog, other: PushLog) -> PushLog:
         targets[digest] = TargetLog(
             dict(sorted(pairs, key=lambda pair: pair[1].serial)),
             tuple(id_ for id_ in ours.inherited if id_ in theirs.inherited),
+            ours.sent | theirs.sent,
         )
     alerts = sorted([*other.alerts.items(), *own.alerts.items()], key=lambda pair: pair[1].at)
     return PushLog(targets, dict(alerts))
@@ -129,34 +129,31 @@ def _line(
     own = [incident for incident in state.incidents if incident.key == key and not incident.quiet]
     incident = state.open_incidents.get(key) or (own[-1] if own else None)
     missed = _missed(own, last, log)
-    alert = None if condition else state.pushes.alerts.get(key)
+    alert = state.pushes.alerts.get(key)
 
     # 1. Good news about an unstable marker waits until it has settled.
-    has_alert = alert is not None and alert.id != last.alert
+    has_alert = alert is not None and condition is None and alert.id not in log.sent
     is_good_news = level == "ok" or rank(level) < rank(last.level or "ok")
     if key in state.unstable and is_good_news and not has_alert:
         return None
 
-    # 2. Without news, there may still be a reminder or a repeat to send.
+    # 2. Without news, there may still be a reminder to send.
     has_opened = bool(condition and incident and last.incident != incident.id)
     is_news = bool(level != last.level or has_opened or missed or has_alert)
-    is_repeat = not is_news and is_repeat_due(last, now)
     is_reminder = (
         not is_news and level == "critical" and 0 < inputs.remind_after <= abs(now - last.at)
     )
-    if not (is_news or is_repeat or is_reminder):
+    if not (is_news or is_reminder):
         return None
 
     # 3. Say what is true now, starting from the value that the target last had.
     step, earlier = _current_step(state, key, condition, inputs), None
-    if alert and (has_alert or (is_repeat and alert.at <= last.at)):
+    if alert and has_alert:
         step, earlier = _with_alert(step, alert)
-    elif is_repeat and last.before is not None:
-        step = replace(step, before=last.before)
     elif is_news:
         step = _since_last_push(step, last, incident, condition)
-    if condition and step.before == step.after and not step.kind:
-        step = replace(step, kind="joined")
+    if condition and step.before == step.after and not step.reason:
+        step = replace(step, reason="joined")
 
     # 4. Prepare the receipt, which is stored only if the line is sent.
     receipt = Receipt(
@@ -166,14 +163,13 @@ def _line(
         before=step.before,
         value=step.after,
         incident=incident.id if incident else last.incident,
-        alert=state.pushes.alerts[key].id if key in state.pushes.alerts else "",
-        partial_sends=0 if is_news else last.partial_sends,
     )
-    return Line(key, step, receipt, missed, earlier, is_reminder, is_repeat)
+    return Line(key, step, receipt, missed, earlier, is_reminder, alert.id if alert else "")
 
 
-def _missed(own: list[Incident], last: Receipt, log: TargetLog) -> tuple[Incident, ...]:
+def _missed(own: list[IncidentState], last: Receipt, log: TargetLog) -> tuple[IncidentState, ...]:
     """The closed incidents that came after the one in the last push."""
+    own = sorted(own, key=lambda incident: incident.ended_at is None)  # whatever the clock did
     pushed = [n for n, i in enumerate(own) if last.incident in (i.id, *i.absorbed)]
     later = own[pushed[-1] + 1 :] if pushed else [i for i in own if i.started_at >= last.at]
     return tuple(i for i in later if i.ended_at is not None and i.id not in log.inherited)
@@ -185,15 +181,17 @@ def _current_step(state: State, key: str, condition: Condition | None, inputs: T
     if condition is None:
         value = "ok" if key == INBOX else state.markers.get(key, UNKNOWN)
         step = Step(inputs.now, value, value, "info", reading=marker_state.reading)
-        return step if key in state.markers or key == INBOX else replace(step, kind="left")
-    is_failing = marker_state.overdue and inputs.markers[key].level_of(condition.value) == "ok"
+        return step if key in state.markers or key == INBOX else replace(step, reason="left")
+    is_failing = (
+        marker_state.probe_failed_too_long and inputs.markers[key].level_of(condition.value) == "ok"
+    )
     return Step(
         inputs.now if is_failing or condition.since is None else condition.since,
         condition.value,
         condition.value,
         worst([condition.level]),
-        note="unstable" if key in state.unstable else "",
-        kind="failing" if is_failing else "",
+        stability="unstable" if key in state.unstable else "",
+        reason="failing" if is_failing else "",
         reading=marker_state.reading,
         cause=condition.cause,
         refused=reading is not None and reading.fault == "refused",
@@ -208,7 +206,7 @@ def _with_alert(current: Step, alert: Alert) -> tuple[Step, Step | None]:
 
 
 def _since_last_push(
-    step: Step, last: Receipt, incident: Incident | None, condition: Condition | None
+    step: Step, last: Receipt, incident: IncidentState | None, condition: Condition | None
 ) -> Step:
     """Add the earlier value to the step and, if the incident is over, its duration and cause."""
     before = last.value if last.level != "ok" and last.value != step.after else None

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from envhealth.core.bands import Bands
+from envhealth.core.fields import Value
 from envhealth.core.inputs import MarkerCheck
 from envhealth.core.marker import Marker
-from envhealth.core.state import Range, RangeStats, Step, Value
+from envhealth.core.state import Range, RangeStats, Step
 
 HISTORY = 8 * 86400
 HOUR = 3600
@@ -40,7 +41,7 @@ def learn_range(check: MarkerCheck) -> MarkerCheck:
             step = None
         elif stats.reported or (was_seen and bands.trend(step.before, band) > 0):
             stats = replace(stats, reported=True)
-            step = replace(step, severity="info", kind="range")
+            step = replace(step, severity="info", reason="range")
 
     # 3. A full hour above the normal peak is reported even within the range.
     stats, unusual = _track_sustained_level(stats, check, bands)
@@ -92,11 +93,11 @@ def _track_sustained_level(
     stats = replace(stats, at_least_since=since)
 
     if stats.reported and sustained and peak and bands.trend(peak, sustained) > 0:
-        step = replace(check.to_step(check.marker.severity_of(peak, sustained)), kind="stayed")
+        step = replace(check.to_step(check.marker.severity_of(peak, sustained)), reason="stayed")
         return replace(stats, normal_peak=stats.normal_peak or peak), step
     # More than halfway back counts, because memory seldom returns to exactly its old band.
     if stats.normal_peak and bands.trend(stats.normal_peak, band) < bands.trend(band, peak):
-        return replace(stats, normal_peak=None), replace(check.to_step("info"), kind="returned")
+        return replace(stats, normal_peak=None), replace(check.to_step("info"), reason="returned")
     return stats, None
 
 

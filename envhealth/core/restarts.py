@@ -6,7 +6,8 @@ from typing import Literal, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core.state import UNKNOWN, CrashLoop, OomCounts, ProcessLog, Text, Time, Value
+from envhealth.core.fields import Text, Time, Value
+from envhealth.core.state import UNKNOWN, CrashLoop, OomCounts, ProcessLog
 
 FREQUENT = 3  # this many unplanned restarts within WINDOW are a crash loop
 WINDOW = 3 * 3600

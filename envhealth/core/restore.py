@@ -2,34 +2,26 @@
 
 The inbox and the stored state then disagree about what has been reported. Whichever of them is
 behind, the tick compares the readings with the inbox's last values and reports the difference.
-Incidents and the log of pushes are kept in both stores, and are merged.
+Where two copies of the state have gone separate ways, their incidents and pushes are merged.
 """
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.core import incidents, pushes
 from envhealth.core.conditions import FAILING_FOR
+from envhealth.core.fields import Value
 from envhealth.core.marker import Marker
 from envhealth.core.state import (
     UNKNOWN,
     Flap,
-    Incident,
-    LastTick,
     MarkerState,
-    Observed,
-    PushLog,
     RangeStats,
     State,
     Step,
-    Text,
-    Time,
-    Token,
-    Value,
 )
 
 
@@ -43,56 +35,32 @@ class InboxState(Struct, frozen=True):
     notified_steps: frozenset[tuple[str, int, Value]] = frozenset()
 
 
-class Checkpoint(Struct, frozen=True):
-    """What a tick leaves in the database for the next one, in case its state is lost."""
+def reconcile(newest: State, others: Iterable[State], in_database: State | None) -> State:
+    """Add what the other copies know to the newest. `in_database` is None if it was not read.
 
-    incidents_token: Token = ""
-    pushes: PushLog = PushLog()
-    unstable: tuple[Text, ...] = ()  # for the admins of other instances
-    # These two change at every tick, so they are left out while Redis holds the state.
-    ticked_at: Time | None = None
-    observed: Observed = Observed()
-
-    @classmethod
-    def of(cls, state: State, now: int, *, in_redis: bool) -> Self:
-        lasting = cls(state.incidents_token, state.pushes, tuple(state.unstable))
-        return lasting if in_redis else replace(lasting, ticked_at=now, observed=state.observed)
-
-
-def resume(state: State, checkpoint: Checkpoint, rows: Iterable[Incident] | None) -> State:
-    """Add what the database knows. `rows` are its recent incidents, or None if they match ours."""
-    # A state from the history has no time of its own.
-    last = state.last_tick if state.sequence else None
-    if checkpoint.ticked_at and checkpoint.ticked_at > (last.at if last else 0):
-        last = LastTick(checkpoint.ticked_at, last.problems if last else {})
-        state = replace(state, observed=checkpoint.observed)
-    return replace(
-        state,
-        incidents=state.incidents if rows is None else incidents.merge(state.incidents, rows),
-        pushes=pushes.merge(state.pushes, checkpoint.pushes),
-        last_tick=last,
+    A copy that is merely behind has nothing to add. The database's may have, after HOME was wiped
+    or restored during an outage. So may one with fewer saves but a later tick.
+    """
+    for other in others:
+        if other is in_database or _ticked_at(other) > _ticked_at(newest):
+            newest = replace(
+                newest,
+                incidents=incidents.merge(newest.incidents, other.incidents),
+                pushes=pushes.merge(newest.pushes, other.pushes),
+                last_tick=max(newest, other, key=_ticked_at).last_tick,
+            )
+    if in_database is None:
+        return newest
+    # The database has the rows of its own copy's incidents, and no others for certain.
+    written = {incident.id: incident for incident in in_database.incidents}
+    checked = (
+        i if written.get(i.id) == i else replace(i, recorded=False) for i in newest.incidents
     )
+    return replace(newest, incidents=tuple(checked))
 
 
-def for_reading(state: State, checkpoint: Checkpoint, rows: Iterable[Incident]) -> State:
-    """Complete a state from a history row, for a reader who cannot reach the real one."""
-    flap = Flap(((0, "info"),), unstable=True)
-    return replace(
-        state,
-        incidents=tuple(rows),
-        incidents_token=checkpoint.incidents_token,
-        flaps=dict.fromkeys(checkpoint.unstable, flap),
-    )
-
-
-def with_lost_changes(state: State, inbox: InboxState) -> InboxState:
-    """A state from the history has lost its held changes, but their incidents are still quiet."""
-    lost = {
-        key: Step(incident.started_at, incident.before, incident.before, "info")
-        for key, incident in state.open_incidents.items()
-        if incident.quiet and incident.before is not None and not state.sequence
-    }
-    return replace(inbox, last_notified=inbox.last_notified | lost)
+def _ticked_at(state: State) -> int:
+    return state.last_tick.at if state.last_tick else 0
 
 
 def adopt(state: State, inbox: InboxState, markers: Mapping[str, Marker], now: int) -> State:
@@ -121,7 +89,7 @@ def _adopt_step(state: State, marker: Marker, step: Step, now: int) -> State:
     since, flaps = dict(state.since), dict(state.flaps)
     if key not in since or state.markers.get(key) != step.after:
         since[key] = step.at
-    if step.note == "unstable":
+    if step.stability == "unstable":
         flaps[key] = Flap(((step.at, step.severity),), unstable=True)
     elif key in flaps and flaps[key].unstable:
         del flaps[key]
@@ -141,16 +109,16 @@ def _restored_marker_state(state: State, marker: Marker, step: Step, now: int) -
     )
     if step.range:
         stats = replace(stats, last_seen=dict.fromkeys(step.range, now))
-    if step.kind == "stayed" and step.range and not stats.normal_peak:
+    if step.reason == "stayed" and step.range and not stats.normal_peak:
         best = min(step.range, key=lambda end: marker.trend(step.after, end))
         stats = replace(stats, last_sustained={str(step.after): step.at}, normal_peak=best)
-    if step.kind == "returned":
+    if step.reason == "returned":
         stats = replace(stats, normal_peak=None)
-    failing = step.kind == "failing"
+    failing = step.reason == "failing"
     return replace(
         marker_state,
         known=step.origin if step.after in (UNKNOWN, marker.failed) else None,
         failing_since=max(0, step.at - FAILING_FOR) if failing else marker_state.failing_since,
-        overdue=failing,
+        probe_failed_too_long=failing,
         range_stats=stats,
     )

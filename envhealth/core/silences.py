@@ -1,13 +1,14 @@
-"""Silences, and how the records of them in HOME and in Redis are combined."""
+"""Silences, and how the records of them in each store are combined."""
 
 from typing import Self
 
 import msgspec
 from msgspec import Struct
 
-from envhealth.core.state import Text, Time
+from envhealth.core.fields import Text, Time
 
 MAX_SILENCE = 7 * 86400
+MAX_ACTIVE = 50
 
 
 class Silence(Struct, frozen=True):
@@ -50,6 +51,11 @@ class SilenceLog(Struct, frozen=True):
     def active(self, now: int) -> list[Silence]:
         """The one that ends last is last."""
         return sorted((s for s in self.silences if s.is_active(now)), key=lambda s: s.until)
+
+    def bounded(self, now: int) -> Self:
+        """Without the oldest of those that are over."""
+        by_need = sorted(self.silences, key=lambda s: (s.is_active(now), s.serial))
+        return type(self)(tuple(by_need[-2 * MAX_ACTIVE :]), self.ended_up_to)
 
     def merged(self, other: Self) -> Self:
         ended = max(self.ended_up_to, other.ended_up_to)

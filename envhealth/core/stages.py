@@ -5,8 +5,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from envhealth.core import conditions, flapping, ranges
+from envhealth.core.fields import Value
 from envhealth.core.inputs import MarkerCheck, TickInput
-from envhealth.core.state import UNKNOWN, Change, Hosts, State, Step, Value, rank, worst
+from envhealth.core.state import UNKNOWN, Change, Hosts, State, Step, rank, worst
 
 SHARED_INSTANCE_WINDOW = 3600
 
@@ -20,20 +21,22 @@ def compare(check: MarkerCheck) -> MarkerCheck:
     has_worsened = rank(check.reading.level) > rank(was.level if was else "ok")
     step = None
     if check.before is None or (check.previous.ignored and check.value == check.before):
-        step = replace(check.to_step(level), kind="joined") if condition else None
+        step = replace(check.to_step(level), reason="joined") if condition else None
     elif check.value != check.before and not (is_gap or check.reading.is_silent):
         step = _move(check)
         step = replace(step, severity=worst([step.severity, level])) if has_worsened else step
     elif has_worsened:
-        step = replace(check.to_step(level), kind="joined")
+        step = replace(check.to_step(level), reason="joined")
     elif flap and flapping.has_settled(flap, check.now):
-        step = replace(check.to_step(level), before="unstable", known=check.known, note="settled")
+        step = replace(
+            check.to_step(level), before="unstable", known=check.known, stability="settled"
+        )
     elif (
-        check.marker_state.overdue
-        and not check.previous.overdue
+        check.marker_state.probe_failed_too_long
+        and not check.previous.probe_failed_too_long
         and check.marker.level_of(check.value) == "ok"
     ):
-        step = replace(check.to_step("warning"), kind="failing")
+        step = replace(check.to_step("warning"), reason="failing")
     return replace(check, flap=flap, step=step, is_unremarkable=is_gap)
 
 
@@ -51,13 +54,17 @@ def damp(check: MarkerCheck) -> MarkerCheck:
     """Stage: suppress the steps of a marker that keeps changing. See `flapping`."""
     if check.step is None or check.step.silenced:
         return check
-    if check.step.note == "settled":
+    if check.step.stability == "settled":
         return replace(check, flap=None)
     # Leaving `unknown` does not count, so that one gap in the readings is one change.
-    is_harmless = ranges.is_routine(check.marker, check.step) or check.step.before == UNKNOWN
+    is_exempt_from_flap_count = (
+        ranges.is_routine(check.marker, check.step) or check.step.before == UNKNOWN
+    )
     # The marker `restarts` reports a process that keeps restarting.
-    is_harmless |= check.step.restarts > 0 and check.marker.level_of(check.step.before) == "ok"
-    if is_harmless and not (check.flap and check.flap.unstable):
+    is_exempt_from_flap_count |= (
+        check.step.restarts > 0 and check.marker.level_of(check.step.before) == "ok"
+    )
+    if is_exempt_from_flap_count and not (check.flap and check.flap.unstable):
         return check
     flap, step = flapping.damp(check.flap, check.step)
     return replace(check, flap=flap, step=step)

@@ -9,6 +9,9 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
+from envhealth.core.fields import Count, Number, Text, Time, Token, Value
+from envhealth.core.silences import SilenceLog
+
 Severity = Literal["info", "warning", "critical"]
 Level = Literal["ok", "warning", "critical"]
 
@@ -16,19 +19,12 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 LEVELS: tuple[Level, ...] = get_args(Level)
 
 
-FORMAT = 1
+FORMAT = 2
 MAX_VALUE = 500
 UNKNOWN = "unknown"
 # The keys of the incidents that are about envhealth itself. They are not in the baseline.
 INBOX, TICKS = "envhealth.inbox", "envhealth.ticks"
 
-# The constraints reject a damaged document before its values reach the database or datetime.
-Text = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
-Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,32}\Z")]
-Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
-Time = Annotated[int, Meta(ge=0, lt=1 << 37)]  # Unix seconds
-Number = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)] | Annotated[float, Meta(ge=-2e18, le=2e18)]
-Value = Text | bool | int | float
 Range = tuple[Text, Text]  # the labels of the lowest and the highest band
 Hosts = tuple[tuple[Value, Time], ...]
 Problems = dict[Text, Text]  # what went wrong in a tick, as one message for each subject
@@ -51,10 +47,13 @@ def make_id(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
+Reason = Literal["", "joined", "failing", "range", "stayed", "returned", "left"]
+
+
 class Step(Struct, frozen=True, omit_defaults=True):
     """One change of one marker's value, at one tick.
 
-    `kind` is empty for a plain change, and otherwise one of: `joined` (a new marker starts in a bad
+    `reason` is empty for a plain change. Otherwise it is `joined` (a new marker starts in a bad
     state), `failing` (its probe has failed for 15 minutes), `range` (its usual range is announced),
     `stayed` (it spent an hour above its normal peak), `returned` (it came back from that), and
     `left` (it is no longer configured).
@@ -64,9 +63,9 @@ class Step(Struct, frozen=True, omit_defaults=True):
     before: Value
     after: Value
     severity: Severity
-    note: Literal["", "unstable", "settled"] = ""
+    stability: Literal["", "unstable", "settled"] = field(default="", name="note")
     lasted: Count | None = None  # on a recovery, the seconds for which `before` held
-    kind: Literal["", "joined", "failing", "range", "stayed", "returned", "left"] = ""
+    reason: Reason = field(default="", name="kind")
     known: Value | None = None  # the last value that was really read, if that is not `before`
     reading: Number | None = None
     cause: Text = ""
@@ -153,14 +152,14 @@ class MarkerState(Struct, frozen=True, omit_defaults=True):
     reading: Number | None = None  # the number behind its band
     known: Value | None = None  # its last real value; set only while it cannot be read
     failing_since: Time | None = None
-    overdue: bool = False  # its probe has failed for long enough to be a warning
+    probe_failed_too_long: bool = field(default=False, name="overdue")  # which is a warning
     condition: Condition | None = None
     ignored: bool = False
     range_stats: RangeStats | None = field(default=None, name="habit")
     disk_samples: DiskSamples | None = field(default=None, name="trail")
 
 
-class Incident(Struct, frozen=True, omit_defaults=True):
+class IncidentState(Struct, frozen=True, omit_defaults=True):
     """A period of trouble with one marker. `level` and `value` are the worst that it reached."""
 
     id: Text
@@ -175,7 +174,7 @@ class Incident(Struct, frozen=True, omit_defaults=True):
     # It needs no push: it was recorded already closed, or was seen only during a silence.
     quiet: bool = False
     # The end that it gets when it closes: when an unstable marker became `ok`, or a restart's time.
-    ok_since: Time | None = None
+    ends_at: Time | None = field(default=None, name="ok_since")
     absorbed: tuple[Text, ...] = ()  # earlier incidents that became part of this one
     recorded: bool = False  # whether its row in the database is up to date
 
@@ -198,9 +197,6 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     before: Value | None = None
     value: Value | None = None
     incident: Text = ""
-    alert: Token = ""
-    # How often in a row the push may have reached only some of the target's recipients.
-    partial_sends: Count = 0
 
 
 class TargetLog(Struct, frozen=True, omit_defaults=True):
@@ -209,19 +205,14 @@ class TargetLog(Struct, frozen=True, omit_defaults=True):
     receipts: dict[Text, Receipt] = {}  # by marker key
     # Incidents from before the target, or from a first baseline. They are pushed only while open.
     inherited: tuple[Text, ...] = ()
+    # When it was sent each push that has no incident: an alert, or a host's notice. By their ids.
+    sent: dict[Token, Time] = {}
 
 
 class PushLog(Struct, frozen=True, omit_defaults=True):
-    targets: dict[Token, TargetLog] = {}  # by the digest of the target's URL
+    # By the digest of the target's URL. A target that has none starts from the one under `""`.
+    targets: dict[Token, TargetLog] = {}
     alerts: dict[Text, Alert] = {}  # each marker's latest
-
-
-class QueuedPush(Struct, frozen=True):
-    """A message in version 0.1's queue. `upgrade.carry_over_pushes` converts it."""
-
-    at: Time
-    changes: Annotated[tuple[Change, ...], Meta(min_length=1)]
-    sent_to: tuple[Token, ...] = ()
 
 
 class CrashLoop(Struct, frozen=True):
@@ -268,6 +259,8 @@ class Observed(Struct, frozen=True, omit_defaults=True):
     processes: dict[Text, ProcessLog] = {}  # by marker key
     oom_kills: Count = 0
     jobs: dict[Text, Job] = {}  # by name
+    # What the processes have written to HOME, in case it is lost. See `markers.backup`.
+    from_home: dict[Text, Text] = {}
     failed_at: dict[Text, Time] = {}  # the last failure of each failing name without `every`
 
 
@@ -328,22 +321,17 @@ class State(Struct, frozen=True, kw_only=True):
     marker_states: dict[Text, MarkerState] = field(default={}, name="tracks")
     held: tuple[Change, ...] = ()  # waiting for the database, or for a silence to end
     pending: Notice | None = None  # saved, but not yet known to be delivered
-    # The `source_ref` of the last notice delivered, and the identity of the last history row. If
-    # the database has others, one of the stores was restored. None skips that check once.
+    # The `source_ref` of the last notice delivered. If the inbox ends with another, one of the
+    # stores was restored. None skips that check once.
     last_notice_ref: Text | None = field(default=None, name="last_told")
-    last_recorded: Token = ""
     hosts: Hosts = ()
     flaps: dict[Text, Flap] = {}
-    incidents: tuple[Incident, ...] = ()  # the open and the recent ones, oldest first
-    # Renewed whenever incidents are written to the database, which then has the same token.
-    incidents_token: Token = ""
-    # Set while the inbox cannot be written. Its level is `ok` until that has happened twice.
-    inbox_failure: Condition | None = None
+    incidents: tuple[IncidentState, ...] = ()  # the open and the recent ones, oldest first
+    inbox_failures: Count = 0  # at how many ticks in a row the inbox could not be written
+    inbox_condition: Condition | None = None  # set from the second
     pushes: PushLog = PushLog()
     observed: Observed = Observed()
-    # Only version 0.1 fills these two. `alarms` has each pushed marker's value before its alarm.
-    alarms: dict[Text, Value] = {}
-    outbox: tuple[QueuedPush, ...] = ()
+    silences: SilenceLog = SilenceLog()  # as the tick read them, in case HOME is lost
     unrecorded: tuple[Revision, ...] = ()
     # The day on which expired frozen prompts were last deleted.
     prompts_expired_on: Text = field(default="", name="tidied_on")
@@ -354,7 +342,7 @@ class State(Struct, frozen=True, kw_only=True):
         return [key for key, flap in self.flaps.items() if flap.unstable and key in self.markers]
 
     @property
-    def open_incidents(self) -> dict[str, Incident]:
+    def open_incidents(self) -> dict[str, IncidentState]:
         return {incident.key: incident for incident in self.incidents if incident.ended_at is None}
 
     def marker_state(self, key: str) -> MarkerState:

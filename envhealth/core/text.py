@@ -1,6 +1,5 @@
 """Cleaning text from outside, so that it is safe to store and to show."""
 
-import codecs
 import re
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -16,12 +15,6 @@ _INVISIBLE = re.compile(
 # Special tokens that the chat templates of open models use to separate speakers.
 _ANGLED_TOKEN = re.compile(r"<(?=[|｜]|/?(?:s|bos|eos|SYS|(?:start|end)_of_turn)>)")
 _SQUARE_TOKEN = re.compile(r"\[(/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_[A-Z]+))\]")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def storable(text: str) -> str:
@@ -44,10 +37,8 @@ def shorten(text: str, limit: int) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Decode by the byte-order mark if there is one, and otherwise as UTF-8."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
     try:
-        return data.decode(encoding)
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8 text") from None

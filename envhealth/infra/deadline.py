@@ -22,7 +22,7 @@ def seconds_left() -> float | None:
 
 
 @contextmanager
-def within(seconds: float) -> Iterator[None]:
+def limited_to(seconds: float) -> Iterator[None]:
     token = _ends.set(monotonic() + seconds)
     try:
         yield

@@ -27,10 +27,6 @@ _REFUSE_IN_THE_BODY = ("NotifyDingTalk", "NotifyFeishu", "NotifyLark", "NotifyWe
 _sending = threading.local()
 
 
-class PartlyRefusedError(EnvhealthError):
-    """The URL has several recipients, and Apprise does not say which of them failed."""
-
-
 @dataclass(frozen=True)
 class Target:
     """One of NOTIFY_URLS."""
@@ -67,7 +63,11 @@ class Target:
 
     def check(self) -> None:
         """Raise if pushes to this URL cannot work, or would stop working."""
-        for service in self._services():
+        services = self._services()
+        # Apprise does not say which one failed, so a retry would reach the others again.
+        if sum(map(len, services)) > 1:
+            raise EnvhealthError(_("its URL has several recipients; give each a URL of its own"))
+        for service in services:
             # Apprise would ask Telegram who last wrote to the bot, and Telegram keeps that a day.
             if getattr(service, "detect_owner", False) and not getattr(service, "targets", []):
                 raise EnvhealthError(_("its URL needs the chat's id, as in tgram://TOKEN/CHAT_ID"))
@@ -95,13 +95,8 @@ class Target:
             is_sent = client.notify(body, title, _TYPES[kind], body_format="text")
         if refusals:
             raise EnvhealthError(_("it refused the message: %s") % refusals[0])
-        if is_sent:
-            return
-        if sum(map(len, client)) > 1:
-            raise PartlyRefusedError(
-                _("one of its recipients, or more, did not take the message; give each its own URL")
-            )
-        raise EnvhealthError(_("it refused the message or could not be reached"))
+        if not is_sent:
+            raise EnvhealthError(_("it refused the message or could not be reached"))
 
 
 def targets() -> list[Target]:

@@ -51,9 +51,9 @@ class _Server:
 _servers: dict[str, _Server] = {}
 
 
-def key(name: str, suffix: str = "", instance: str | None = None) -> str:
+def key(name: str, suffix: str = "") -> str:
     """`suffix` is the project's, as `get` returns it."""
-    return ":".join(filter(None, [name, conf.instance if instance is None else instance, suffix]))
+    return ":".join(filter(None, [name, conf.instance, suffix]))
 
 
 def get(

@@ -28,7 +28,7 @@ def answer(name: str, work: Callable[[], T]) -> T:
         return work()  # another thread would not see the caller's data
 
     def under_deadline() -> T:
-        with deadline.within(FOR_STEPS * conf.timeout):
+        with deadline.limited_to(FOR_STEPS * conf.timeout):
             return work()
 
     return threads.run_within(f"call {name}", under_deadline, FOR_CALL * conf.timeout)

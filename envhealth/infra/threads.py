@@ -147,6 +147,11 @@ class Budget:
         """The longest that one call may take."""
         return min(self._timeout, self.left)
 
+    @property
+    def for_sending(self) -> float:
+        """How long pushes and the heartbeat may still take. The rest is for the database."""
+        return max(0.0, self.left - 0.25 * self._timeout)
+
     def extend_for_save(self) -> None:
         self._ends = max(self._ends, time.monotonic()) + 0.5 * self._timeout
 

@@ -9,7 +9,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import Error
 
 from envhealth.conf import conf
-from envhealth.core.state import Value
+from envhealth.core.fields import Value
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.markers import wording
 from envhealth.markers.registry import Registry

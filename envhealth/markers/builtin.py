@@ -99,7 +99,7 @@ DISK_FREE = _marker(
     learn_range=True,
     format=phrases.space_left,
     advice=disks.FREE_SPACE,
-    worst_levels=("critical", "warning"),
+    level={"1-2GiB": "warning", "<1GiB": "critical"},
 )
 MEMORY_LIMIT = _marker(
     "memory_limit_band",
@@ -108,7 +108,7 @@ MEMORY_LIMIT = _marker(
     bands.LIMIT,
     format=phrases.percent,
     advice=_("Restart what has grown, or raise the memory limit."),
-    worst_levels=("critical", "warning"),
+    level=bands.NEARLY_FULL,
 )
 RESTARTS = _marker(
     "restarts",

@@ -11,8 +11,9 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.conf import conf
 from envhealth.core import bands, outlook
-from envhealth.core.marker import Forecast, Marker, Reading
-from envhealth.core.state import DiskSamples, Value
+from envhealth.core.fields import Value
+from envhealth.core.marker import NOT_MEASURED, Forecast, Marker, Reading
+from envhealth.core.state import DiskSamples
 from envhealth.infra import clock
 from envhealth.infra.errors import EnvhealthError
 from envhealth.markers import phrases, system
@@ -30,7 +31,7 @@ def home_free() -> Reading:
 def home_outlook(
     samples: DiskSamples, readings: Mapping[str, Reading], before: Value, now: int
 ) -> tuple[DiskSamples, Reading]:
-    disk = readings.get("disk_free_band", Reading())
+    disk = readings.get("disk_free_band", NOT_MEASURED)
     return _outlook(samples, disk.value, disk.capacity, disk.detail, before, now)
 
 
@@ -47,7 +48,7 @@ def use_marker(name: str, probe: Callable[[], object]) -> Marker:
         format_lazy(_("Disk use of {name}"), name="HOME" if name == "home" else name),
         probe,
         bands.DISK_USE,
-        worst_levels=("critical", "warning"),
+        level=bands.NEARLY_FULL,
         format=phrases.percent,
         advice=FREE_SPACE,
         is_builtin=True,
@@ -61,7 +62,7 @@ def markers_of(name: str, path: Path) -> tuple[Marker, Marker]:
     def forecast(
         samples: DiskSamples, readings: Mapping[str, Reading], before: Value, now: int
     ) -> tuple[DiskSamples, Reading]:
-        disk = readings.get(use.key, Reading())
+        disk = readings.get(use.key, NOT_MEASURED)
         share = disk.value if disk.capacity else None
         free = round(disk.capacity * (1 - share)) if isinstance(share, float) else None
         return _outlook(samples, free, disk.capacity, gettext("on %s") % path, before, now)

@@ -45,7 +45,7 @@ def of_outlook(name: str) -> Phrases:
         return _("The disk %s") % name if name else _("The disk")
 
     def title(step: Step) -> str | None:
-        if step.note or step.after not in ("filling", "steady"):
+        if step.stability or step.after not in ("filling", "steady"):
             return None
         text = _("%s is filling") if step.after == "filling" else _("%s is no longer filling")
         return _with_cause(text % disk(), step)
@@ -69,9 +69,9 @@ def _restarts_title(step: Step) -> str | None:
 
 
 def _oom_title(step: Step) -> str | None:
-    if step.note == "settled" or step.lasted is not None:
+    if step.stability == "settled" or step.lasted is not None:
         return _("Processes are no longer being killed for lack of memory")
-    if step.note == "unstable":
+    if step.stability == "unstable":
         return _("Processes keep being killed for lack of memory")
     if not (isinstance(step.origin, int) and isinstance(step.after, int)):
         return None
@@ -91,7 +91,7 @@ def of_call(name: str) -> Phrases:
             "overdue": _("%s is overdue"),
             "ok": _("%s works again"),
         }
-        text = None if step.note else titles.get(str(step.after))
+        text = None if step.stability else titles.get(str(step.after))
         return text and _with_cause(text % name, step)
 
     def past(value: object) -> str:
@@ -107,11 +107,11 @@ def _storage_title(step: Step) -> str | None:
         "no_inodes": _("HOME has run out of inodes"),
         "unwritable": _("HOME cannot be written"),
     }
-    return None if step.note else titles.get(str(step.after))
+    return None if step.stability else titles.get(str(step.after))
 
 
 def _server_title(step: Step) -> str | None:
-    if step.note:
+    if step.stability:
         return None
     if step.after == "error":
         refuses = _("%(label)s refuses writes: %(cause)s")
@@ -186,13 +186,13 @@ def _process_title(name: str, step: Step) -> str | None:
         return None
     if step.after == "suspended":
         text = _("%(name)s is suspended")
-    elif step.note == "unstable" and stopped:
+    elif step.stability == "unstable" and stopped:
         text = _("%(name)s keeps restarting, and is stopped now")
-    elif step.note == "unstable":
+    elif step.stability == "unstable":
         text = _("%(name)s keeps restarting")
     elif stopped:
         text = _("%(name)s has stopped")
-    elif step.note == "settled":
+    elif step.stability == "settled":
         text = _("%(name)s is running steadily again")
     elif step.origin in (UNKNOWN, step.after):
         return None

@@ -22,7 +22,6 @@ from envhealth.markers import mcp_counts
 from envhealth.markers.processes import INTERPRETER, Identity, is_running, is_runserver, start_time
 
 FILE = "env-health-processes"
-LEGACY_FILE = "env-health-habitat"  # where older versions recorded the habitat
 MAX_NAMES = 20
 MAX_STARTS = 100  # for each name
 
@@ -96,9 +95,6 @@ def read_starts() -> dict[str, list[Start]]:
 def _read() -> _Stored:
     stored = files.read_record(FILE, _Stored) or _Stored({})
     valid = {name: r for name, r in stored.processes.items() if not name or _NAME.fullmatch(name)}
-    legacy = files.read_record(LEGACY_FILE, ProcessRecord)
-    if legacy and legacy not in valid.setdefault("", []):
-        valid[""].append(legacy)
     return _Stored(valid, {name: found for name, found in stored.starts.items() if name in valid})
 
 
@@ -143,6 +139,15 @@ def renew() -> None:
                 if is_lost and is_running(record.identity):
                     _add(name, record, is_planned=True)
         _seen[file] = read()
+
+
+def add_lost(earlier: Registrations) -> bool:
+    """Add the names that HOME no longer has, and return whether there were any."""
+    if earlier.keys() <= read().keys():
+        return False
+    with _editing() as stored:
+        stored.processes = earlier | stored.processes
+    return True
 
 
 def forget_gone() -> None:

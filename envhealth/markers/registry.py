@@ -76,9 +76,8 @@ class Registry(dict[str, Marker]):
 
     def may_return(self, key: str) -> bool:
         """Whether a stored marker that has no reading at this tick may have one later."""
-        is_process = builtin.process_name(key) is not None
         is_misconfigured = bool(self.problems or conf.errors())
-        return key in self or is_process or (is_misconfigured and key not in builtin.UNPROBED)
+        return key in self or (is_misconfigured and key not in builtin.UNPROBED)
 
     def wrongly_ignored(self) -> list[SettingError]:
         return [

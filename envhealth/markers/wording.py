@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from envhealth.core.marker import Marker
 from envhealth.core.pushes import Line
 from envhealth.core.silences import Silence
-from envhealth.core.state import UNKNOWN, Change, Incident, Range, Step, rank, worst
+from envhealth.core.state import UNKNOWN, Change, IncidentState, Range, Step, rank, worst
 from envhealth.core.text import one_line, shorten, storable
 from envhealth.infra import clock, validate
 from envhealth.markers.registry import Registry
@@ -84,12 +84,12 @@ def advice(marker: Marker, value: object) -> str:
     return shorten(one_line(storable(str(marker.advice))), 200)
 
 
-def period(incident: Incident) -> str:
+def period(incident: IncidentState) -> str:
     """`on 2027-01-04 from 02:15 to 05:12`, in TIME_ZONE."""
     start = clock.local(incident.started_at)
     if incident.ended_at is None:
         text = _("from %(start)s (not over yet)")
-        if incident.ok_since is not None:
+        if incident.ends_at is not None:
             text = _("on and off from %(start)s (fine at the moment, but still unstable)")
         return text % {"start": f"{start:%Y-%m-%d %H:%M}"}
     end = clock.local(incident.ended_at)
@@ -102,7 +102,7 @@ def period(incident: Incident) -> str:
     return _("on %(day)s from %(start)s to %(end)s") % facts
 
 
-def incident_sentence(incident: Incident, marker: Marker, *, public: bool = False) -> str:
+def incident_sentence(incident: IncidentState, marker: Marker, *, public: bool = False) -> str:
     """`Redis was unavailable on 2027-01-04 from 02:15 to 05:12 (2 h 57 min), out of memory.`
 
     `public` leaves out the value and the cause.
@@ -139,7 +139,7 @@ def remarks(step: Step, marker: Marker) -> list[str]:
         notes.append(_("usually %(range)s") % {"range": span(step.range)})
     if step.silenced:
         notes.append(_("during a silence"))
-    if step.note == "unstable":
+    if step.stability == "unstable":
         notes.append(_("unstable: may change again without notice until it settles"))
     return [note for note in notes if note]
 
@@ -182,15 +182,15 @@ def annotated(text: str, notes: Sequence[str]) -> str:
 
 
 def _move(step: Step, marker: Marker) -> str:
-    before = _("unstable") if step.note == "settled" else step.before
+    before = _("unstable") if step.stability == "settled" else step.before
     return labelled(marker, f"{before} → {step.after}" if step.before != step.after else step.after)
 
 
 def _headline(change: Change, marker: Marker) -> str:
     step = change.steps[-1]
-    if step.kind == "left":
+    if step.reason == "left":
         return _("%(label)s is no longer watched") % {"label": marker.label}
-    if step.kind == "range" and step.range and not step.note:
+    if step.reason == "range" and step.range and not step.stability:
         facts = {"label": marker.label, "low": step.range[0], "high": step.range[1]}
         varies = marker.phrases.range and marker.phrases.range(step.range)
         varies = varies or _("%(label)s varies between %(low)s and %(high)s") % facts
@@ -207,20 +207,20 @@ def _headline(change: Change, marker: Marker) -> str:
 
 def _phrase(change: Change, marker: Marker) -> str:
     step = change.steps[-1]
-    if step.note == "unstable":
+    if step.stability == "unstable":
         is_well = marker.level_of(step.after) == "ok"
         return _("%(label)s is unstable") if is_well else _("%(label)s is unstable, now %(value)s")
-    if step.note == "settled":
+    if step.stability == "settled":
         return _("%(label)s has settled at %(value)s")
-    if step.kind == "failing":
+    if step.reason == "failing":
         return _("%(label)s has been unreadable for 15 minutes: %(cause)s")
     if step.cause and step.after == marker.failed:
         return _("%(label)s cannot be read: %(cause)s")
-    if step.kind == "joined":
+    if step.reason == "joined":
         return _("%(label)s is %(value)s")
-    if step.kind == "stayed":
+    if step.reason == "stayed":
         return _("%(label)s has stayed beyond its usual level for an hour, now at %(value)s")
-    if step.kind == "returned" or step.after == change.steps[0].origin != UNKNOWN:
+    if step.reason == "returned" or step.after == change.steps[0].origin != UNKNOWN:
         return _("%(label)s is back to %(value)s")
     if rise := _rise(marker, step):
         return _("%(label)s rose to %(value)s") if rise > 0 else _("%(label)s fell to %(value)s")

@@ -1,33 +1,30 @@
-"""The stored baseline: where its copies are, how they are read, and how they are encoded.
-
-Besides our own format, FreeAnima's flat object of markers can be read.
-"""
+"""The stored baseline: where its copies are, how they are read, and how they are encoded."""
 
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta, timezone
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from django.core.exceptions import SynchronousOnlyOperation
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from envhealth.core import restore, text
+from envhealth.conf import conf
+from envhealth.core import text
 from envhealth.core.silences import SilenceLog
-from envhealth.core.state import FORMAT, State, Value
-from envhealth.infra import clock, files, redis
+from envhealth.core.state import FORMAT, State
+from envhealth.infra import files, redis
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import EnvhealthError, describe
-from envhealth.models import Baseline
-from envhealth.store import history, incidents
+from envhealth.models import StoredState
+from envhealth.store import upgrade
 
 # Where a copy is. `mirror` is a local copy of what Redis holds. `file` is used instead of both
 # when Redis is not configured or cannot be written.
-Kind = Literal["file", "redis", "mirror", "history"]
+Kind = Literal["file", "redis", "mirror", "database"]
 Caller = Callable[[Callable[..., Any]], Any]
 
 KEY = "anima:kv:env-health-baseline"
@@ -35,28 +32,13 @@ SILENCE_KEY = "anima:kv:env-health-silence"
 SILENCE_FILE = "env-health-silence"
 LOCAL: tuple[Kind, ...] = ("file", "mirror")
 
-FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
-FREEANIMA_KEYS = (
-    "hostname",
-    "os",
-    "timezone",
-    "hub_version",
-    "boot_started_at",
-    "postgres",
-    "redis",
-    "rss_band",
-    "mcp_connected",
-    "mcp_servers",
-    "disk_free_band",
-)
-
 
 class NewerFormatError(EnvhealthError):
     pass
 
 
 class Copies:
-    """Reads the baseline and the silences from HOME and from Redis, and picks the newest.
+    """Reads the baseline and the silences from each store, and picks the newest.
 
     Reading never raises. `errors` has the exception for each copy that could not be used, which is
     a ValueError if the copy is corrupt.
@@ -77,8 +59,8 @@ class Copies:
         return redis.key(name, self._key_suffix)
 
     def place(self, kind: Kind) -> str:
-        if kind == "history":
-            return Baseline._meta.db_table
+        if kind == "database":
+            return StoredState._meta.db_table
         return self.key() if kind == "redis" else str(self.path(kind))
 
     def read_home(self, call: Caller = operator.call) -> None:
@@ -98,51 +80,43 @@ class Copies:
         get = partial(redis.get, names=(KEY, SILENCE_KEY), suffix=self._file_suffix, claim=claim)
         with self._recording_errors("redis"):
             self._key_suffix, values = call(get)
-            self.add_from_redis(*values)
+            self._add_silence(values[1])
+            self.add("redis", values[0])
 
-    def add_from_redis(self, data: bytes | None, silence: bytes | None) -> None:
-        with self._recording_errors("redis"):
-            self._add_silence(silence)
-            self._add("redis", data)
-
-    def read_history(self) -> None:
-        """Use the latest history row. It has the values, and the incidents are added."""
-        with self._recording_errors("history"):
-            if state := run_query(history.latest):
-                checkpoint, rows = run_query(incidents.own_checkpoint), run_query(incidents.latest)
-                self.found["history"] = restore.for_reading(state, checkpoint, rows)
+    def read_database(self, call: Caller = run_query) -> None:
+        """`call(work)` runs `work()` on a connection."""
+        with self._recording_errors("database"):
+            self.add("database", call(read_row))
 
     @property
     def newest(self) -> Kind | None:
         """On a tie the file wins, because it is waiting to move to Redis. Then Redis wins."""
-        return max(
-            self.found,
-            key=lambda kind: (self.found[kind].sequence, kind == "file", kind == "redis"),
-            default=None,
-        )
+        kinds = [kind for kind in get_args(Kind) if kind in self.found]
+        return max(kinds, key=lambda kind: self.found[kind].sequence, default=None)
 
     @property
     def refusal(self) -> NewerFormatError | None:
         """Set if a newer version of envhealth wrote one of the copies."""
-        return next((e for e in self.errors.values() if isinstance(e, NewerFormatError)), None)
+        newer = (kind for kind, e in self.errors.items() if isinstance(e, NewerFormatError))
+        return next((NewerFormatError(self.describe_error(kind)) for kind in newer), None)
 
     def describe_error(self, kind: Kind) -> str:
-        if isinstance(error := self.errors[kind], NewerFormatError):
-            return str(error)
-        facts = {"place": self.place(kind), "cause": describe(error)}
+        facts = {"place": self.place(kind), "cause": describe(self.errors[kind])}
         return _("Cannot read %(place)s: %(cause)s") % facts
 
     def _read_files(self) -> None:
         self._file_suffix = files.project_suffix()
         for kind in LOCAL:
             with self._recording_errors(kind):
-                self._add(kind, files.read(self.path(kind)))
+                self.add(kind, files.read(self.path(kind)))
         with suppress(OSError, ValueError, EnvhealthError):  # the baseline's errors cover HOME
             self._add_silence(files.read(files.path(SILENCE_FILE, suffix=self._file_suffix)))
 
-    def _add(self, kind: Kind, data: bytes | None) -> None:
+    def add(self, kind: Kind, data: bytes | None) -> None:
         if data is not None:
-            self.found[kind] = decode(data, self.place(kind))
+            with self._recording_errors(kind):
+                self.found[kind] = state = decode(data)
+                self.silences = self.silences.merged(state.silences)
 
     def _add_silence(self, data: bytes | None) -> None:
         if data:
@@ -159,6 +133,16 @@ class Copies:
             self.errors[kind] = error
 
 
+def read_row() -> bytes | None:
+    document = StoredState.objects.own().values_list("document", flat=True).first()
+    return None if document is None else document.encode()
+
+
+def write_row(data: bytes) -> None:
+    if not StoredState.objects.own().update(document=data.decode()):
+        StoredState.objects.create(instance=conf.instance, document=data.decode())
+
+
 def encode(state: State) -> bytes:
     """Stay within the size that can be read back, by dropping the oldest queued history."""
     data = msgspec.json.encode(state)
@@ -169,7 +153,7 @@ def encode(state: State) -> bytes:
 
 
 @lru_cache(maxsize=4)  # every chat turn decodes the same document until the next tick
-def decode(data: bytes, location: str) -> State:
+def decode(data: bytes) -> State:
     """Raise ValueError, with the cause, for a corrupt document."""
     source = text.decode(data)
     if not source.strip():
@@ -184,14 +168,13 @@ def decode(data: bytes, location: str) -> State:
     number = document.get("format")
     if type(number) is int and number > FORMAT:
         raise NewerFormatError(
-            _(
-                "The baseline in %(place)s has format %(found)d, and this version reads format "
-                "%(known)d; upgrade envhealth. Nothing was changed."
-            )
-            % {"place": location, "found": number, "known": FORMAT}
+            _("it has format %(found)d, and this version reads up to %(known)d; upgrade envhealth")
+            % {"found": number, "known": FORMAT}
         )
     if "markers" not in document:
-        state = _from_freeanima(document)
+        state = upgrade.from_freeanima(document)
+    elif number == 1:
+        state = upgrade.from_format_1(document)
     elif number == FORMAT:
         state = msgspec.convert(document, State)
     else:
@@ -199,16 +182,3 @@ def decode(data: bytes, location: str) -> State:
     if not state.markers:
         raise ValueError(_("it holds no markers"))
     return state
-
-
-def _from_freeanima(document: dict[str, object]) -> State:
-    markers = {}
-    for key in FREEANIMA_KEYS:
-        with suppress(msgspec.ValidationError):
-            markers[key] = msgspec.convert(document.get(key), Value)
-    with suppress(KeyError, ValueError, OverflowError):
-        started = datetime.fromisoformat(str(markers["boot_started_at"]))
-        markers["boot_started_at"] = clock.iso(
-            started.replace(tzinfo=started.tzinfo or FREEANIMA_ZONE)
-        )
-    return State(markers=markers, sequence=0)

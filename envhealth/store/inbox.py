@@ -9,7 +9,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from envhealth.conf import conf
-from envhealth.core.state import SEVERITIES, Notice, Value, worst
+from envhealth.core.fields import Value
+from envhealth.core.state import SEVERITIES, Notice, worst
 from envhealth.infra import validate
 from envhealth.infra.db import BusyError, run_query, unless_misconfigured, with_lock_timeout
 from envhealth.infra.errors import InvalidInputError
@@ -29,6 +30,7 @@ MAX_COUNTED = 10_000
 _UNREAD = """SELECT id FROM envhealth_notification
     WHERE instance = %(instance)s AND recipient_kind = 'agent' AND read_at IS NULL"""
 _BY_SEVERITY = f"{_UNREAD} ORDER BY severity_rank DESC, id DESC"
+ANY_UNREAD = f"{_BY_SEVERITY} LIMIT 1"  # much cheaper than `fetch_unread`
 _NEWEST_OF_EACH_SEVERITY = " UNION ALL ".join(
     f"SELECT id FROM ({_UNREAD} AND severity_rank = {rank} ORDER BY id DESC LIMIT {NEWEST}) one"
     for rank in range(3)
@@ -190,14 +192,3 @@ def fetch_unread(last_notice_ref: str | None) -> Unread:
         return Unread(notices, vars(notices[0])["total"], last_known_id)
 
     return run_query(read)
-
-
-def has_unread() -> bool:
-    """Whether the agent has any. This is much cheaper than `fetch_unread`."""
-
-    def ask() -> bool:
-        with connections[conf.database].cursor() as cursor:
-            cursor.execute(f"{_BY_SEVERITY} LIMIT 1", {"instance": conf.instance})
-            return cursor.fetchone() is not None
-
-    return run_query(ask)

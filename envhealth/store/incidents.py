@@ -1,22 +1,18 @@
-"""The `Incident` rows, and the checkpoint that says whether they match a tick's state."""
+"""The `Incident` rows. A tick writes them from its state, and never reads them back."""
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
-from uuid import uuid4
 
-import msgspec
 from django.db.models import Q, QuerySet
 from msgspec.structs import replace
 
 from envhealth import models
 from envhealth.conf import conf
-from envhealth.core.incidents import COUNTED, MAX_CLOSED, MAX_PAUSES
+from envhealth.core.incidents import COUNTED
 from envhealth.core.marker import KEY_PATTERN
-from envhealth.core.restore import Checkpoint
-from envhealth.core.state import TICKS, Incident, State
+from envhealth.core.state import IncidentState, State
 from envhealth.infra import clock, validate
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import InvalidInputError
@@ -41,8 +37,8 @@ def lasting_past(rows: QuerySet[models.Incident], moment: datetime) -> QuerySet[
     return rows.filter(Q(ended_at=None) | Q(ended_at__gte=moment))
 
 
-def from_row(row: models.Incident) -> Incident:
-    return Incident(
+def from_row(row: models.Incident) -> IncidentState:
+    return IncidentState(
         id=row.identity,
         key=row.key,
         level="critical" if row.level == "critical" else "warning",
@@ -50,14 +46,12 @@ def from_row(row: models.Incident) -> Incident:
         started_at=int(row.started_at.timestamp()),
         ended_at=int(row.ended_at.timestamp()) if row.ended_at else None,
         cause=row.cause,
-        before=row.before,
         occurrence=row.occurrence,
-        quiet=row.quiet,
         recorded=True,
     )
 
 
-def as_dict(incident: Incident) -> dict[str, Any]:
+def as_dict(incident: IncidentState) -> dict[str, Any]:
     return {
         "key": incident.key,
         "level": incident.level,
@@ -68,58 +62,12 @@ def as_dict(incident: Incident) -> dict[str, Any]:
     }
 
 
-def latest() -> list[Incident]:
-    """The open rows and those that ended last, oldest first."""
-    rows = models.Incident.objects.own()
-    closed = rows.exclude(ended_at=None).exclude(key=TICKS).order_by("-ended_at", "-id")
-    pauses = rows.filter(key=TICKS).order_by("-started_at")
-    found = [*rows.filter(ended_at=None), *closed[:MAX_CLOSED], *pauses[:MAX_PAUSES]]
-    found.sort(key=lambda row: (row.started_at, row.pk))
-    incidents = []
-    for row in found:
-        with suppress(msgspec.ValidationError):  # a row that was edited must not corrupt the state
-            incidents.append(msgspec.convert(msgspec.to_builtins(from_row(row)), Incident))
-    return incidents
+def record(state: State) -> State:
+    """Write the incidents that have changed. Call it inside a transaction."""
+    return replace(state, incidents=tuple(_write(state.incidents)))
 
 
-def own_checkpoint() -> Checkpoint:
-    return parse_checkpoint(models.Checkpoint.objects.own().values_list("data", flat=True).first())
-
-
-def parse_checkpoint(data: object) -> Checkpoint:
-    try:
-        return msgspec.convert(data, Checkpoint)
-    except msgspec.ValidationError:  # there is none yet, or it was edited by hand
-        return Checkpoint()
-
-
-def read_checkpoint(state: State) -> tuple[Checkpoint, list[Incident] | None]:
-    """Also return the latest rows, if they may differ from the state's incidents."""
-    checkpoint = own_checkpoint()
-    matches = state.incidents_token and checkpoint.incidents_token == state.incidents_token
-    return checkpoint, None if matches else latest()
-
-
-def are_recorded(state: State) -> bool:
-    return bool(state.incidents_token) and all(incident.recorded for incident in state.incidents)
-
-
-def record(state: State, now: int, *, in_redis: bool) -> tuple[State, Checkpoint]:
-    """Write the incidents that have changed, and the checkpoint. Call it inside a transaction."""
-    if not are_recorded(state):
-        written = tuple(_write(state.incidents))
-        state = replace(state, incidents=written, incidents_token=uuid4().hex)
-    checkpoint = Checkpoint.of(state, now, in_redis=in_redis)
-    models.Checkpoint.objects.bulk_create(
-        [models.Checkpoint(instance=conf.instance, data=msgspec.to_builtins(checkpoint))],
-        update_conflicts=True,
-        unique_fields=["instance"],
-        update_fields=["data"],
-    )
-    return state, checkpoint
-
-
-def _write(incidents: Iterable[Incident]) -> Iterable[Incident]:
+def _write(incidents: Iterable[IncidentState]) -> Iterable[IncidentState]:
     rows = models.Incident.objects.own()
     for incident in incidents:
         if incident.recorded:
@@ -139,9 +87,7 @@ def _write(incidents: Iterable[Incident]) -> Iterable[Incident]:
             "cause": incident.cause,
             "started_at": clock.local(began),
             "ended_at": None if incident.ended_at is None else clock.local(incident.ended_at),
-            "before": incident.before,
             "occurrence": occurrence,
-            "quiet": incident.quiet,
         }
         if not rows.filter(identity=incident.id).update(**fields):
             rows.create(instance=conf.instance, identity=incident.id, **fields)

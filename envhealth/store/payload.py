@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from envhealth.core.state import Change, Range, Severity, Step, Value
+from envhealth.core.fields import Value
+from envhealth.core.state import Change, Range, Severity, Step
 
 
 class ChangeEntry(Struct, frozen=True, kw_only=True):
@@ -60,7 +61,7 @@ def _entry(change: Change, markers: Mapping[str, Value]) -> ChangeEntry:
         before=change.steps[0].before,
         after=markers.get(change.key, last.after),
         severity=change.severity,
-        unstable=last.note == "unstable",
+        unstable=last.stability == "unstable",
         reading=raw_reading(last.after, last.reading),
         cause=causes[-1] if causes else "",
         steps=change.steps,

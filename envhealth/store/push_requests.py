@@ -1,18 +1,16 @@
 """The host's notices that wait to be pushed. They commit or roll back with the notice itself."""
 
-from collections.abc import Collection, Iterable
 from datetime import timedelta
 
-import msgspec
+from django.db.models import Q
 from django.utils import timezone
 
 from envhealth.conf import conf
 from envhealth.core import pushes
-from envhealth.core.state import Receipt
+from envhealth.core.state import make_id
 from envhealth.core.text import harmless, one_line, shorten
 from envhealth.models import Notification, PushRequest
 
-MAX_PER_TICK = 200
 MAX_BODY = 4000
 NEVER_TRIED_FOR = timedelta(days=7)  # as when no tick has NOTIFY_URLS
 
@@ -26,24 +24,19 @@ def add(notice: Notification) -> None:
     )
 
 
-def waiting() -> list[PushRequest]:
-    return list(PushRequest.objects.own().order_by("id")[:MAX_PER_TICK])
+def waiting() -> dict[str, int]:
+    """The requests' primary keys, oldest first, by their ids in a target's log.
+
+    An id includes the time, because a database that was restored gives out its keys again.
+    """
+    rows = PushRequest.objects.own().order_by("id").values_list("id", "created_at")
+    return {make_id(pk, int(created_at.timestamp())): pk for pk, created_at in rows}
 
 
-def receipt_of(request: PushRequest, digest: str) -> Receipt | None:
-    return msgspec.convert(request.receipts.get(digest), Receipt | None)
-
-
-def update(requests: Iterable[PushRequest], digests: Collection[str]) -> None:
-    """Store the receipts. Delete the requests that every target has, or that are too old."""
+def delete_finished(sent_to_all: list[int]) -> None:
+    """Also delete those that have been tried for long enough."""
     oldest = timezone.now() - timedelta(seconds=pushes.RETRY_FOR)
-    for request in requests:
-        row = PushRequest.objects.filter(pk=request.pk)
-        receipts = [receipt_of(request, digest) for digest in digests]
-        if request.created_at < oldest or all(r and not r.partial_sends for r in receipts):
-            row.delete()
-        else:
-            row.update(receipts=request.receipts)
+    PushRequest.objects.own().filter(Q(pk__in=sent_to_all) | Q(created_at__lt=oldest)).delete()
 
 
 def delete_abandoned() -> None:

@@ -1,12 +1,13 @@
-"""Starting and ending silences. They are kept in Redis and HOME, so they need no database."""
+"""Starting and ending silences. They are kept in Redis and HOME, and need no database."""
 
 import logging
 import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -14,16 +15,18 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.silences import MAX_SILENCE, Silence, SilenceLog
+from envhealth.core.silences import MAX_ACTIVE, MAX_SILENCE, Silence, SilenceLog
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
+from envhealth.infra.threads import Budget
+from envhealth.infra.tick_db import TickConnection
 from envhealth.markers import builtin, outcomes, wording
 from envhealth.markers.registry import Registry
+from envhealth.store import baseline
 from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies
 
 MAX_REASON = 200
-MAX_ACTIVE = 50
 
 logger = logging.getLogger("envhealth")
 
@@ -109,6 +112,9 @@ def _editing() -> Iterator[Copies]:
         copies.read_home()
         if conf.cache is not None:
             copies.read_redis(lambda work: work(redis.client()), claim=True)
+        if not copies.found:  # HOME was wiped, and no tick has run since
+            with closing(TickConnection()) as connection:
+                copies.read_database(partial(connection.run, budget=Budget()))
         yield copies
 
 
@@ -119,8 +125,7 @@ def _next_serial(log: SilenceLog) -> int:
 def _store(copies: Copies, change: SilenceLog) -> None:
     """Write to HOME and to Redis. Raise only if neither can be written."""
     log = copies.silences.merged(change)
-    by_need = sorted(log.silences, key=lambda s: (s.is_active(clock.now()), s.serial))
-    data = msgspec.json.encode(replace(log, silences=tuple(by_need[-2 * MAX_ACTIVE :])))
+    data = msgspec.json.encode(log.bounded(clock.now()))
     writers: dict[str, Callable[[], object]] = {
         str(conf.home): lambda: files.write(files.path(SILENCE_FILE), data)
     }
@@ -134,8 +139,22 @@ def _store(copies: Copies, change: SilenceLog) -> None:
             causes.append(f"{place}: {describe(error)}")
     if len(causes) == len(writers):
         raise EnvhealthError(_("Cannot store the silence: %s.") % "; ".join(causes))
+    _add_to_database(change)
     for cause in causes:
         logger.warning("The silence is stored in one place only: %s", cause)
+
+
+def _add_to_database(change: SilenceLog) -> None:
+    """A deploy may wipe HOME before any tick. If this fails, the next tick adds the change."""
+
+    def add() -> None:
+        if data := baseline.read_row():
+            state = baseline.decode(data)
+            state = replace(state, silences=state.silences.merged(change))
+            baseline.write_row(baseline.encode(state))
+
+    with suppress(Exception), closing(TickConnection()) as connection:
+        connection.run(add, Budget())
 
 
 def parse_duration(text: str) -> float:

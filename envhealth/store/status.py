@@ -19,7 +19,7 @@ from envhealth.conf import conf, unused_redis_aliases
 from envhealth.core import conditions, incidents, ranges, stages
 from envhealth.core.marker import Marker
 from envhealth.core.silences import Silence
-from envhealth.core.state import Condition, Incident, MarkerState, Range, State, undelivered
+from envhealth.core.state import Condition, IncidentState, MarkerState, Range, State, undelivered
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
 from envhealth.markers import builtin, system, wording
@@ -93,12 +93,8 @@ class Status:
         registry.fit_to(self.state.markers)
         return registry
 
-    @property
-    def silence(self) -> Silence | None:
-        return self.silences[-1] if self.silences else None
-
     @cached_property
-    def incidents(self) -> list[Incident]:
+    def incidents(self) -> list[IncidentState]:
         """The open ones and those of the last 7 days, newest first."""
         return [i for i in incidents.recent(self.state, clock.now()) if i.key not in self.ignored]
 
@@ -109,9 +105,7 @@ class Status:
     @property
     def last_notice_ref(self) -> str | None:
         """The last notice that this copy knows of: empty for none, and None if it cannot say."""
-        if self.kind is None:
-            return ""
-        return None if self.kind == "history" else self.state.last_notice_ref
+        return "" if self.kind is None else self.state.last_notice_ref
 
     @property
     def stale(self) -> bool:
@@ -128,7 +122,7 @@ class Status:
                 marker=self.registry[key],
                 number=self.state.marker_state(key).reading,
             )
-            for key, found in conditions.current(self.state, self.registry).items()
+            for key, found in conditions.current(self.state).items()
             if key not in self.ignored
         }
 
@@ -181,17 +175,19 @@ class Status:
         return last is not None and server.key in last.unreachable and not self.stale
 
 
-def read_status(*, local_only: bool = False, or_history: bool = False) -> Status:
-    """`local_only` skips Redis. `or_history` falls back to the database if there is no copy."""
+def read_status(*, local_only: bool = False, or_database: bool = False) -> Status:
+    """`local_only` skips Redis. `or_database` also reads the database's copy, if need be."""
     if errors := conf.fatal_errors():
         return Status(errors=list(map(describe, errors)), has_wrong_setting=True)
     copies = Copies()
     copies.read_home()
-    if not local_only and _status_of(copies).may_try_redis:
+    if not local_only and status_of(copies).may_try_redis:
         copies.read_redis(redis.with_short_timeout)
-    if or_history and not copies.found and not copies.refusal:
-        copies.read_history()
-    return _status_of(copies)
+    status = status_of(copies)
+    if or_database and (status.kind is None or status.stale) and not copies.refusal:
+        copies.read_database()
+        return status_of(copies)
+    return status
 
 
 def with_restarts(status: Status) -> Status:
@@ -218,7 +214,7 @@ def with_restarts(status: Status) -> Status:
     return dataclasses.replace(status, state=state, restarted=restarted)
 
 
-def _status_of(copies: Copies) -> Status:
+def status_of(copies: Copies) -> Status:
     status = Status(
         errors=[copies.describe_error(kind) for kind in copies.errors],
         refusal=copies.refusal,
@@ -259,7 +255,6 @@ def status_as_dict(status: Status) -> dict[str, Any]:
         "critical": status.critical,
         "unstable": state.unstable,
         "ranges": {key: list(ends) for key, ends in status.ranges.items()},
-        "silence": status.silence and _silence(status.silence),
         "silences": [_silence(silence) for silence in status.silences],
         "incidents": [incident_as_dict(incident) for incident in status.incidents],
         "held": payload.to_json(status.held)["changes"],
@@ -275,7 +270,7 @@ def all_problems(status: Status) -> list[str]:
 def unsavable(status: Status) -> str:
     """Why the baseline cannot be saved. HOME is tested here, since a tick could not store that."""
     cause = "" if status.kind == "redis" or status.has_wrong_setting else system.why_unwritable()
-    return cause and _("The baseline cannot be saved: %s") % cause
+    return cause and _("The baseline cannot be saved in HOME: %s") % cause
 
 
 def _silence(silence: Silence) -> dict[str, Any]:

@@ -32,7 +32,7 @@ from envhealth.markers.registry import Registry
 
 SERVERS = (POSTGRES, REDIS)
 
-Outcome = Reading | BaseException
+ProbeResult = Reading | BaseException
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Readings:
     uptime: Uptime
     postponed: frozenset[str]  # see `_failed_with_postgres`
     is_dev: bool
+    results: dict[str, ProbeResult]
 
     def is_down(self, server: Marker) -> bool:
         """Whether PostgreSQL or Redis reads `error`. The tick then does not write to it."""
@@ -82,16 +83,23 @@ def collect(
     budget: Budget,
     problems: Problems,
     *,
-    reset: bool,
+    reset: bool = False,
+    earlier: Readings | None = None,
 ) -> Readings:
-    """Take a reading of every marker. Those in `given` are not probed."""
+    """Take a reading of every marker. Those in `given` are not probed.
+
+    With `earlier`, the servers and the host's markers keep their results, as they may be slow.
+    """
     is_dev = conf.dev
     with suppress(EnvhealthError):  # if HOME hangs, its probes report that
         if reset:
             budget.call("home", scope.habitat.forget_gone)
         registry.add_processes(budget.call("home", scope.habitat.names))
         is_dev = is_dev or scope.habitat.is_dev()
-    checked = _checked_readings({} if given is None else given, registry)
+    checked: dict[str, ProbeResult] = _checked_readings({} if given is None else given, registry)
+    if earlier:
+        slow = [k for k in earlier.results if not registry[k].is_builtin or registry[k] in SERVERS]
+        checked |= {key: earlier.results[key] for key in slow}
     outcomes = _run_probes(registry, checked, scope, budget.step)
     readings = {key: _as_reading(registry[key], outcome) for key, outcome in outcomes.items()}
     postponed: frozenset[str] = frozenset()
@@ -111,22 +119,24 @@ def collect(
             problems[f"marker {key}"] = problem
     if scope.habitat.problem:
         problems["pidfile"] = scope.habitat.problem
-    return Readings(registry, readings, clock.now(), processes.uptime(), postponed, is_dev)
+    return Readings(
+        registry, readings, clock.now(), processes.uptime(), postponed, is_dev, outcomes
+    )
 
 
 def _is_down(server: Marker, reading: Reading) -> bool:
     return bool(reading.fault) or reading.value == server.failed
 
 
-def _failed_with_postgres(marker: Marker, outcome: Outcome) -> bool:
+def _failed_with_postgres(marker: Marker, outcome: ProbeResult) -> bool:
     """Whether a host's probe met a database error or hung, which PostgreSQL's outage explains."""
     return isinstance(outcome, Error | threads.OverrunError) and not marker.is_builtin
 
 
 def _run_probes(
-    markers: Mapping[str, Marker], given: dict[str, Reading], scope: ProbeScope, seconds: float
-) -> dict[str, Outcome]:
-    found: dict[str, Outcome] = dict(given)
+    markers: Mapping[str, Marker], given: dict[str, ProbeResult], scope: ProbeScope, seconds: float
+) -> dict[str, ProbeResult]:
+    found: dict[str, ProbeResult] = dict(given)
     futures = {}
     # Start the servers' probes first, so that the others run while those wait for an answer.
     server_keys = [server.key for server in SERVERS]
@@ -142,7 +152,7 @@ def _run_probes(
     return {key: found[key] for key in markers}
 
 
-def _run_probe(marker: Marker, scope: ProbeScope) -> Outcome:
+def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
     try:
         result = scope.run(marker.probe)
         reading = result if isinstance(result, Reading) else Reading(result)
@@ -156,7 +166,7 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> Outcome:
         return error
 
 
-def _as_reading(marker: Marker, outcome: Outcome) -> Reading:
+def _as_reading(marker: Marker, outcome: ProbeResult) -> Reading:
     if isinstance(outcome, Reading):
         return outcome
     # A host's probe may quote an API key that is not in our settings.
@@ -165,7 +175,7 @@ def _as_reading(marker: Marker, outcome: Outcome) -> Reading:
     return Reading(None, shorten(cause, MAX_CAUSE), "refused" if is_refused else "failed")
 
 
-def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, Reading]:
+def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, ProbeResult]:
     """Validate the readings that a caller passed to `run_tick`."""
     if not isinstance(given, Mapping):
         raise InvalidInputError("readings", f"must be a dict, not {type(given).__name__}.")

@@ -10,8 +10,8 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core import decision, restore
-from envhealth.core.restore import Checkpoint, InboxState
+from envhealth.core import decision
+from envhealth.core.restore import InboxState
 from envhealth.core.state import Notice, Problems, State, Step
 from envhealth.infra import clock
 from envhealth.infra.errors import describe
@@ -19,13 +19,13 @@ from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
 from envhealth.markers.builtin import POSTGRES
 from envhealth.models import Notification, PushRequest, Snapshot
-from envhealth.store import history, inbox, incidents, payload, push_requests
+from envhealth.store import baseline, history, inbox, incidents, payload, push_requests
 from envhealth.tick.collect import Readings
 
 T = TypeVar("T")
 
 # The keys under which this module reports problems.
-SUBJECTS = ("inbox", "history", "incidents", "requests", "expiry")
+SUBJECTS = ("inbox", "state", "history", "incidents", "requests", "expiry")
 MAX_ROWS = 400  # how many notices are read back after a restore
 BATCH = 10_000
 
@@ -40,20 +40,19 @@ class TickDatabase:
         self._readings = readings
         self._budget = budget
         self._problems = problems
-        self._checkpoint: Checkpoint | None = None  # as the database has it, once that is known
 
-    def latest_revision(self) -> State | None:
-        return self._run("history", history.latest)
+    def read_state(self) -> tuple[bytes | None] | None:
+        """The stored document, or None if there is none. The tuple tells that from a failure."""
+        return self._run("state", lambda: (baseline.read_row(),))
 
-    def resume(self, state: State) -> State:
-        """Add the incidents and pushes that the database has, and the state may have lost."""
-        found = self._run("incidents", partial(incidents.read_checkpoint, state))
-        self._checkpoint, rows = found or (None, None)
-        return restore.resume(state, self._checkpoint or Checkpoint(), rows)
+    def write_state(self, data: bytes) -> bool:
+        return self._run("state", partial(_write_state, data)) is not None
 
-    def read_inbox(self, state: State) -> tuple[State, InboxState | None]:
+    def read_inbox(
+        self, state: State, in_database: State | None
+    ) -> tuple[State, InboxState | None]:
         """Return the state with its pending notice resolved, and what the inbox has."""
-        return self._run("inbox", partial(_read_inbox, state)) or (state, None)
+        return self._run("inbox", partial(_read_inbox, state, in_database)) or (state, None)
 
     def count_delivered(self, notice: Notice) -> int | None:
         return self._run("inbox", partial(inbox.count_delivered, notice))
@@ -63,37 +62,22 @@ class TickDatabase:
         registry, now = self._readings.registry, self._readings.now
         return self._run("inbox", partial(inbox.deliver, notice, state.markers, registry, now))
 
-    def record_history(self, state: State, *, in_redis: bool) -> State:
-        """Write new revisions, and note this tick's time once a day.
-
-        Without Redis it is noted at every tick, since the admins of other instances look here.
-        """
-        if state.unrecorded or _is_new_day(state) or not in_redis:
+    def write_rows(self, state: State, *, is_in_step: bool) -> State:
+        """Write the new revisions and incidents. Unless `is_in_step`, rows may have been lost."""
+        if not all(incident.recorded for incident in state.incidents):
+            state = self._run("incidents", partial(incidents.record, state)) or state
+        if state.unrecorded or not is_in_step:
             return self._run("history", partial(history.record, state, self._readings.now)) or state
         return state
 
-    def record_incidents(self, state: State, *, in_redis: bool) -> State:
-        """Write the incidents and the checkpoint, if they have changed."""
-        now = self._readings.now
-        wanted = Checkpoint.of(state, now, in_redis=in_redis)
-        has_changed = wanted != self._checkpoint or not incidents.are_recorded(state)
-        # A checkpoint that could not be read may know more than the state, so it is left alone.
-        if self._checkpoint is not None and has_changed:
-            found = self._run("incidents", partial(incidents.record, state, now, in_redis=in_redis))
-            state, self._checkpoint = found or (state, None)
-        return state
+    def waiting_requests(self) -> dict[str, int]:
+        return self._run("requests", push_requests.waiting) or {}
 
-    @property
-    def keeps_receipts(self) -> bool:
-        """Whether the checkpoint has been read, and no write of it has failed."""
-        return self._checkpoint is not None
+    def load_requests(self, keys: Collection[int]) -> dict[int, PushRequest]:
+        return (keys and self._run("requests", partial(PushRequest.objects.in_bulk, keys))) or {}
 
-    def push_requests(self) -> list[PushRequest]:
-        return self._run("requests", push_requests.waiting) or []
-
-    def update_push_requests(self, requests: list[PushRequest], digests: Collection[str]) -> None:
-        if requests:
-            self._run("requests", partial(push_requests.update, requests, digests))
+    def delete_requests(self, sent_to_all: list[int]) -> None:
+        self._run("requests", partial(push_requests.delete_finished, sent_to_all))
 
     def delete_expired_prompts(self, state: State) -> State:
         """Once a day. What cannot be deleted in one step of the budget is left to the next tick."""
@@ -111,8 +95,8 @@ class TickDatabase:
 
     def _run(self, subject: str, work: Callable[[], T]) -> T | None:
         result = None
-        # After one failure the inbox is not tried again, because a lock would cost another wait.
-        is_failing = subject == "inbox" and "inbox" in self._problems
+        # After one failure these two are not tried again, because a lock would cost another wait.
+        is_failing = subject in ("inbox", "state") and subject in self._problems
         if not (self._readings.is_down(POSTGRES) or is_failing):
             try:
                 result = self._connection.run(work, self._budget)
@@ -134,6 +118,7 @@ class TickDatabase:
 def _failure_message(subject: str) -> str:
     return {
         "inbox": _("Cannot use the inbox: %(cause)s"),
+        "state": _("Cannot use the database's copy of the baseline: %(cause)s"),
         "history": _("Cannot use the baseline's history: %(cause)s"),
         "incidents": _("Cannot use the table of incidents: %(cause)s"),
         "requests": _("Cannot use the notices that wait to be pushed: %(cause)s"),
@@ -145,7 +130,16 @@ def _is_new_day(state: State) -> bool:
     return state.prompts_expired_on != clock.prompt_day().isoformat()
 
 
-def _read_inbox(state: State) -> tuple[State, InboxState]:
+def _write_state(data: bytes) -> bool:
+    if (connection := connections[conf.database]).vendor == "postgresql":
+        # A crash that loses this write leaves the copy a tick behind, which the next one repairs.
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL synchronous_commit = off")
+    baseline.write_row(data)
+    return True
+
+
+def _read_inbox(state: State, in_database: State | None) -> tuple[State, InboxState]:
     """Unless a store was restored, this is one indexed query."""
     if state.pending:
         state = decision.resolve(state, delivered=inbox.count_delivered(state.pending) > 0)
@@ -155,13 +149,15 @@ def _read_inbox(state: State) -> tuple[State, InboxState]:
         .order_by("-id")
     )
     newest = notices.values_list("source_ref", flat=True).first() or ""
-    # An empty inbox matches only a state that has written to this database before.
-    matches = newest == state.last_notice_ref and (newest or state.last_recorded)
-    if matches or state.last_notice_ref is None:
+    if state.last_notice_ref is None or (newest and newest == state.last_notice_ref):
         return state, InboxState(newest)
     if newest:
         return state, _from_notices(newest, list(notices.only("created_at", "payload")[:MAX_ROWS]))
-    return state, _from_history(state)
+    # An empty inbox was pruned if the database's copy agrees with ours, and restored if not.
+    copy = in_database or state
+    at = copy.last_tick.at if copy.last_tick else 0
+    differing = copy.markers.items() - state.markers.items()
+    return state, InboxState("", {key: Step(at, value, value, "info") for key, value in differing})
 
 
 def _from_notices(newest: str, rows: list[Notification]) -> InboxState:
@@ -175,15 +171,6 @@ def _from_notices(newest: str, rows: list[Notification]) -> InboxState:
                 last_notified[change.key] = change.steps[-1]
                 notified_steps |= {(change.key, step.at, step.after) for step in change.steps}
     return InboxState(newest, last_notified, frozenset(notified_steps))
-
-
-def _from_history(state: State) -> InboxState:
-    """For an empty inbox. It was pruned if the history is as we left it, and restored if not."""
-    row = history.latest()
-    if row is None or row.revision_identity == state.last_recorded or row.last_tick is None:
-        return InboxState("")
-    at = row.last_tick.at
-    return InboxState("", {key: Step(at, v, v, "info") for key, v in row.markers.items()})
 
 
 def _delete_batch(day: date) -> int:

@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import Reading
+from envhealth.core.marker import NOT_MEASURED, Reading
 from envhealth.core.state import Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
@@ -49,10 +49,11 @@ def derive(
         problems["derive"] = _("Cannot read the restarts and calls in HOME: %s") % describe(error)
         tracked = {}
         postponed |= {key for key in state.markers if key.endswith(builtin.CALL)}
+        postponed |= state.observed.processes.keys() - readings.keys()
     derived = restarts.summary(state, inputs.now) | tracked
 
     # 2. A small volume is judged by its share in use.
-    free = readings.get(DISK_FREE.key, Reading())
+    free = readings.get(DISK_FREE.key, NOT_MEASURED)
     if registry[DISK_FREE.key] is DISK_FREE and (use := disks.home_use(free)):
         derived[HOME_USE.key] = use
     elif free.fault and HOME_USE.key in state.markers:
@@ -63,7 +64,7 @@ def derive(
 
     # A host's own marker with one of these keys wins, and so does a reading that was given.
     for key, reading in derived.items():
-        if registry[key].is_builtin and readings.get(key, Reading()) == Reading():
+        if registry[key].is_builtin and readings.get(key, NOT_MEASURED) == NOT_MEASURED:
             readings[key] = reading
     registry.fit_to({*readings, *postponed})
 
@@ -75,7 +76,7 @@ def derive(
 
 def _missing_connections(readings: dict[str, Reading]) -> dict[str, Reading]:
     connected, servers, habitat = (
-        readings.get(marker.key, Reading()).value
+        readings.get(marker.key, NOT_MEASURED).value
         for marker in (MCP_CONNECTED, MCP_SERVERS, HABITAT)
     )
     is_short = isinstance(connected, int) and isinstance(servers, int) and connected < servers

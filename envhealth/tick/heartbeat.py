@@ -25,7 +25,7 @@ def start(budget: Budget) -> Future[None] | None:
 
 def finish(started: Future[None] | None, budget: Budget, problems: Problems) -> None:
     futures = {"heartbeat": started} if started else {}
-    for subject, error in threads.failures(futures, budget.left).items():
+    for subject, error in threads.failures(futures, budget.for_sending).items():
         problems[subject] = _("Cannot reach HEARTBEAT_URL: %s") % describe(error)
 
 

@@ -6,11 +6,8 @@ import tempfile
 from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Literal
-
-import msgspec
-from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core import pushes
@@ -18,21 +15,18 @@ from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Marker
 from envhealth.core.pushes import Line
-from envhealth.core.state import Problems, Receipt, State, worst
+from envhealth.core.state import Problems, State, worst
 from envhealth.infra import clock, push_targets, threads
 from envhealth.infra.errors import EnvhealthError
-from envhealth.infra.push_targets import PartlyRefusedError, Target
+from envhealth.infra.push_targets import Target
 from envhealth.infra.threads import Budget
 from envhealth.markers import wording
 from envhealth.markers.builtin import HOST
 from envhealth.models import PushRequest
-from envhealth.store import push_requests
 from envhealth.tick.database import TickDatabase
 
-Outcome = Literal["sent", "partial", "refused"]
-
 HOUR = 3600
-SHARE_OF_BUDGET = 0.9  # the rest is for writing the receipts to the database
+MAX_NOTICES = 200  # of the host's, for each target at each tick
 
 
 class Pusher:
@@ -53,7 +47,7 @@ class Pusher:
         self._problems = problems
         self._targets = push_targets.targets()
         self._recoveries_only = recoveries_only
-        self._requests: list[PushRequest] = []
+        self._waiting: dict[str, int] = {}
         self._running: dict[Delivery, Future[None]] = {}
 
     def has_work(self, state: State) -> bool:
@@ -63,31 +57,42 @@ class Pusher:
         """If no store could remember a push, push at most once an hour."""
         if not self._targets:
             return
-        now, can_remember = self._inputs.now, saved or self._database.keeps_receipts
-        if not (can_remember or (self.has_work(state) and _first_in_an_hour(now))):
+        now = self._inputs.now
+        if not (saved or (self.has_work(state) and _first_in_an_hour(now))):
             return
-        self._requests = self._database.push_requests()
+        self._waiting = self._database.waiting_requests()
         sender = push_targets.sender(state.markers[HOST.key])
         for target in self._targets:
-            if (lines := self._due(state, target)) or self._requests:
+            owed = dict(islice(self._owed(state, target).items(), MAX_NOTICES))
+            rows = self._database.load_requests(owed.values())
+            notices = {id_: rows[key] for id_, key in owed.items() if key in rows}
+            if (lines := self._due(state, target)) or notices:
                 delivery = Delivery(target, sender, self._inputs.markers, now)
-                send = partial(delivery.run, lines, self._requests)
                 self._running[delivery] = threads.spawn_exclusive(
-                    f"push {target.digest}", send, self._budget.left
+                    f"push {target.digest}",
+                    partial(delivery.run, lines, notices),
+                    self._budget.left,
                 )
 
     def finish(self, state: State) -> State:
-        failures = threads.failures(self._running, self._budget.left * SHARE_OF_BUDGET)
+        failures = threads.failures(self._running, self._budget.for_sending)
         for delivery in self._running:
             delivery.is_cancelled = True
             target = delivery.target
             if delivery in failures:
                 self._problems[f"push {target.number}"] = target.failure(failures[delivery])
-            state = pushes.acknowledge(state, target.digest, dict(delivery.receipts))
-            for request, receipt in dict(delivery.request_receipts).items():
-                request.receipts[target.digest] = msgspec.to_builtins(receipt)
-        self._database.update_push_requests(self._requests, self._inputs.targets)
+            sent = list(delivery.lines), list(delivery.notices)
+            state = pushes.acknowledge(state, target.digest, *sent, self._inputs.now)
+        if self._waiting:
+            owed = {id_ for target in self._targets for id_ in self._owed(state, target)}
+            self._database.delete_requests(
+                [k for id_, k in self._waiting.items() if id_ not in owed]
+            )
         return state
+
+    def _owed(self, state: State, target: Target) -> dict[str, int]:
+        sent = state.pushes.targets[target.digest].sent
+        return {id_: key for id_, key in self._waiting.items() if id_ not in sent}
 
     def _due(self, state: State, target: Target) -> list[Line]:
         lines = pushes.due(state, target.digest, self._inputs)
@@ -101,62 +106,51 @@ class Delivery:
         self, target: Target, sender: str, markers: Mapping[str, Marker], now: int
     ) -> None:
         self.target = target
-        self.receipts: dict[str, Receipt] = {}
-        self.request_receipts: dict[PushRequest, Receipt] = {}
+        self.lines: list[Line] = []  # those that were sent
+        self.notices: list[str] = []  # the ids of those that were sent
         self.is_cancelled = False  # the tick has stopped waiting, and the next one sends the rest
         self._sender = sender
         self._markers = markers
         self._now = now
         self._refusal: EnvhealthError | None = None
 
-    def run(self, lines: list[Line], requests: list[PushRequest]) -> None:
-        # The news goes in one message if it fits. If that is refused, one line may be the reason.
-        news = [line for line in lines if not line.is_repeat]
-        fits = len(news) > 1 and not self.target.would_cut(self._body(news))
-        is_sent = fits and self._send_lines(news)
-        for line in lines:
-            if line.is_repeat or not is_sent:
+    def run(self, lines: list[Line], notices: dict[str, PushRequest]) -> None:
+        # The lines go in one message if they fit. If that is refused, one line may be the reason.
+        fits = len(lines) > 1 and not self.target.would_cut(self._body(lines))
+        if not (fits and self._send_lines(lines)):
+            for line in lines:
                 self._send_lines([line])
-        for request in requests:
-            self._send_request(request)
+        for id_, request in notices.items():
+            if self._send_notice(request):
+                self.notices.append(id_)
         if self._refusal:
             raise self._refusal
 
     def _send_lines(self, lines: list[Line]) -> bool:
         title = wording.push_title(lines, self._markers)
-        outcome = self._send(title, self._body(lines), worst(line.step.severity for line in lines))
-        if outcome != "refused":
-            self.receipts |= {line.key: _counted(line.receipt, outcome) for line in lines}
-        return outcome != "refused"
+        if is_sent := self._send(title, self._body(lines), worst(n.step.severity for n in lines)):
+            self.lines += lines
+        return is_sent
 
     def _body(self, lines: list[Line]) -> str:
         return "\n".join(wording.push_line(n, self._markers[n.key], self._now) for n in lines)
 
-    def _send_request(self, request: PushRequest) -> None:
-        last = push_requests.receipt_of(request, self.target.digest)
-        if last is not None and not pushes.is_repeat_due(last, self._now):
-            return
+    def _send_notice(self, request: PushRequest) -> bool:
         kind = "notice" if request.severity == "info" else request.severity
         body = request.body or request.title
         if self._now - request.created_at.timestamp() > LONGEST_PAUSE:  # it is no longer news
             body = f"{clock.stamp(request.created_at)}\n{body}"
-        if (outcome := self._send(request.title, body, kind)) != "refused":
-            receipt = replace(last or Receipt(), at=self._now)
-            self.request_receipts[request] = _counted(receipt, outcome)
+        return self._send(request.title, body, kind)
 
-    def _send(self, title: str, body: str, kind: str) -> Outcome:
+    def _send(self, title: str, body: str, kind: str) -> bool:
         if self.is_cancelled:
-            return "refused"
+            return False
         try:
             self.target.send(f"{self._sender} {title}", body, kind)
         except EnvhealthError as error:
             self._refusal = error
-            return "partial" if isinstance(error, PartlyRefusedError) else "refused"
-        return "sent"
-
-
-def _counted(receipt: Receipt, outcome: Outcome) -> Receipt:
-    return replace(receipt, partial_sends=receipt.partial_sends + 1 if outcome == "partial" else 0)
+            return False
+        return True
 
 
 def _first_in_an_hour(now: int) -> bool:

@@ -7,13 +7,14 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.core import flapping, incidents, restarts
+from envhealth.core.fields import Value
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import MAX_CAUSE, Reading
+from envhealth.core.marker import MAX_CAUSE, NOT_MEASURED, Reading
 from envhealth.core.restarts import NOT_STARTED, Evidence, Restart, Start
-from envhealth.core.state import UNKNOWN, Incident, Level, ProcessLog, State, Value, make_id
+from envhealth.core.state import IncidentState, Level, ProcessLog, State, make_id
 from envhealth.core.text import shorten
 from envhealth.infra import clock
-from envhealth.markers import builtin, memory, registration
+from envhealth.markers import backup, builtin, memory, registration
 from envhealth.markers.builtin import MEMORY_LIMIT, OOM_KILLS, RESTARTS, VERSION
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registration import ProcessRecord
@@ -48,9 +49,8 @@ def observe(
             kills[old.oom.cgroup_file] = killed  # processes may share a cgroup
 
     total = 0 if is_first else state.observed.oom_kills + sum(kills.values())
-    return replace(
-        state, observed=replace(state.observed, processes=logs, oom_kills=total)
-    ), readings
+    observed = replace(state.observed, processes=logs, oom_kills=total, from_home=backup.take())
+    return replace(state, observed=observed), readings
 
 
 def summary(state: State, now: int) -> dict[str, Reading]:
@@ -77,13 +77,7 @@ def summary(state: State, now: int) -> dict[str, Reading]:
 
 
 def _earlier_log(state: State, key: str, habitat: Habitat) -> ProcessLog:
-    """A state from the history or from version 0.1 has no log, so its baseline has to do."""
-    value = state.known(key)
-    log = state.observed.processes.get(key) or ProcessLog(
-        running_as=None if value == UNKNOWN else value,
-        version=state.markers.get(VERSION.key),
-        last_start_id=UNKNOWN,  # so that only the starts since the last tick are counted
-    )
+    log = state.observed.processes.get(key) or ProcessLog()
     # A habitat's first start is not a restart, though the machine's boot stood in for it.
     return replace(log, running_as=None) if log.running_as == habitat.machine_started_at() else log
 
@@ -95,7 +89,7 @@ def _evidence(
     value = inputs.markers[key].value(inputs.readings[key].value)
     log, stop = state.observed.processes.get(key), state.open_incidents.get(key)
     memory_limit = state.marker_state(MEMORY_LIMIT.key).condition
-    version = inputs.readings.get(VERSION.key, Reading()).value
+    version = inputs.readings.get(VERSION.key, NOT_MEASURED).value
     return Evidence(
         now=now,
         last_tick_at=min(last.at, now) if last else now,
@@ -139,7 +133,9 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
     for number, restart in enumerate(found):
         if not (restart.is_planned or restart.in_crash_loop):
             at, id_ = restart.at, make_id(key, restart.at, value, number)
-            incident = Incident(id_, key, "warning", "restarted", at, at, _wording(restart.cause))
+            incident = IncidentState(
+                id_, key, "warning", "restarted", at, at, _wording(restart.cause)
+            )
             state = incidents.add_closed(state, incident)
     return state
 

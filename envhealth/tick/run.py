@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO, Self
 
 from django.utils import translation
@@ -12,18 +13,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.conf import conf, sandbox
-from envhealth.core import conditions, decision, incidents
+from envhealth.core import conditions, decision, incidents, pushes
 from envhealth.core.decision import Action, Decision
+from envhealth.core.fields import Value
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import MAX_CAUSE
-from envhealth.core.state import Change, Problems, State, Value, undelivered, worst
+from envhealth.core.state import Change, Problems, State, undelivered, worst
 from envhealth.core.text import shorten
 from envhealth.infra import files, redis
 from envhealth.infra.db import savepoints
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import wording
+from envhealth.markers import backup, wording
 from envhealth.markers.habitat import Habitat, ProbeScope
 from envhealth.markers.registry import Registry
 from envhealth.signals import environment_changed
@@ -109,16 +111,19 @@ class Tick:
             habitat = Habitat(remember=not self.dry_run)
             scope = ProbeScope(connection, habitat)
             readings = collect(registry, given, scope, budget, problems, reset=self.reset)
-            store = BaselineStore(readings, budget, problems)
             database = TickDatabase(connection, readings, budget, problems)
+            store = BaselineStore(readings, database, budget, problems)
 
             # 2. Load the baseline, and decide what to report.
-            old = store.load(repair=not self.dry_run) or database.latest_revision()
-            inputs = readings.tick_input(store.silences)
-            state = _resumed(old, inputs, database)
+            old = store.load(repair=not self.dry_run)
+            if not (self.dry_run or self.reset) and _restore_home(old, budget):
+                scope = ProbeScope(connection, habitat := Habitat(remember=True))
+                readings = collect(registry, given, scope, budget, problems, earlier=readings)
+            inputs = readings.tick_input(old.silences.active(readings.now))
             options = {"reset": self.reset, "writes": not self.dry_run}
+            state = _resumed(old, inputs)
             state, inputs = derive(state, inputs, registry, habitat, budget, problems, **options)
-            plan = self._decide(state, inputs, database)
+            plan = self._decide(state, inputs, database, store.in_database)
             if self.dry_run:
                 return _dry_run_result(plan, database, problems)
             is_first = plan.action == "baseline_init"
@@ -136,19 +141,18 @@ class Tick:
             notified = plan.action == "notified"
 
             # 5. Send the pushes and the heartbeat, and write the incidents and the history.
-            beat = None if store.failed else heartbeat.start(budget)
-            state = database.record_incidents(state, in_redis=store.writes_redis)
-            pusher.start(state, saved=not store.failed)
-            if notified or not store.is_stuck:  # or each tick would add the same revision again
-                state = database.record_history(state, in_redis=store.writes_redis)
+            beat = None if store.save_failed else heartbeat.start(budget)
+            pusher.start(state, saved=not store.save_failed)
+            if notified or not store.save_failed:  # or each tick would add the same revision again
+                is_in_step = (store.in_database or old).revision_identity == old.revision_identity
+                state = database.write_rows(state, is_in_step=is_in_step)
                 state = database.delete_expired_prompts(state)
-            state = database.record_incidents(pusher.finish(state), in_redis=store.writes_redis)
+            state = pusher.finish(state)
             heartbeat.finish(beat, budget, problems)
 
             # 6. Save the outcome. This is the only save that a quiet tick needs.
-            budget.extend_for_save()
-            store.save(state)
-            unsaved = _explain_failed_save(problems) if store.failed else ""
+            store.save(state, is_last=True)
+            unsaved = _explain_failed_save(problems) if store.save_failed else ""
 
         # 7. Log and send the signal. What was neither saved nor delivered is found again next time.
         _log_problems(problems, old if self.scheduled else None)
@@ -181,10 +185,12 @@ class Tick:
                 pass  # go on without it: the save reports HOME's fault, and the inbox deduplicates
             yield acquired
 
-    def _decide(self, state: State, inputs: TickInput, database: TickDatabase) -> Decision:
+    def _decide(
+        self, state: State, inputs: TickInput, database: TickDatabase, in_database: State | None
+    ) -> Decision:
         if self.reset or not state.markers:
             return decision.begin(state, inputs)
-        state, inbox = database.read_inbox(state)
+        state, inbox = database.read_inbox(state, in_database)
         return decision.decide(state, inputs, inbox)
 
 
@@ -193,15 +199,22 @@ def _take_lock() -> BinaryIO:
     return files.lock(files.path("env-health", ".lock"))
 
 
-def _resumed(old: State | None, inputs: TickInput, database: TickDatabase) -> State:
-    """The loaded state, with what the database adds to it, and any long pause since its tick."""
-    state = decision.prepare(database.resume(old or State(markers={})), inputs)
+def _restore_home(state: State, budget: Budget) -> bool:
+    """Return whether HOME had lost something that the probes need, and has it again."""
+    with suppress(OSError, EnvhealthError):  # the probes have reported a HOME that fails
+        return budget.call("home", partial(backup.restore, state.observed.from_home))
+    return False
+
+
+def _resumed(old: State, inputs: TickInput) -> State:
+    """The loaded state, with a log for each push target, and any long pause since its tick."""
+    state = pushes.with_targets(old, inputs.targets)
     causes = {"rebooted": _("as the machine rebooted"), "slept": _("as the machine slept")}
     return incidents.add_pause(state, inputs, causes)
 
 
-def _has_changed(old: State | None, state: State) -> bool:
-    return old is None or (state.identity, state.incidents) != (old.identity, old.incidents)
+def _has_changed(old: State, state: State) -> bool:
+    return (state.identity, state.incidents) != (old.identity, old.incidents)
 
 
 def _with_inbox_outcome(state: State, inputs: TickInput, problems: Problems) -> State:

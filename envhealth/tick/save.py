@@ -1,4 +1,4 @@
-"""Loading and saving the baseline in a tick: in Redis and HOME, or in whichever of them works."""
+"""Loading and saving the baseline in a tick: in Redis, HOME and the database, as they work."""
 
 from functools import partial
 from uuid import uuid4
@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.silences import Silence
+from envhealth.core import restore
 from envhealth.core.state import LastTick, Problems, State
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis
@@ -17,43 +17,38 @@ from envhealth.markers.builtin import REDIS
 from envhealth.store import baseline
 from envhealth.store.baseline import Copies, Kind
 from envhealth.tick.collect import Readings
+from envhealth.tick.database import TickDatabase
 
 
 class BaselineStore:
     """One tick's access to the stored baseline. Failures are added to `problems`."""
 
-    def __init__(self, readings: Readings, budget: Budget, problems: Problems) -> None:
+    def __init__(
+        self, readings: Readings, database: TickDatabase, budget: Budget, problems: Problems
+    ) -> None:
+        self._database = database
         self._readings = readings
         self._budget = budget
         self._problems = problems
         self._copies = Copies()
         self._sequence = 0
-        self._saved = False
-        self.writes_redis = conf.cache is not None and not readings.is_down(REDIS)
+        self._has_saved = False
+        self.save_failed = False  # a save was tried, and no copy could be written
+        # The database's copy, or an empty state if it has none. None if it could not be read.
+        self.in_database: State | None = None
+        self._writes_redis = conf.cache is not None and not readings.is_down(REDIS)
 
-    @property
-    def silences(self) -> list[Silence]:
-        """The active silences, which `load` reads along with the baseline."""
-        return self._copies.silences.active(self._readings.now)
-
-    @property
-    def failed(self) -> bool:
-        """Whether a save was tried, and no copy could be written."""
-        return not self._saved and "home" in self._problems
-
-    @property
-    def is_stuck(self) -> bool:
-        """Whether the next tick will start from the same old copy again."""
-        return self.failed and bool(self._copies.found)
-
-    def load(self, *, repair: bool) -> State | None:
-        """Return the newest copy. With `repair`, corrupt files are renamed out of the way."""
+    def load(self, *, repair: bool) -> State:
+        """Return the newest copy, or an empty state. With `repair`, corrupt files are set aside."""
         copies = self._copies
         copies.read_home(partial(self._budget.call, "home"))
         if conf.cache is not None and REDIS.key not in self._readings.unreachable:
             copies.read_redis(
                 lambda work: self._budget.call("redis", lambda: work(redis.client())), claim=repair
             )
+        if row := self._database.read_state():
+            copies.add("database", *row)
+            self.in_database = copies.found.get("database") or State(markers={})
         if copies.refusal:
             raise copies.refusal
 
@@ -61,7 +56,7 @@ class BaselineStore:
         for kind in copies.errors.keys() - corrupt.keys():
             self._problems[f"{kind} copy"] = problem = copies.describe_error(kind)
             if kind == "redis":
-                self.writes_redis = False
+                self._writes_redis = False
             elif not copies.found:  # starting again would overwrite a baseline that may be intact
                 raise EnvhealthError(_("%s; check that it is this user's.") % problem)
         for kind, error in corrupt.items():
@@ -69,30 +64,39 @@ class BaselineStore:
             problem = _("The baseline in %(place)s is corrupt (%(cause)s)") % facts
             self._problems[f"{kind} copy"] = problem + (self._set_aside(kind) if repair else "")
 
-        if copies.newest is None:
-            return None
-        state = copies.found[copies.newest]
+        others = dict(copies.found)
+        state = others.pop(copies.newest) if copies.newest else State(markers={}, sequence=0)
         self._sequence = state.sequence
-        return state
+        state = restore.reconcile(state, others.values(), self.in_database)
+        return replace(state, silences=copies.silences.bounded(self._readings.now))
 
-    def save(self, state: State) -> None:
+    def save(self, state: State, *, is_last: bool = False) -> None:
         """Write the mirror before Redis, so that it is never the older of the two."""
         self._sequence += 1
         state = replace(state, sequence=self._sequence)
-        mirrored = self.writes_redis and self._write("mirror", state)
-        in_redis = self.writes_redis and self._write("redis", state)
+        # A copy that could not be read may know more than we do, so it is left alone.
+        in_row = self.in_database is not None and self._database.write_state(self._encode(state))
+        if is_last:
+            self._budget.extend_for_save()
+        mirrored = self._writes_redis and self._write("mirror", state)
+        in_redis = self._writes_redis and self._write("redis", state)
         in_file = not in_redis and self._write("file", state)
-        self.writes_redis = in_redis
-        self._saved |= mirrored or in_redis or in_file
+        self._writes_redis = in_redis
+        self._has_saved |= in_row or mirrored or in_redis or in_file
+        self.save_failed = not self._has_saved
         if in_redis:
             self._remove("file")
         elif in_file and conf.cache is None:
             self._remove("mirror")
 
-    def _write(self, kind: Kind, state: State) -> bool:
+    def _encode(self, state: State) -> bytes:
+        """With the problems so far, which may include those of writing the other copies."""
         readings = self._readings
         last_tick = LastTick(readings.now, self._problems, readings.unreachable, readings.uptime)
-        data = baseline.encode(replace(state, last_tick=last_tick))
+        return baseline.encode(replace(state, last_tick=last_tick))
+
+    def _write(self, kind: Kind, state: State) -> bool:
+        data = self._encode(state)
 
         def write() -> None:
             if kind == "redis":
@@ -112,7 +116,7 @@ class BaselineStore:
         return True
 
     def _set_aside(self, kind: Kind) -> str:
-        if kind == "redis":
+        if kind not in baseline.LOCAL:
             return _("; it is being rewritten")
         file = self._copies.path(kind)
         name = f"{file.name}.corrupt-{clock.today():%Y%m%d}-{uuid4().hex[:6]}"

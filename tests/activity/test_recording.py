@@ -88,7 +88,7 @@ def test_a_second_writer_does_not_wait_for_the_whole_request(postgres, clock):
     with ThreadPoolExecutor(1) as pool, transaction.atomic("postgres"):
         record_message("a", "user", message_id=2)
         assert pool.submit(on_a_thread, record_messages, batch).result(30) == 2
-        assert pool.submit(on_a_thread, today).result(30) == Counts(1, 0, 1)
+        assert pool.submit(on_a_thread, today).result(30) == Counts(1, 0, 3)
     assert today() == Counts(1, 0, 3)
 
 
@@ -127,3 +127,20 @@ def test_one_wrong_message_refuses_the_whole_batch(database, wrong, message):
     with pytest.raises(ValueError, match=rf"messages\[1\]\.{message}"):
         record_messages([fine, fine | wrong])
     assert not Conversation.objects.exists()
+
+
+@pytest.mark.parametrize("kind", ["chat", "cron"])
+@pytest.mark.parametrize("commits", [True, False])
+def test_a_message_that_had_to_wait_counts_whatever_the_other_transaction_does(
+    postgres, clock, kind, commits
+):
+    call = partial(record_message, "new", "user", message_id=1)
+    with ThreadPoolExecutor(1) as pool, transaction.atomic("postgres"):
+        call(kind=kind)
+        for _ in range(2):
+            assert pool.submit(on_a_thread, call).result(30)
+        transaction.set_rollback(not commits, "postgres")
+    count = int(kind == "chat" or not commits)
+    assert today() == Counts(count, 0, count)
+    record_message("new", "user", message_id=2)
+    assert today() == Counts(count, 0, 2 * count)

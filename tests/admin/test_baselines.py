@@ -50,7 +50,7 @@ def test_a_silence_on_several_markers_is_started_and_ended(sqlite, press, page, 
     message = press(SILENCE, duration="1h", key=["redis", "os"])
     assert "Redis, OS are silenced until 2027-01-04 13:00" in message
     assert "has ended" in press(END_SILENCE, serial=serials(page(BASELINES)))
-    assert api.environment_status()["silence"] is None
+    assert api.environment_status()["silences"] == []
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_wrong_silence_keeps_what_was_typed(sqlite, admin_client, duration, ke
     assert error in words(markup)
     assert (f'value="{duration}"' in markup, 'value="new disk"' in markup) == (True, True)
     assert re.search(r'value="redis"[^>]* checked', markup)
-    assert api.environment_status()["silence"] is None
+    assert api.environment_status()["silences"] == []
 
 
 def test_an_old_page_ends_only_the_silence_that_it_shows(sqlite, press, page):
@@ -116,12 +116,6 @@ def test_a_button_does_nothing_after_an_expired_session(sqlite, client, admin_us
     response = client.get(CHECK, follow=True)
     assert response.redirect_chain == [(BASELINES, 302)]
     assert ("Nothing was done" in response.text, Baseline.objects.count()) == (True, 0)
-
-
-def test_a_filtered_address_of_the_history_leads_to_its_tab(sqlite, admin_client):
-    assert (
-        admin_client.get(f"{BASELINES}?instance=east&p=2").url == f"{REVISIONS}?instance=east&p=2"
-    )
 
 
 def test_a_silence_does_not_mix_up_revisions_and_their_notices(database, page):

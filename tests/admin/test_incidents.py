@@ -135,6 +135,6 @@ def test_the_overview_says_when_the_last_one_was(sqlite, some, page):
     tick()
     markup = page("/admin/")
     assert part(markup, "eh-last-incident") == (
-        "The last incident ended just now (2027-01-04 12:00 +08:00) Free disk"
+        "The last incident ended 1 hour ago (2027-01-04 11:00 +08:00) Redis"
     )
     assert f'href="{INCIDENTS}"' in markup.partition("</section>")[0]

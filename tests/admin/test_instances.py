@@ -1,14 +1,14 @@
 """Other instances that share the database."""
 
+import json
 import re
 
 import pytest
-from django.utils import timezone
 
 from envhealth import api
-from envhealth.models import Baseline, Incident
+from envhealth.models import Baseline, Incident, StoredState
 from tests.admin.paths import BASELINES, INSTANCES, part
-from tests.support.readings import GIB, KEY, MIB, tick
+from tests.support.readings import GIB, MIB, tick
 
 
 @pytest.fixture
@@ -46,10 +46,17 @@ def test_a_condition_has_its_own_start_and_level(sqlite, either_store, elsewhere
     assert re.search(began, others())
 
 
-def test_values_from_the_history_show_their_age(sqlite, elsewhere, others, clock):
+@pytest.mark.parametrize(("connected", "shown"), [([0, 2], "2"), ([0, 3] * 3, "3")])
+def test_its_current_value_is_shown_and_not_its_worst(sqlite, elsewhere, others, connected, shown):
     with elsewhere():
-        tick_for(120, clock)
-    assert "may have moved since they were recorded 2 hours ago" in others()
+        for count in [3, *connected]:
+            tick(mcp_connected=count)
+        own = len(api.environment_status()["conditions"])
+    assert (f"MCP connections {shown}" in others(), "MCP connections 0" in others()) == (
+        True,
+        False,
+    )
+    assert others().count("Began") == own
 
 
 def test_its_own_ignore_counts_and_ours_does_not(
@@ -68,36 +75,41 @@ def test_instability_is_shown(sqlite, either_store, elsewhere, others):
     assert re.match(r"east No marker is bad, .* Unstable Version", others())
 
 
-def test_a_silence_in_redis_is_shown(sqlite, redis, elsewhere, others):
+def test_a_silence_is_shown(sqlite, either_store, elsewhere, others):
     with elsewhere():
         tick()
         api.silence(60, "os", "new kernel")
     assert re.search(r"Changes of OS are silenced until .* \(new kernel\)", others())
 
 
-def test_one_whose_key_cannot_be_read_is_unknown(sqlite, redis, elsewhere, others, clock):
+def test_one_with_a_redis_of_its_own_has_its_true_last_tick(
+    sqlite, redis, elsewhere, others, clock
+):
     with elsewhere():
         tick_for(60, clock)
-    with redis.stopped():
-        assert "east Last tick unknown Last seen 1 hour ago" in others()
+    redis.call("FLUSHALL")
+    assert "east All is well Last tick 10 minutes ago" in others()
 
 
-def test_our_own_baseline_from_the_history_has_the_same_times(sqlite, home, page, clock):
+def test_our_own_baseline_from_the_database_has_the_same_times(sqlite, home, page, clock):
     tick_for(10, clock)
     tick_for(180, clock, disk_free_band=GIB // 2)
     (home / "env-health-baseline.json").unlink()
     assert "Began 3 hours ago" in part(page(BASELINES), "eh-overview")
-    assert "recorded 3 hours ago" in part(page(BASELINES), "eh-current")
+    assert "Read from the database" in part(page(BASELINES), "eh-current")
 
 
 def test_a_thousand_are_paged_with_those_in_trouble_first(sqlite, elsewhere, page):
     with elsewhere("zz"):
         tick(disk_free_band=GIB // 2)
-    markers = Baseline.objects.get().markers | {"disk_free_band": "4-8GiB"}
-    Baseline.objects.bulk_create(
-        Baseline(instance=f"n{n:03}", identity=n, revision=1, markers=markers) for n in range(999)
+    with elsewhere("n000"):
+        tick()
+    well = StoredState.objects.get(instance="n000").document
+    stale = json.dumps(json.loads(well) | {"last_tick": {"at": 1}})
+    StoredState.objects.bulk_create(
+        StoredState(instance=f"n{n:03}", document=stale if n == 500 else well)
+        for n in range(1, 999)
     )
-    Baseline.objects.filter(instance="n500").update(checked_at=timezone.now().replace(year=2020))
     first = page(INSTANCES)
     assert re.findall(r"<summary>\s*<strong>(\w+)", first)[:3] == ["zz", "n500", "n000"]
     assert max(len(first), len(page(BASELINES))) < 200_000
@@ -114,5 +126,16 @@ def test_another_can_be_retired_and_this_one_cannot(sqlite, redis, elsewhere, ad
     assert Baseline.objects.count() == 2
     after = admin_client.post(f"{retire}beta", follow=True).text
     assert ("The instance beta is retired." in after, "eh-others" in after) == (True, False)
-    assert (Baseline.objects.get().instance, redis.call("KEYS", f"{KEY}*")) == ("", [KEY.encode()])
-    assert not Incident.objects.exists()
+    assert (Baseline.objects.get().instance, Incident.objects.exists()) == ("", False)
+
+
+def test_a_retired_one_that_ticks_again_is_back_whole(
+    sqlite, redis, elsewhere, others, admin_client
+):
+    for _ in range(2):
+        with elsewhere("beta"):
+            tick(disk_free_band=GIB // 2)
+        assert "beta 1 thing is wrong" in others()
+        assert (Baseline.objects.count(), Incident.objects.count()) == (1, 1)
+        admin_client.post(f"{BASELINES}retire/?instance=beta")
+        assert (StoredState.objects.exists(), Incident.objects.exists()) == (False, False)

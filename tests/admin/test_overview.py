@@ -118,7 +118,7 @@ def test_ticks_that_never_ran_or_have_stopped_name_the_sites_command(sqlite, clo
     assert printed.decode().strip() == __version__
 
 
-@pytest.mark.swallows("it is not a JSON object")
+@pytest.mark.swallows("it is not a JSON object", "format 9")
 @pytest.mark.parametrize(
     ("document", "cause"), [("[]", "not a JSON"), ('{"format": 9}', "format 9")]
 )

@@ -261,6 +261,7 @@ def test_a_notices_page_has_all_of_its_body(sqlite, redis, page, clock):
     assert "earlier changes not shown: 4" in pages[1]
 
 
+@pytest.mark.swallows("format 9")
 def test_the_preview_claims_nothing_about_an_unreadable_baseline(sqlite, home, page):
     home.mkdir()
     (home / "env-health-baseline.json").write_text('{"format": 9}')

@@ -9,7 +9,7 @@ import pytest
 
 from envhealth import api
 from envhealth.agent.block import NotificationContext
-from envhealth.api import inject_notifications, notification_context, notify
+from envhealth.api import notification_context, notify
 from tests.support.readings import tick
 
 NEWS = NotificationContext("<notification_context>\nThe disk is full\n</notification_context>")
@@ -208,13 +208,6 @@ def test_notices_stay_unread_if_the_text_cannot_be_placed(sqlite, caplog, given)
     assert "was not attached" in caplog.text
 
 
-@pytest.mark.parametrize("validate", [openai_responses, anthropic, mistral, alternating])
-def test_these_providers_refuse_the_message_that_injection_adds(sqlite, validate):
-    notify("Look")
-    with pytest.raises((ValueError, AssertionError)):
-        validate(inject_notifications([HI, HELLO, HI]))
-
-
 @pytest.mark.parametrize("turn", CHAT)
 def test_langchains_messages_keep_their_class_and_the_originals_are_untouched(turn):
     from langchain_core.messages import convert_to_messages, convert_to_openai_messages
@@ -245,7 +238,6 @@ def test_an_sdks_reply_passes_through(sqlite):
     notify("Look")
     for history in ([HI, reply, RESULT], [HI, blocks, USED]):
         assert notification_context().attach(history)[1] is history[1]
-        assert inject_notifications(history)[2] is history[1]
 
 
 @pytest.mark.parametrize("quote", [NEWS.text, NEWS.text[:30], NEWS.text[30:]])
@@ -257,22 +249,10 @@ def test_text_that_quotes_one_of_our_blocks_is_untouched(quote, context):
     assert last["content"].endswith(context.text)
 
 
-@pytest.mark.parametrize("loop", [[USE, USED], [CALL, RESULT], [ITEM, OUTPUT], [CALL], [ITEM] * 2])
-@pytest.mark.parametrize("opening", [[HI], [SYSTEM]])
-def test_injection_never_parts_a_call_from_its_result(sqlite, opening, loop):
-    notify("Look")
-    injected = inject_notifications([*opening, *loop])
-    start = injected.index(loop[0])
-    assert injected[start : start + len(loop)] == loop
-    assert len(injected) == len(loop) + 2
-    assert len(loop) == 2 or injected[-1] == CALL
-
-
 @pytest.mark.parametrize("wrong", [None, "Hi", HI, 5, [HI, None]])
-@pytest.mark.parametrize("call", [inject_notifications, NEWS.attach])
-def test_what_is_not_a_list_of_messages_is_refused(call, wrong):
+def test_what_is_not_a_list_of_messages_is_refused(wrong):
     with pytest.raises(ValueError, match=r"messages(\[1\])? must be"):
-        call(wrong)
+        NEWS.attach(wrong)
 
 
 def test_the_all_clear_claims_nothing_about_a_hosts_notice(sqlite):

@@ -4,7 +4,7 @@ import pytest
 from asgiref.sync import async_to_sync
 
 from envhealth import api
-from envhealth.api import inject_notifications, mark_read, notification_context, notify
+from envhealth.api import mark_read, notification_context, notify
 from envhealth.models import Notification
 from tests.support.readings import tick
 
@@ -99,29 +99,12 @@ def test_it_gives_the_present_value_of_an_unstable_marker(sqlite):
     assert notification_context().text.splitlines()[1:-1] == ["Unstable, at present: Version = 6"]
 
 
-def test_injection_goes_before_the_last_user_message_and_replaces_an_earlier_one(sqlite):
-    chat = [{"role": role, "content": "…"} for role in ("system", "user", "assistant", "user")]
-    assert inject_notifications(chat) == chat
-    notify("First")
-    once = inject_notifications(chat)
-    notify("Second")
-    twice = inject_notifications([*once, *chat[2:]])
-
-    entry = {"role": "assistant", "name": "notification_context"}
-    assert twice == [*chat, chat[2], entry | {"content": notification_context().text}, chat[3]]
-    assert (len(chat), len(once)) == (4, 5)
-    assert inject_notifications([])[0]["name"] == "notification_context"
-    mark_read(notification_context().ids)
-    assert inject_notifications(once) == chat
-
-
 def test_the_async_forms_work_in_an_event_loop(database):
     async def turn():
         await api.anotify("Hello")
         await api.arecord_message("c", "user")
         await api.arecord_messages([{"conversation": "c", "role": "user"}])
         context = await api.anotification_context()
-        assert (await api.ainject_notifications([]))[0]["content"] == context.text
         assert await api.amark_read(context.ids) == 1
         assert await api.alist_notifications() == []
         assert (await api.auser_activity()).windows["today"].user_messages == 2

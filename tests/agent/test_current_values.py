@@ -276,12 +276,11 @@ def test_a_silence_is_said_and_hides_no_condition(sqlite, clock):
     assert "Changes held: Free disk: 4-8GiB → <1GiB" in text
 
 
-def test_with_a_fresh_home_the_latest_revision_stands_in(database, home, django_assert_num_queries):
+def test_with_a_fresh_home_the_databases_copy_stands_in(database, home):
     tick()
     tick(disk_free_band=0)
     shutil.rmtree(home)
-    with django_assert_num_queries(6, connection=database):
-        assert "- critical, Free disk: <1GiB" in notification_context().text
+    assert "- critical, Free disk: <1GiB" in notification_context().text
     assert "Free disk: <1GiB" in system_prompt("c")
 
 

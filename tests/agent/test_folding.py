@@ -71,20 +71,6 @@ def test_a_notice_that_is_newer_than_the_stored_baseline_is_the_last_word(sqlite
     assert (shown(text), "Version = 2" in text) == (["Version changed to 3"], False)
 
 
-def test_a_template_without_the_folded_line_is_given_every_notice(
-    sqlite, later, settings, tmp_path
-):
-    (tmp_path / "envhealth/prompts").mkdir(parents=True)
-    source = "{% for notice in notices %}{{ notice.severity }}: {{ notice.title }}. {% endfor %}"
-    (tmp_path / "envhealth/prompts/context.txt").write_text(source)
-    settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [tmp_path]}]
-    for version in "123":
-        later(hub_version=version)
-    context = notification_context()
-    assert context.text == "info: Version changed to 3. info: Version changed to 2."
-    assert len(context.ids) == 2
-
-
 def test_a_week_that_was_never_acknowledged_is_short_and_has_the_latest_version(sqlite, later):
     for hour in range(7 * 24):
         day, age = divmod(hour, 24)

@@ -26,7 +26,9 @@ def test_what_could_steer_a_model_or_a_terminal_reaches_neither(sqlite, capsys, 
     tick(hostname=text)
     call_command("envhealth_prompt")
     printed = capsys.readouterr().out
-    (listed,) = agent_tools()[2]()["notifications"]
+    (listed,) = {tool.__name__: tool for tool in agent_tools()}["notification_list"]()[
+        "notifications"
+    ]
     assert (listed["title"], listed["body"]) == (shown, shown)
     assert f"Host: {shown}\n" in printed
     assert f": {shown} | {shown}\n" in printed

@@ -6,8 +6,6 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connections
 
-from envhealth.models import Checkpoint
-
 # Every row is unread, which is the hardest case, and every other one is the agent's.
 INBOX = """
 INSERT INTO envhealth_notification
@@ -23,9 +21,9 @@ FROM generate_series(1, %(size)s) n
 # All are closed. They are 20 minutes apart, so 10,000 reach back further than the timeline does.
 INCIDENTS = """
 INSERT INTO envhealth_incident
-    (instance, identity, key, level, value, cause, started_at, ended_at, occurrence, quiet)
+    (instance, identity, key, level, value, cause, started_at, ended_at, occurrence)
 SELECT '', md5(n::text), (ARRAY['redis', 'postgres', 'home_storage'])[n %% 3 + 1], 'critical',
-    '"error"', 'Connection refused', began, began + interval '10 minutes', 1, false
+    '"error"', 'Connection refused', began, began + interval '10 minutes', 1
 FROM generate_series(1, %(size)s) n,
     LATERAL (SELECT now() - (%(size)s - n + 1) * interval '20 minutes' AS began) times
 """
@@ -50,16 +48,11 @@ CREATE INDEX ON message (conversation_id);
 
 # What record_messages() would store for the same messages.
 OUR_TABLES = """
-INSERT INTO envhealth_conversation (id, instance, key, kind, opened_at, last_at)
-SELECT id, '', id::text, kind, min(at), max(at)
-FROM conversation LEFT JOIN message ON conversation_id = id AND role = 'user' AND kind = 'chat'
-GROUP BY id;
+INSERT INTO envhealth_conversation (id, instance, key, kind)
+SELECT id, '', id::text, kind FROM conversation;
 INSERT INTO envhealth_message (instance, conversation_id, at, digest)
 SELECT '', id, at, gen_random_uuid()
 FROM message JOIN conversation ON conversation_id = id AND role = 'user' AND kind = 'chat';
-INSERT INTO envhealth_tally (instance, start, messages)
-SELECT '', date_bin('15 minutes', at, 'epoch') AS start, count(*)
-FROM envhealth_message GROUP BY start;
 """
 
 
@@ -79,9 +72,7 @@ def inbox(size):
 
 
 def incidents(alias, size):
-    """Load them as a tick finds them after a restore, so that its state has the latest too."""
     _load(alias, INCIDENTS, {"size": size})
-    Checkpoint.objects.using(alias).delete()
 
 
 def activity():

@@ -11,7 +11,12 @@ from envhealth import api
 from tests.hostapp.models import Line, Thread
 from tests.support.readings import tick
 
-TABLES = ["envhealth_notification", "envhealth_snapshot", "envhealth_tally", "envhealth_message"]
+TABLES = [
+    "envhealth_notification",
+    "envhealth_snapshot",
+    "envhealth_storedstate",
+    "envhealth_message",
+]
 
 
 @contextmanager

@@ -110,7 +110,7 @@ def test_prune_keeps_what_is_unread_recent_present_or_anothers(database, configu
     mark_read([row.pk for row in notify("recent")])
 
     assert output("envhealth_prune", "--days=30") == (
-        "Deleted read notices: 2. Deleted baseline rows: 2.\n"
+        "Deleted read notices: 2. Deleted baseline rows: 2. Deleted incidents: 0.\n"
     )
     assert Notification.objects.filter(instance="other").count() == 4
     output("envhealth_prune", "--days=30", "--all-instances")

@@ -119,10 +119,7 @@ def test_a_key_in_a_probes_error_is_masked(sqlite, add, webhook):
     assert "sk-proj" not in str([webhook.messages, api.environment_status()])
 
 
-def test_a_disk_tuned_as_the_manual_of_0_1_taught_keeps_its_levels(sqlite, add):
-    edges, labels = [10 << 30, 20 << 30], ["<10GiB", "10-20GiB", "≥20GiB"]
-    bands = api.Bands(edges, labels, worse="lower", margin=1 << 30)
-    add(dataclasses.replace(api.builtin_marker("disk_free_band"), bands=bands))
-    for free, level in [(15 << 30, "warning"), (5 << 30, "critical")]:
-        tick(disk_free_band=free)
-        assert [found["level"] for found in api.environment_status()["conditions"]] == [level]
+def test_new_bands_without_their_levels_are_refused_so_that_no_alarm_vanishes():
+    bands = api.Bands([10 << 30, 20 << 30], ["<10GiB", "10-20GiB", "≥20GiB"], worse="lower")
+    with pytest.raises(ValueError, match="Give `level` along with new bands"):
+        dataclasses.replace(api.builtin_marker("disk_free_band"), bands=bands)

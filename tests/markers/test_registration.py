@@ -1,6 +1,5 @@
 """Several processes under one habitat: by name, and side by side under one name."""
 
-import json
 import os
 import shutil
 
@@ -8,7 +7,7 @@ import psutil
 import pytest
 
 from envhealth.api import register_habitat, report_mcp
-from envhealth.markers import processes, registration
+from envhealth.markers import registration
 from envhealth.markers.habitat import Habitat, renew
 from tests.support.servers import end
 
@@ -46,16 +45,6 @@ def test_memory_adds_up_over_names_and_counts_no_process_twice(start, monkeypatc
     assert Habitat().rss() == 2
     register_habitat()
     assert Habitat().rss() == 1 + len(psutil.Process().children(recursive=True))
-
-
-def test_the_record_of_the_first_release_is_read(home, start):
-    identity = processes.identify(os.getpid())
-    fields = {name: getattr(identity, name) for name in ("pid", "seconds_after_boot", "boot_id")}
-    record = {"identity": fields, "started_at": "2027-01-04T07:00:00+08:00", "pidfile_written": 0}
-    home.mkdir()
-    (home / "env-health-habitat.json").write_text(json.dumps(record))
-    start(), start("worker"), register_habitat()
-    assert Habitat().started_at() == "2027-01-04T07:00:00+08:00"
 
 
 def test_renewing_puts_back_what_runs_even_after_another_has_registered(home, start):

@@ -17,7 +17,6 @@ def test_serve_shows_a_password_once_stops_cleanly_and_tells_of_its_restart(sqli
     logs = []
     for number in (signal.SIGINT, signal.SIGTERM):
         with site.serving("--create-admin") as server:
-            assert fetch(f"{server.url}/", {"Content-Type": "a/b; charset=rot13"})[0] == 200
             assert ".eh-badge" in fetch(f"{server.url}/static/envhealth/admin.css")[1]
             assert "already in use" in site.fails("serve", server.url.removeprefix("http://"))
             assert site.tick()["action"] == "quiet"

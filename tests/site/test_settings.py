@@ -74,7 +74,6 @@ def test_the_environment_wins_over_the_file(load, home):
     "data",
     [
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace("=", " = ").replace("\n", "  \n\n  ").encode(),
@@ -99,6 +98,7 @@ def test_a_comment_after_an_empty_value_is_no_value(tmp_path):
         (b"\nREDIS_URL='redis://:s3cret@host", "line 2 is not of the form"),
         (b"redis://:s3cret@host", "line 1 is not of the form"),
         (b"DATABSE_URL=s3cret", "the closest is DATABASE_URL"),
+        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         (b"\nENVHEALTH_VERSION=caf\xe9", "line 2 is not UTF-8"),
         ("ENVHEALTH_VERSION=“s3cret”".encode(), "typographic quotes"),
     ],

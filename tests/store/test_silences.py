@@ -24,7 +24,7 @@ def test_a_deploy_is_one_info_notice_and_no_push(sqlite, webhook, clock):
         clock.tick(300)
         assert tick(boot_started_at=start).action == "held"
     status = environment_status()
-    assert status["silence"] == {
+    assert status["silences"][0] == {
         "until": "2027-01-04T12:30:00+08:00",
         "keys": None,
         "reason": "deploy",
@@ -35,7 +35,7 @@ def test_a_deploy_is_one_info_notice_and_no_push(sqlite, webhook, clock):
     assert tick(boot_started_at="c").action == "notified"
     assert [(row.severity, row.title) for row in inbox()] == [("info", "The habitat has restarted")]
     assert len(steps_of("boot_started_at")) == inbox()[0].body.count("during a silence") == 5
-    assert (webhook.messages, environment_status()["silence"]) == ([], None)
+    assert (webhook.messages, environment_status()["silences"]) == ([], [])
 
 
 @pytest.mark.parametrize(
@@ -92,9 +92,9 @@ def test_nothing_changed_is_nothing_told(sqlite):
 def test_a_block_ends_only_its_own_silence(clock):
     with silence(60, reason="first"):
         silence(1, "redis", "second")
-    assert environment_status()["silence"]["keys"] == ["redis"]
+    assert environment_status()["silences"][-1]["keys"] == ["redis"]
     clock.tick(60)
-    assert environment_status()["silence"] is None
+    assert environment_status()["silences"] == []
 
 
 def test_silences_on_different_markers_stand_side_by_side(sqlite, clock):
@@ -103,7 +103,6 @@ def test_silences_on_different_markers_stand_side_by_side(sqlite, clock):
     with silence(20, ["hub_version"]):
         status = environment_status()
         assert [each["keys"] for each in status["silences"]] == [["hub_version"], ["redis"]]
-        assert status["silence"] == status["silences"][-1]
         assert tick(hub_version="2", redis="error").action == "held"
     assert tick(hub_version="2", redis="error").changed_keys == ["hub_version"]
     silence(5)
@@ -158,7 +157,7 @@ def test_an_end_that_redis_missed_still_ends_it(redis, monkeypatch, configure):
     configure(CACHE=None)
     assert end_silence()
     configure(CACHE="default")
-    assert environment_status()["silence"] is None
+    assert environment_status()["silences"] == []
 
 
 @pytest.mark.swallows("FileExistsError", "NotADirectoryError")
@@ -184,7 +183,7 @@ def test_a_silence_that_cannot_be_stored_says_so(home):
 )
 def test_durations_read_as_people_type_them(clock, typed, until):
     command(*typed)
-    assert environment_status()["silence"]["until"] == f"2027-01-{until}:00+08:00"
+    assert environment_status()["silences"][-1]["until"] == f"2027-01-{until}:00+08:00"
 
 
 @pytest.mark.parametrize(
@@ -207,7 +206,7 @@ def test_wrong_input_is_refused_by_name_and_keeps_the_earlier_silence(arguments,
     silence(5, reason="earlier")
     with pytest.raises(CommandError, match=message):
         command(*arguments)
-    assert environment_status()["silence"]["reason"] == "earlier"
+    assert environment_status()["silences"][-1]["reason"] == "earlier"
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_version_01s_alarm_gets_its_recovery_and_its_waiting_push_and_silence_go
         ("disk_free_band", "04:10"),
         ("redis", "04:05"),
     ]
-    assert api.environment_status()["silence"]["reason"] == "deploy"
+    assert api.environment_status()["silences"][-1]["reason"] == "deploy"
     assert "- Redis: error\n" in api.system_prompt("c")
     assert "Redis was unavailable on" in api.notification_context("c").text
 

@@ -5,12 +5,13 @@ import shutil
 from django.db import transaction
 
 from envhealth.conf import conf
-from envhealth.models import Baseline, Checkpoint, Incident, Notification
+from envhealth.models import Baseline, Incident, Notification, StoredState
 
 
 def of_database():
     tables = {
-        model: list(model.objects.all()) for model in (Notification, Baseline, Incident, Checkpoint)
+        model: list(model.objects.all())
+        for model in (Notification, Baseline, Incident, StoredState)
     }
 
     def restore():

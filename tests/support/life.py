@@ -5,7 +5,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from envhealth.core import pushes
-from envhealth.core.decision import begin, decide, prepare, resolve
+from envhealth.core.decision import begin, decide, resolve
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Reading
 from envhealth.core.state import State
@@ -53,17 +53,17 @@ class Life:
         self.now += minutes * 60
         self.readings |= readings
         inputs = self.inputs()
-        plan = how(prepare(self.state, inputs), inputs)
+        plan = how(pushes.with_targets(self.state, inputs.targets), inputs)
         self.state = resolve(plan.state, delivered=True)
         lines = pushes.due(self.state, "ab", inputs)
-        self.state = pushes.acknowledge(self.state, "ab", {n.key: n.receipt for n in lines})
+        self.state = pushes.acknowledge(self.state, "ab", lines, (), self.now)
         self.pushes += [f"{line.step.after} {line.step.severity}" for line in lines]
         return plan
 
     def told(self, minutes=5, **readings):
         notice = self.decide(minutes, **readings).notice
         steps = [step for change in notice.changes for step in change.steps] if notice else []
-        return [" ".join(f"{s.after} {s.severity} {s.note} {s.kind}".split()) for s in steps]
+        return [" ".join(f"{s.after} {s.severity} {s.stability} {s.reason}".split()) for s in steps]
 
     def record(self):
         """As if the history and the incidents had been written."""

@@ -51,7 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         is_refused = any(word in message["message"] for word in self.server.refused_words)
-        self._answer(self.server.messages, message, is_refused or message.get("topic") == "closed")
+        self._answer(self.server.messages, message, is_refused)
         if self.server.reply:
             self.wfile.write(self.server.reply)
 

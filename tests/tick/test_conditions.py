@@ -122,7 +122,8 @@ def test_the_check_fails_on_a_custom_critical_marker_and_not_on_a_warning(sqlite
 
 def test_a_built_in_can_be_replaced_and_keeps_its_rules(sqlite, add):
     bands = Bands([10 * GIB, 20 * GIB], ["low", "lowish", "fine"], worse="lower")
-    add(replace(builtin_marker("disk_free_band"), bands=bands))
+    level = {"lowish": "warning", "low": "critical"}
+    add(replace(builtin_marker("disk_free_band"), bands=bands, level=level))
     for free in (30, 15, 5):
         tick(disk_free_band=free * GIB)
     assert [(row.severity, row.title) for row in inbox()] == [

@@ -29,7 +29,7 @@ def test_it_is_fetched_after_each_saved_tick_even_with_the_database_down(sqlite,
 @pytest.mark.swallows("FileExistsError")
 def test_it_is_not_fetched_when_nothing_could_be_saved(sqlite, service, home):
     home.write_text("a file")
-    assert tick().unsaved
+    assert tick(postgres="error").unsaved
     assert service.fetches == []
 
 

@@ -4,7 +4,6 @@ import json
 import logging
 import random
 from datetime import UTC, datetime, timedelta
-from unittest import mock
 
 import pytest
 from django.core.management import call_command
@@ -243,10 +242,3 @@ def test_a_change_adds_nothing_to_the_cron_jobs_output(sqlite, site):
     result = site.run("envhealth_tick", "--json", "-v0")
     assert "mcp_connected" in json.loads(result.stdout)["changed_keys"]
     assert result.stderr == ""
-
-
-def test_a_habitat_that_never_had_an_incident_does_not_keep_looking_for_rows(sqlite, redis):
-    tick()
-    with mock.patch("envhealth.store.incidents.latest", return_value=[]) as latest:
-        assert tick().action == "quiet"
-    assert latest.call_count == 0

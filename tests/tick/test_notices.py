@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 
 from envhealth.api import environment_changed, environment_status, run_tick
 from envhealth.infra import files
-from envhealth.models import Baseline, Notification
+from envhealth.models import Baseline, Notification, StoredState
 from envhealth.tick.run import Tick
 from tests.hostapp.models import Thread
 from tests.support.readings import GIB, KEY, STEADY, inbox, steps_of, tick, titles
@@ -133,6 +133,7 @@ def test_a_step_taken_again_creates_only_what_is_missing(
     Notification.objects.filter(recipient_kind=deleted).delete()
     redis.call("SET", KEY, document)
     shutil.copytree(tmp_path / "backup", home, dirs_exist_ok=True)
+    StoredState.objects.update(document=document.decode())
 
     assert tick(hub_version="2").action == action
     assert (inbox("user"), len(inbox("agent")), len(signals)) == ([users], 1, 1)

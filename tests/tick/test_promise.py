@@ -22,7 +22,7 @@ from hypothesis.stateful import (
 from envhealth.api import builtin_marker, end_silence, environment_status, silence
 from envhealth.core.state import MAX_STEPS
 from envhealth.infra.threads import Budget
-from envhealth.models import Baseline, Checkpoint, Incident, Notification
+from envhealth.models import Baseline, Incident, Notification, StoredState
 from tests.support import backups
 from tests.support.readings import GIB, MIB, inbox, tick, titles
 
@@ -53,7 +53,7 @@ class Habitat(RuleBasedStateMachine):
         self.home, self.redis, self.clock, self.restores = home, redis, clock, restores
         backups.wipe(home)
         redis.call("FLUSHALL")
-        for model in (Notification, Baseline, Incident, Checkpoint):
+        for model in (Notification, Baseline, Incident, StoredState):
             model.objects.all().delete()
 
     @initialize()
@@ -150,7 +150,7 @@ class Habitat(RuleBasedStateMachine):
     def check(self, present):
         status = environment_status()
         silenced = {change["key"] for change in status["held"]}
-        assert not silenced or status["silence"]
+        assert not silenced or status["silences"]
         changes = [change for row in inbox() for change in row.payload["changes"]]
         words = {change["key"]: change for change in changes}
         for key in present.keys() - silenced:

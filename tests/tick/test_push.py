@@ -252,46 +252,27 @@ def test_an_alarm_that_still_holds_is_sent_after_a_long_absence(sqlite, webhook,
     assert line.startswith("Free disk: 4-8GiB → <1GiB (since 2027-01-04 12:00 +08:00; 100 MiB left")
 
 
-@pytest.fixture
-def two_topics(webhook, configure):
-    """An ntfy server, on which the topic `closed` answers 403."""
-    configure(NOTIFY_URLS=[f"ntfy://127.0.0.1:{webhook.server_port}/open/closed?mode=private"])
-    return webhook
+@pytest.mark.swallows("several recipients")
+@pytest.mark.parametrize(
+    "url", ["ntfy://127.0.0.1:1/one/two?mode=private", "json://127.0.0.1:1, json://127.0.0.1:2"]
+)
+def test_a_url_with_several_recipients_fails_the_check(configure, url):
+    configure(NOTIFY_URLS=[url])
+    with pytest.raises(CommandError, match="several recipients; give each a URL of its own"):
+        call_command("check")
 
 
-@pytest.mark.swallows("one of its recipients")
-def test_a_refused_recipient_blocks_nothing_and_is_retried_ever_more_rarely(
-    sqlite, two_topics, clock
-):
-    tick()
-    heard = []
-    for minute in range(0, 125, 5):
-        tick(disk_free_band=0 if minute < 110 else 6 * GIB, redis="error" if minute >= 40 else None)
-        heard += [(minute, title.split()[1]) for title in two_topics.titles[len(heard) :]]
-        clock.tick(300)
-    disk, redis = ([minute for minute, word in heard if word == name] for name in ("Free", "Redis"))
-    assert (disk, redis) == ([0, 5, 25, 90, 110, 115], [40, 45, 65])
-    assert two_topics.titles[-1] == "[habitat-1] Free disk rose to 4-8GiB (6 GiB left)"
-
-    for _ in range(4):  # the recovery's last three repeats, and then no more
-        two_topics.messages.clear()
-        clock.tick(5 * 3600)
-        tick(redis="error")
-    assert two_topics.titles == ["[habitat-1] Redis is unreachable"]
-
-
-@pytest.mark.swallows("one of its recipients")
-def test_a_repeat_has_only_what_is_still_true(sqlite, two_topics, clock):
-    tick(redis="connected")
-    tick(redis="error", disk_free_band=0)
-    two_topics.messages.clear()
-    for _ in range(6):
-        clock.tick(300)
-        tick(redis="connected", disk_free_band=0)
-    assert {line.partition(" (")[0] for line in two_topics.lines} == {
-        "Redis: error → connected",
-        "Free disk: 4-8GiB → <1GiB",
-    }
+@pytest.mark.swallows("it refused")
+def test_notices_that_wait_for_a_dead_target_hold_up_no_new_one(sqlite, webhook, configure):
+    with Webhook() as dead:
+        dead.mood = "refuses"
+        configure(NOTIFY_URLS=[dead.url, webhook.url], TIMEOUT=20)
+        for number in range(200):
+            notify(f"Old {number}", push=True)
+        tick()
+        notify("New", push=True)
+        tick()
+    assert (len(webhook.messages), webhook.lines[-1]) == (201, "New")
 
 
 def test_a_body_is_cut_to_the_services_limit(sqlite, webhook, monkeypatch):

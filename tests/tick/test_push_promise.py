@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from envhealth import api
-from envhealth.models import Baseline, Checkpoint, Incident, Notification
+from envhealth.models import Baseline, Incident, Notification, StoredState
 from tests.support import backups
 from tests.support.readings import tick
 
@@ -43,7 +43,7 @@ class Pushes(RuleBasedStateMachine):
         backups.wipe(home)
         if redis:
             redis.call("FLUSHALL")
-        for model in (Notification, Baseline, Incident, Checkpoint):
+        for model in (Notification, Baseline, Incident, StoredState):
             model.objects.all().delete()
         webhook.messages.clear()
         webhook.refused_words = set()

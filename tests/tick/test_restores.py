@@ -11,7 +11,9 @@ from tests.support import backups
 from tests.support.readings import GIB, MIB, inbox, steps_of, tick, titles
 
 
-def test_with_a_fresh_home_at_each_tick_the_history_is_the_baseline(postgres, home, webhook, clock):
+def test_with_a_fresh_home_at_each_tick_the_database_has_the_baseline(
+    postgres, home, webhook, clock
+):
     actions = []
     for readings in ({}, {}, {"disk_free_band": 0}, {"disk_free_band": 0}, {}, {}):
         clock.tick(300)
@@ -167,6 +169,8 @@ def test_trouble_from_a_silence_is_reported_after_a_deploy_wipes_home(
     readings = {"disk_free_band": 0, "hub_version": "2" if earlier_notices else "1.0.0"}
     tick(**readings)
     backups.wipe(home)
+    assert tick(**readings).action == "held"
+    api.end_silence()
     assert [tick(**readings).action for _ in range(2)] == ["notified", "quiet"]
     assert (titles()[-1], webhook.types) == ("Free disk fell to <1GiB (0 MiB left)", ["failure"])
 

@@ -13,12 +13,14 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from zoneinfo import ZoneInfo
 
+from django.apps import apps
 from django.core.management.color import no_style
 from django.db import connections
 
 from envhealth import api
 from envhealth.conf import conf
 from envhealth.models import Notification
+from tests.support.backups import wipe
 
 ZONE = ZoneInfo("Europe/Berlin")
 MONDAY = datetime(2027, 1, 4, tzinfo=ZONE)
@@ -79,6 +81,14 @@ class Week:
                 action()
                 self._collect()
         return self
+
+    def forget(self):
+        """Make ready to play the week again."""
+        self.machine.stop()
+        self.entries = []
+        wipe(conf.home)
+        for model in apps.get_app_config("envhealth").get_models():
+            model.objects.all().delete()
 
     @property
     def transcript(self):

@@ -3,6 +3,10 @@
 import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
+from envhealth.markers import habitat
+from envhealth.models import Incident
+from tests.support.backups import wipe
+
 
 class TextFile(SingleFileSnapshotExtension):
     _write_mode = WriteMode.TEXT
@@ -13,3 +17,25 @@ class TextFile(SingleFileSnapshotExtension):
 def test_every_word(sqlite, redis, week, settings, snapshot, language):
     settings.LANGUAGE_CODE, week.redis = language, redis
     assert week.play().transcript == snapshot(extension_class=TextFile)
+
+
+@pytest.mark.long
+def test_a_home_that_is_wiped_before_every_tick_changes_nothing(postgres, week, home):
+    """The outcomes of calls and jobs are left out, as only HOME has them before a tick."""
+
+    def lose_home():
+        wipe(home)
+        if week.machine.habitat.is_alive:
+            habitat.renew()  # as a habitat that ticks itself does, every few seconds
+
+    def play():
+        week.configure(IGNORE=["model.status", "backup.status"])
+        said = [entry for entry in week.play().entries if entry.kind in ("notice", "push")]
+        rows = Incident.objects.order_by("started_at", "key")
+        return said, list(rows.values("key", "level", "value", "cause", "started_at", "ended_at"))
+
+    said, incidents = play()
+    week.forget()
+    week.before_tick = lose_home
+    assert play() == (said, incidents)
+    assert (len(said) > 30, len(incidents) > 3) == (True, True)

@@ -37,5 +37,7 @@ class Command(EnvhealthCommand):
         baselines, _ = Baseline.objects.filter(**old).exclude(id__in=history.latest_ids()).delete()
         incidents, _ = Incident.objects.filter(**whose, ended_at__lt=cutoff).delete()
         if options["verbosity"]:
-            line = f"Deleted read notices: {notices}. Deleted baseline rows: {baselines}."
-            self.say(f"{line} Deleted incidents: {incidents}." if incidents else line)
+            self.say(
+                f"Deleted read notices: {notices}. Deleted baseline rows: {baselines}. "
+                f"Deleted incidents: {incidents}."
+            )

@@ -1,0 +1,179 @@
+"""Reading what earlier versions stored. It is converted here, so the tick knows only today's form.
+
+Format 1 grew over three releases, so any part of it may be missing. FreeAnima's is a flat object.
+"""
+
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envhealth.conf import conf
+from envhealth.core.fields import Text, Time, Token, Value
+from envhealth.core.state import (
+    FORMAT,
+    UNKNOWN,
+    Alert,
+    Change,
+    Condition,
+    IncidentState,
+    Level,
+    MarkerState,
+    ProcessLog,
+    PushLog,
+    Receipt,
+    State,
+    TargetLog,
+    make_id,
+    undelivered,
+)
+from envhealth.infra import clock
+from envhealth.markers import builtin
+from envhealth.markers.registry import Registry
+
+FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
+FREEANIMA_KEYS = (
+    "hostname os timezone hub_version boot_started_at postgres redis rss_band mcp_connected "
+    "mcp_servers disk_free_band"
+)
+
+
+class _QueuedPush(Struct):
+    at: Time
+    changes: tuple[Change, ...]
+    sent_to: tuple[Token, ...] = ()
+
+
+class _Withdrawn(Struct):
+    """The fields of format 1 that `State` no longer has."""
+
+    alarms: dict[Text, Value] = {}  # the markers whose alarm was pushed, in version 0.1
+    outbox: tuple[_QueuedPush, ...] = ()  # its messages that had not reached every target
+    inbox_failure: Condition | None = None
+
+
+def from_freeanima(document: dict[str, Any]) -> State:
+    markers = {}
+    for key in FREEANIMA_KEYS.split():
+        with suppress(msgspec.ValidationError):
+            markers[key] = msgspec.convert(document.get(key), Value)
+    with suppress(KeyError, ValueError, OverflowError):
+        started = datetime.fromisoformat(str(markers["boot_started_at"]))
+        markers["boot_started_at"] = clock.iso(
+            started.replace(tzinfo=started.tzinfo or FREEANIMA_ZONE)
+        )
+    return from_format_1({"markers": markers, "sequence": 0})
+
+
+def from_format_1(document: dict[str, Any]) -> State:
+    old = msgspec.convert(document, _Withdrawn)
+    state = replace(msgspec.convert(document, State), format=FORMAT)
+    registry = Registry()
+    registry.fit_to(state.markers)
+
+    # Without VERSION, the marker had envhealth's own.
+    if not conf.version and state.markers.get(builtin.VERSION.key) in ("0.1.0", "0.2.0"):
+        state = replace(state, markers=state.markers | {builtin.VERSION.key: "not_configured"})
+    if failure := old.inbox_failure:
+        state = replace(
+            state, inbox_failures=1, inbox_condition=None if failure.level == "ok" else failure
+        )
+    # Version 0.1 did not store which of a revision's changes were still to be reported.
+    queued = (
+        replace(r, unreported=r.unreported or tuple(r.changes)) if r.source_ref is None else r
+        for r in state.unrecorded
+    )
+    state = _with_conditions(replace(state, unrecorded=tuple(queued)), registry)
+    state = _with_process_logs(_with_incidents(state))
+    if old.alarms or old.outbox:
+        return replace(state, pushes=_from_queue(state, old, registry))
+    return replace(state, pushes=_with_sent_alerts(state.pushes, document))
+
+
+def _with_conditions(state: State, registry: Registry) -> State:
+    """The first release stored only values. A state from the old tables also has its incidents."""
+    if state.marker_states:
+        return state
+    found = {}
+    for key, value in state.markers.items():
+        level = registry[key].level_of(value)
+        if incident := state.open_incidents.get(key):
+            level = incident.level if incident.value == value else level
+        if level != "ok":
+            since = incident.started_at if incident else state.since.get(key)
+            condition = Condition(value, level, since, incident.cause if incident else "")
+            found[key] = MarkerState(condition=condition)
+    return replace(state, marker_states=found)
+
+
+def _with_incidents(state: State) -> State:
+    """Version 0.1 had no incidents, so each of its conditions gets one."""
+    if state.incidents:
+        return state
+    opened = [
+        IncidentState(make_id(key, began), key, found.level, found.value, began, cause=found.cause)
+        for key in state.markers
+        if (found := state.marker_state(key).condition) and (began := found.since)
+    ]
+    return replace(state, incidents=tuple(sorted(opened, key=lambda i: i.started_at)))
+
+
+def _with_process_logs(state: State) -> State:
+    """An id that no start has makes the next tick count only the starts since the last one."""
+    version = state.markers.get(builtin.VERSION.key)
+    logs = {
+        key: ProcessLog(None if value == UNKNOWN else value, version, last_start_id=UNKNOWN)
+        for key in state.markers
+        if builtin.process_name(key) is not None and (value := state.known(key))
+    }
+    return replace(
+        state, observed=replace(state.observed, processes=logs | state.observed.processes)
+    )
+
+
+def _with_sent_alerts(log: PushLog, document: dict[str, Any]) -> PushLog:
+    """Version 0.2 kept the id of a sent alert in its marker's receipt."""
+    targets = {}
+    for digest, target in log.targets.items():
+        receipts = document["pushes"]["targets"][digest].get("receipts", {})
+        sent = {
+            a.id: a.at for k, a in log.alerts.items() if receipts.get(k, {}).get("alert") == a.id
+        }
+        targets[digest] = replace(target, sent=target.sent | sent)
+    return replace(log, targets=targets)
+
+
+def _from_queue(state: State, old: _Withdrawn, registry: Registry) -> PushLog:
+    """Version 0.1's alarms and waiting messages, as each target's log."""
+    now = state.last_tick.at if state.last_tick else clock.now()
+    newest = {change.key: (push, change) for push in old.outbox for change in push.changes}
+    alerts = {
+        key: Alert(make_id(key, push.at), push.at, step)
+        for key, (push, change) in newest.items()
+        if (step := change.steps[-1]).severity != "info"
+        and registry[key].level_of(step.after) == "ok"
+        and key not in state.open_incidents
+    }
+    targets = {}
+    for digest in {"", *(digest for push in old.outbox for digest in push.sent_to)}:
+        receipts, sent = {key: _alarm(state, key, now) for key in old.alarms}, {}
+        for key, (push, change) in newest.items():
+            if key not in alerts and digest not in push.sent_to:
+                receipts[key] = Receipt(level=None, value=change.steps[0].before)
+            elif key in alerts and digest in push.sent_to:
+                sent[alerts[key].id] = push.at
+        targets[digest] = TargetLog(receipts, sent=sent)
+    return PushLog(targets, alerts)
+
+
+def _alarm(state: State, key: str, now: int) -> Receipt:
+    """The receipt of an alarm that was sent. One without a condition gets no recovery."""
+    if incident := state.open_incidents.get(key):
+        return Receipt(now, level=incident.level, value=incident.value, incident=incident.id)
+    # Its recovery was waiting for the marker to settle, or for a silence to end.
+    held = next((change for change in undelivered(state) if change.key == key), None)
+    level: Level = "warning" if key in state.unstable or (held and held.silenced) else "ok"
+    return Receipt(now, level=level, value=held.steps[0].before if held else None)
