@@ -53,6 +53,7 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
 def _imports() -> list[CheckMessage]:
     from envhealth.activity import panel
     from envhealth.agent import sections
+    from envhealth.markers import jobs
     from envhealth.markers.registry import Registry
 
     loaders: dict[str, tuple[Callable[[], object], str]] = {
@@ -63,6 +64,10 @@ def _imports() -> list[CheckMessage]:
     markers = Registry()
     messages: list[CheckMessage] = [
         *(_wrong(error, hint, "E002") for error in markers.problems),
+        *(
+            _wrong(error, "JOBS maps names to schedules.", "E006")
+            for error in jobs.declared().problems
+        ),
         *(Warning(str(error), id="envhealth.W009") for error in markers.wrongly_ignored()),
     ]
     for code, (loader, hint) in loaders.items():

@@ -23,7 +23,7 @@ from envhealth.infra import request_timeout, validate
 from envhealth.infra.db import never_atomic
 from envhealth.infra.errors import InvalidInputError, describe
 from envhealth.infra.threads import OverrunError
-from envhealth.markers import tracking
+from envhealth.markers import jobs
 
 MAX_BODY = 2 << 20
 
@@ -178,14 +178,15 @@ def messages(request: HttpRequest) -> dict[str, Any]:
 
 
 def outcomes(request: HttpRequest) -> dict[str, Any]:
-    given = fields(request, "name", "ok", optional=("error", "every"))
+    given = fields(request, "name", "ok", optional=("error", "status", "every"))
     every = given.get("every")
     if every is not None:
-        limit = int(tracking.LONGEST_EVERY.total_seconds())
+        limit = int(jobs.LONGEST.total_seconds())
         every = timedelta(seconds=validate.whole_number("every", every, limit, least=1))
     error = validate.text("error", given.get("error") or "", validate.BODY, required=False)
     failure = None if validate.flag("ok", given["ok"]) else error
-    return {"stored": api.track(given["name"], every=every).record(failure)}
+    status = validate.whole_number("status", given.get("status") or 0, 599)
+    return {"stored": api.track(given["name"], every=every).record(failure, status)}
 
 
 def mcp(request: HttpRequest) -> dict[str, Any]:

@@ -20,6 +20,7 @@ _LEAVE_DATABASE = {
     "check",
     "crontab",
     "dbshell",
+    "envhealth_run",
     "envhealth_silence",
     "envhealth_status",
     "makemessages",
@@ -32,7 +33,10 @@ _LEAVE_DATABASE = {
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "habitat_site.settings")
-    arguments = sys.argv[1:] or ["help"]
+    arguments, command = sys.argv[1:] or ["help"], []
+    if "--" in arguments[1:]:  # what follows is the command for `envhealth_run`, and not ours
+        end = arguments.index("--", 1)
+        arguments, command = arguments[:end], arguments[end + 1 :]
     if arguments[0] == "version" or "--version" in arguments:
         print(__version__)
         return
@@ -41,7 +45,7 @@ def main() -> None:
     with redirect_stdout(sys.stderr if arguments[0] == "envhealth_mcp" else sys.stdout):
         # Start-up is most of a tick's time, and collecting garbage during imports frees nothing.
         gc.disable()
-        _set_up(arguments)
+        _set_up(arguments, command)
         gc.freeze()
         gc.enable()
     execute_from_command_line()
@@ -53,12 +57,15 @@ def command_line() -> str:
     return shlex.join([str(script)] if script.is_file() else [sys.executable, "-m", "habitat_site"])
 
 
-def _set_up(arguments: list[str]) -> None:
+def _set_up(arguments: list[str], command: list[str]) -> None:
     only_asks = arguments[0] == "help" or not {"--help", "-h"}.isdisjoint(arguments)
     secret_key.may_create = not only_asks
     try:
         django.setup()
     except ImproperlyConfigured as error:
+        if arguments[0] == "envhealth_run" and command:
+            print(f"habitat cannot record this run: {error}", file=sys.stderr, flush=True)
+            os.execvp("sh", ["sh", "-c", 'exec "$@"', "sh", *command])
         sys.exit(f"habitat: {error}")
     if not only_asks:
         is_cron_job = arguments[:2] == ["crontab", "run"] and "--describe" not in arguments

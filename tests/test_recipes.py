@@ -31,7 +31,7 @@ def test_the_model_provider(sqlite, webhook):
             with suppress(TimeoutError):
                 complete(client, "any", [])
         tick()
-    failing = "model is failing: 5 of the last 10 calls failed: TimeoutError: slow"
+    failing = "model is failing: TimeoutError: slow"
     assert (titles(), webhook.types) == ([failing, "model works again"], ["warning", "success"])
 
 
@@ -39,10 +39,10 @@ def test_the_nightly_job(sqlite, clock, monkeypatch):
     monkeypatch.setitem(sys.modules, "myapp.backups", SimpleNamespace(make_backup=list))
     run(example(RECIPES, "nightly_backup")).nightly_backup()
     statuses = []
-    for hours in (0, 26, 1):
+    for hours in (0, 23, 3, 3):
         clock.tick(hours * 3600)
         statuses.append(tick().markers["backup.status"])
-    assert statuses == ["ok", "ok", "overdue"]
+    assert statuses == ["ok", "ok", "ok", "overdue"]
 
 
 def test_the_certificate(sqlite, add, program, tmp_path, monkeypatch):

@@ -109,6 +109,7 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
     state, registry = status.state, status.registry
     # PostgreSQL returns a JSON object's keys in an order of its own.
     keys = [key for key in {**registry, **state.markers} if key in state.markers]
+    jobs = {name + builtin.CALL: job for name, job in status.jobs.items()}
     rows = [
         {
             "label": registry.label(key),
@@ -116,6 +117,7 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
             "level": grade != "ok" and level(grade),
             "unstable": key in state.unstable,
             "reading": wording.reading(registry[key], state.marker_state(key).reading),
+            "runs": key in jobs and wording.runs(jobs[key]),
             "range": status.ranges.get(key),
             "cause": found and found.cause,
         }

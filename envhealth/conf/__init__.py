@@ -131,6 +131,7 @@ class Conf:
     api_token = Setting(parsers.parse_token, str, "ENVHEALTH_API_TOKEN", affects_tick=False)
     markers = Setting(parsers.parse_strings, list)
     disks = Setting(parsers.parse_mapping, dict, "ENVHEALTH_DISKS")
+    jobs = Setting(parsers.parse_mapping, dict, "ENVHEALTH_JOBS")
     ignore = Setting(parsers.parse_strings, list, "ENVHEALTH_IGNORE")
     sections = Setting(parsers.parse_sections, list, affects_tick=False)
     activity_source = Setting(parsers.parse_dotted_path, lambda: None, affects_tick=False)

@@ -6,8 +6,17 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from envhealth.core import conditions
-from envhealth.core.inputs import TickInput
-from envhealth.core.state import TICKS, Condition, IncidentState, State, Uptime, make_id, rank
+from envhealth.core.inputs import Pause, TickInput
+from envhealth.core.state import (
+    TICKS,
+    Condition,
+    IncidentState,
+    LastTick,
+    State,
+    Uptime,
+    make_id,
+    rank,
+)
 
 LONGEST_PAUSE = 15 * 60  # between two ticks
 RECENT = 7 * 86400
@@ -64,16 +73,22 @@ def add_closed(state: State, incident: IncidentState) -> State:
     return replace(state, incidents=(*state.incidents, added))
 
 
-def add_pause(state: State, inputs: TickInput, causes: dict[str, str]) -> State:
-    """Record a long pause since the last tick. `causes` has text for `rebooted` and `slept`."""
-    last = state.last_tick
-    if last is None or inputs.now - last.at <= LONGEST_PAUSE or TICKS in inputs.ignored:
-        return state
-    cause = causes.get(_why_paused(last.uptime, inputs.uptime, inputs.now - last.at), "")
-    pause = IncidentState(
-        make_id(TICKS, last.at), TICKS, "warning", "paused", last.at, inputs.now, cause
+def find_pause(last: LastTick | None, now: int, uptime: Uptime) -> Pause | None:
+    if last is None or (seconds := now - last.at) <= LONGEST_PAUSE:
+        return None
+    if (before := last.uptime) is None:
+        return Pause(last.at, "")
+    if uptime.has_rebooted(before, seconds):
+        return Pause(last.at, "rebooted")
+    has_slept = before.boot_id == uptime.boot_id and uptime.asleep - before.asleep > seconds / 2
+    return Pause(last.at, "slept" if has_slept else "")
+
+
+def add_pause(state: State, pause: Pause, now: int, cause: str) -> State:
+    id_ = make_id(TICKS, pause.began)
+    return add_closed(
+        state, IncidentState(id_, TICKS, "warning", "paused", pause.began, now, cause)
     )
-    return add_closed(state, pause)
 
 
 def merge(
@@ -183,12 +198,3 @@ def _bounded(incidents: list[IncidentState], now: int) -> tuple[IncidentState, .
     kept = {i.id for i in latest if now - (i.ended_at or 0) <= COUNTED}
     kept |= {i.id for i in closed[-MAX_UNRECORDED:] if not i.recorded}
     return tuple(i for i in incidents if i.ended_at is None or i.id in kept)
-
-
-def _why_paused(before: Uptime | None, after: Uptime | None, seconds: int) -> str:
-    if before is None or after is None:
-        return ""
-    if after.has_rebooted(before, seconds):
-        return "rebooted"
-    has_slept = before.boot_id == after.boot_id and after.asleep - before.asleep > seconds / 2
-    return "slept" if has_slept else ""

@@ -23,6 +23,13 @@ from envhealth.core.state import (
 Muting = Literal["", "ignored", "silenced"]
 
 
+class Pause(Struct, frozen=True):
+    """A long gap between the last tick and this one."""
+
+    began: int
+    reason: Literal["", "rebooted", "slept"]
+
+
 class MarkerCheck(Struct, frozen=True, kw_only=True):
     """One marker at one tick. Each of `stages.STAGES` takes one and returns an updated one."""
 
@@ -81,6 +88,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
     targets: Collection[str] = ()  # the digests of the push targets
     remind_after: float = 0  # seconds
     uptime: Uptime | None = None
+    pause: Pause | None = None
     # Markers that another outage, such as PostgreSQL's, keeps from being read. They stay the same.
     postponed: Collection[str] = ()
     # Whether a stored marker that has no reading may come back, or has been removed for good.

@@ -245,23 +245,43 @@ class ProcessLog(Struct, frozen=True, omit_defaults=True):
     is_cgroup_hidden: bool = False
 
 
-class Job(Struct, frozen=True, omit_defaults=True):
-    """A name that is tracked with `every`. It is kept here too, in case HOME is lost."""
+class Tracked(Struct, frozen=True, omit_defaults=True):
+    """A name that reports its outcomes: a call, or a job. See `core.calls`."""
 
-    every: Count
-    alive_at: Time  # its last success, or else when it was first seen
-    error: Text = ""  # set if its last run failed
+    read_up_to: Text = ""  # the id of the last outcome that was read from HOME
+    last_at: Time = 0  # when a call or a run last began or ended
+    recent: tuple[
+        tuple[Time, bool], ...
+    ] = ()  # when the latest ones ended, and whether they failed
+    failing_since: Time | None = None  # the first failure since the last success
+    error: Text = ""  # of the latest failure
+    http_status: Count = 0  # of the latest failure
+    level: Level = "ok"
+    # The other fields are for jobs.
+    every: Count = 0
+    schedule: Text = ""  # with its zone, so that a change to either is noticed
+    due_at: Time | None = None  # the first scheduled time that no run has answered
+    next_at: Time | None = None
+    running_since: Time | None = None
+    process: Text = ""  # of the latest run that has no outcome yet
+    resumed_at: Time = 0  # the end of a pause in the ticks that covered `due_at`
+    pause_reason: Text = ""
+    is_removed: bool = False  # by `crontab remove`
+
+    @property
+    def is_job(self) -> bool:
+        return bool(self.every or self.schedule)
 
 
 class Observed(Struct, frozen=True, omit_defaults=True):
-    """What the markers about restarts and jobs need to remember between ticks."""
+    """What the markers about restarts, calls and jobs need to remember between ticks."""
 
     processes: dict[Text, ProcessLog] = {}  # by marker key
     oom_kills: Count = 0
-    jobs: dict[Text, Job] = {}  # by name
+    mounts: dict[Text, Text] = {}  # where the volume of each entry in DISKS is mounted, by key
+    tracked: dict[Text, Tracked] = {}  # by name
     # What the processes have written to HOME, in case it is lost. See `markers.backup`.
     from_home: dict[Text, Text] = {}
-    failed_at: dict[Text, Time] = {}  # the last failure of each failing name without `every`
 
 
 class Revision(Struct, frozen=True):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envhealth.conf import conf
+from envhealth.infra.errors import EnvhealthError
 
 _TICK = re.compile(
     r"\s*[^#\s].*? cd (?P<folder>.+?) && export FREEANIMA_HOME=.* crontab run .*"
@@ -49,14 +50,23 @@ class TickLine:
 
 
 def is_job(line: str, project: str, manage: Path) -> bool:
-    """Whether this is the line that django-crontab writes for one of this project's CRONJOBS."""
+    """Whether this is the line of one of this project's CRONJOBS."""
     if line.lstrip().startswith("#") or not line.rstrip().endswith(f" # {project}"):
         return False
     command, found, _ = line.partition(" crontab run ")
     script = Path(command.rpartition(" ")[2])
-    is_ours = command.endswith(f" {manage}") or (script.is_absolute() and same_path(script, manage))
+    is_ours = command.endswith((f" {manage}", f" {quote(manage.absolute())}")) or (
+        script.is_absolute() and same_path(script, manage)
+    )
     return bool(found) and is_ours
 
 
 def same_path(one: Path, other: Path) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
+
+
+def quote(word: object) -> str:
+    """Quote for the shell, and escape %, which cron would turn into a newline."""
+    if re.search(r"[\n\r]", text := str(word)):
+        raise EnvhealthError(f"A crontab line cannot hold the line break in {text!r}; rename it.")
+    return "\\%".join(shlex.quote(part) for part in text.split("%"))

@@ -23,7 +23,7 @@ _CREDENTIALS = re.compile(
     | ( \b (?:mysql|mariadb|sshpass) \b .*? \ -p\ ? ) \S+
     | ( (?i: password | passwd | passphrase | (?<![a-z]) (?:pwd|pass) | secret | token )
         (?: = | ["'] \ ? [:=] \ ? | \ ? [:=] \ ? (?=["']) ) )
-      (?: "[^"]*" | '[^']*' | [^\s&]+ )
+      (?: "[^"]*" | '[^']*' | [^\s&]+? (?= \)? (?:[\s&]|$) ) )
     """,
     re.VERBOSE,
 )
@@ -69,6 +69,15 @@ def describe(error: BaseException) -> str:
     elif not isinstance(error, EnvhealthError | ImproperlyConfigured):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
     return shorten(one_line(storable(text)), 400)
+
+
+def summary(error: BaseException) -> str:
+    """For an exception in a host's code: its type, and the first line of its message, masked."""
+    try:
+        message = mask_first_line(str(error))
+    except Exception:  # the host's own exception must get through, whatever its __str__ does
+        message = ""
+    return f"{type(error).__name__}: {message}".removesuffix(": ")
 
 
 def mask(text: str) -> str:

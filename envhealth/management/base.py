@@ -27,9 +27,13 @@ class EnvhealthCommand(BaseCommand):
 
     requires_system_checks = []
 
+    def needs_state(self, options: Mapping[str, Any]) -> bool:
+        """False where it runs a host's own work, which a wrong setting of ours must not stop."""
+        return True
+
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            if errors := conf.fatal_errors():
+            if self.needs_state(options) and (errors := conf.fatal_errors()):
                 raise errors[0]
             return super().execute(*args, **options)
         except (EnvhealthError, ImproperlyConfigured) as error:

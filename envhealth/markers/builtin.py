@@ -1,6 +1,6 @@
 """The built-in markers. Each declaration has the marker's probe, bands, levels and wording."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from django.utils.text import format_lazy
@@ -8,8 +8,9 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.core import bands
+from envhealth.core.calls import REFUSED_KEY
 from envhealth.core.marker import Marker, Phrases, Reading
-from envhealth.core.state import INBOX, TICKS, Severity
+from envhealth.core.state import INBOX, TICKS, Severity, Tracked
 from envhealth.infra import redis
 from envhealth.markers import disks, habitat, memory, phrases, system
 from envhealth.markers.habitat import current_habitat
@@ -194,15 +195,28 @@ def named_process(name: str) -> Marker:
     return _process(name + PROCESS, format_lazy(_("{name} started"), name=name), name)
 
 
-def tracked_call(name: str) -> Marker:
-    """The marker of a name that was given to `track`."""
+def tracked_call(name: str, known: Tracked | None = None) -> Marker:
+    """The marker of a call or a job. Without `known`, as for a retired one, it could be either."""
+    if known is None or known.is_job:
+        return _tracked(name, "job" if known else "")
+    is_refused = known.http_status in REFUSED_KEY
+    return _tracked(name, "key" if is_refused else "rate" if known.http_status == 429 else "call")
+
+
+@lru_cache(maxsize=256)
+def _tracked(name: str, kind: str) -> Marker:
+    advice = {
+        "key": _("The provider refuses the key. Check that it is valid and has credit."),
+        "rate": _("The provider limits the rate. Call it less often, or raise your quota."),
+        "call": _("Read the error, and check the provider's status and the way to it."),
+    }
     return _marker(
         name + CALL,
         format_lazy(_("{name} status"), name=name),
         system.no_reading,
         fallback="unknown",
         level={"failing": "warning", "overdue": "warning"},
-        advice=_("Check the call or the job, what it depends on, and what starts it."),
+        advice=advice.get(kind, _("Read its log, and check what starts it.")),
         phrases=phrases.of_call(name),
     )
 

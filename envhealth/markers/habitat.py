@@ -92,11 +92,11 @@ class Habitat:
     def forget_gone(self) -> None:
         """Drop the names whose process has ended. They stay in HOME unless `remember` is set."""
         with self._lock, suppress(OSError):
-            for name in self.names():
-                if self.process_state(name) == "stopped":
-                    del self._registered()[name]
+            gone = [name for name in self.names() if self.process_state(name) == "stopped"]
+            for name in gone:
+                del self._registered()[name]
             if self._remembers:
-                registration.forget_gone()
+                registration.forget_gone(gone)
 
     def started_at(self, name: str = "") -> str:
         """The start time, `stopped`, `suspended` or `unknown`.

@@ -5,37 +5,59 @@ A process only ever appends a line, so it needs no lock and waits for no other p
 
 import os
 import re
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from envhealth.core.calls import LATEST, Outcome
-from envhealth.infra import files
-from envhealth.infra.errors import EnvhealthError
+from envhealth.core.calls import Outcome
+from envhealth.core.state import Tracked
+from envhealth.core.text import shorten
+from envhealth.infra import clock, files
+from envhealth.infra.errors import EnvhealthError, InvalidInputError
 
 MAX_NAMES = 20
 MAX_SIZE = 32 << 10  # a file that is larger replaces its `.old` one, and starts again
 NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,32}"  # with ".status", as long as a marker's key may be
 
 
-def add(name: str, outcome: Outcome) -> None:
+def check_name(name: object) -> str:
+    if isinstance(name, str) and re.fullmatch(NAME_PATTERN, name):
+        return name
+    wanted = "must be an ASCII letter and up to 32 letters, digits, _ . or -"
+    raise InvalidInputError("name", f"{wanted}, not {shorten(repr(name), 60)}.")
+
+
+def add(name: str, outcome: Outcome, declared: Callable[[], Collection[str]]) -> None:
+    """The names that `declared` gives do not count towards the limit."""
     files.claim()
     file = _folder() / f"{name}.new"
-    if not os.path.lexists(file) and len({*names(), name}) > MAX_NAMES:
+    if not os.path.lexists(file) and len({*names(), name}.difference(declared())) > MAX_NAMES:
         raise EnvhealthError(
             f"it would be one more than the {MAX_NAMES} names allowed; "
-            "`envhealth_tick --reset` forgets them all"
+            "`envhealth_tick --forget` forgets those that are retired"
         )
     # The line break comes first, so that a line that a full disk cut short spoils only itself.
-    if files.append(file, b"\n" + msgspec.json.encode(outcome)) > MAX_SIZE:
+    line = b"\n" + msgspec.json.encode(replace(outcome, id=os.urandom(6).hex()))
+    if files.append(file, line) > MAX_SIZE:
         with suppress(FileNotFoundError):  # another process has just done it
             if file.stat().st_size > MAX_SIZE:
                 file.replace(file.with_suffix(".old"))
 
 
-def exists(name: str) -> bool:
-    return any(map(os.path.lexists, _files(name)))
+def watch(name: str) -> None:
+    """Make the name known to the next tick before it has an outcome, or undo an `unwatch`."""
+    files.claim()
+    if any(outcome.is_removed for outcome in after(name, Tracked())[-1:]):
+        forget(name)
+    files.create(_folder() / f"{name}.new")
+
+
+def unwatch(name: str) -> None:
+    """Make the next tick forget the name."""
+    add(name, Outcome(clock.now(), is_removed=True), lambda: [name])
 
 
 def names() -> list[str]:
@@ -46,15 +68,22 @@ def names() -> list[str]:
     return sorted({file.stem for file in listed if re.fullmatch(NAME_PATTERN, file.stem)})
 
 
-def latest(name: str) -> list[Outcome]:
-    """Oldest first. Damaged lines are skipped."""
-    found = []
+def after(name: str, known: Tracked) -> list[Outcome]:
+    """Those that `known` does not have yet, oldest first. Damaged lines are skipped."""
+    parts = []
     for file in _files(name):
         with suppress(ValueError):
-            for line in (files.read(file) or b"").splitlines()[-2 * LATEST :]:
-                with suppress(ValueError, RecursionError):
-                    found.append(msgspec.json.decode(line, type=Outcome))
-    return found
+            parts.append(files.read(file) or b"")
+    data = b"".join(parts)
+    last = data.rfind(f'"id":"{known.read_up_to}"'.encode())
+    found = []
+    for line in data[max(0, last) :].split(b"\n")[1:]:
+        with suppress(ValueError, RecursionError):
+            found.append(msgspec.json.decode(line, type=Outcome))
+    if last >= 0:
+        return found
+    # The file has moved on or was restored, so go by the time. Version 0.2's lines have no id.
+    return [o for o in found if o.at > known.last_at or (o.at == known.last_at and o.id)]
 
 
 def forget(name: str) -> None:
@@ -63,7 +92,8 @@ def forget(name: str) -> None:
 
 
 def _files(name: str) -> list[Path]:
-    return [_folder() / f"{name}{suffix}" for suffix in (".old", ".new")]
+    folder = _folder()
+    return [folder / f"{name}{suffix}" for suffix in (".old", ".new")]
 
 
 def _folder() -> Path:

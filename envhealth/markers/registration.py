@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -150,12 +150,11 @@ def add_lost(earlier: Registrations) -> bool:
     return True
 
 
-def forget_gone() -> None:
-    """Forget each name under which nothing runs. The habitat itself is never forgotten."""
-    if gone := [name for name, found in read().items() if name and oldest(found) == "stopped"]:
+def forget_gone(names: Collection[str]) -> None:
+    """Forget those of these names under which nothing runs."""
+    if names:
         with _editing() as stored:
-            for name in gone:
-                # Check again under the lock, because it may have just come back.
+            for name in names:
                 if oldest(stored.processes.get(name, [])) == "stopped":
                     del stored.processes[name]
 
@@ -180,7 +179,7 @@ def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
         if name and len({*stored.processes, name} - {""}) > MAX_NAMES:
             raise EnvhealthError(
                 f"{name} would be one more than the {MAX_NAMES} names allowed; "
-                "`envhealth_tick --reset` forgets those that are gone"
+                "`envhealth_tick --forget` forgets those that are gone"
             )
         running = [r for r in earlier if r.identity != record.identity and is_running(r.identity)]
         if any(_is_exec(known, record) for known in earlier):

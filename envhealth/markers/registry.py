@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from envhealth.conf import SettingError, conf, load, suggestion
 from envhealth.conf.parsers import parse_path
 from envhealth.core.marker import Marker
+from envhealth.core.state import Tracked
 from envhealth.core.text import shorten
 from envhealth.infra import validate
 from envhealth.markers import builtin, disks
@@ -67,6 +68,10 @@ class Registry(dict[str, Marker]):
     def add_processes(self, names: list[str]) -> None:
         for marker in map(builtin.named_process, names):
             self.setdefault(marker.key, marker)
+
+    def add_tracked(self, tracked: Mapping[str, Tracked]) -> None:
+        for name, known in tracked.items():
+            self.setdefault(name + builtin.CALL, builtin.tracked_call(name, known))
 
     def fit_to(self, keys: Container[str]) -> None:
         """Where `home.disk_use` judges a small volume, its free bytes have no level."""

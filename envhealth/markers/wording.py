@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from envhealth.core.marker import Marker
 from envhealth.core.pushes import Line
 from envhealth.core.silences import Silence
-from envhealth.core.state import UNKNOWN, Change, IncidentState, Range, Step, rank, worst
+from envhealth.core.state import UNKNOWN, Change, IncidentState, Range, Step, Tracked, rank, worst
 from envhealth.core.text import one_line, shorten, storable
 from envhealth.infra import clock, validate
 from envhealth.markers.registry import Registry
@@ -142,6 +142,13 @@ def remarks(step: Step, marker: Marker) -> list[str]:
     if step.stability == "unstable":
         notes.append(_("unstable: may change again without notice until it settles"))
     return [note for note in notes if note]
+
+
+def runs(job: Tracked) -> str:
+    """`last run 2027-01-04 03:00 +01:00; next run 2027-01-05 03:00 +01:00`"""
+    last = _("last run %s") % clock.stamp(job.last_at) if job.last_at else _("no run yet")
+    following = [_("next run %s") % clock.stamp(job.next_at)] if job.next_at else []
+    return _("; ").join([last, *following])
 
 
 def span(ends: Range) -> str:

@@ -19,7 +19,15 @@ from envhealth.conf import conf, unused_redis_aliases
 from envhealth.core import conditions, incidents, ranges, stages
 from envhealth.core.marker import Marker
 from envhealth.core.silences import Silence
-from envhealth.core.state import Condition, IncidentState, MarkerState, Range, State, undelivered
+from envhealth.core.state import (
+    Condition,
+    IncidentState,
+    MarkerState,
+    Range,
+    State,
+    Tracked,
+    undelivered,
+)
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
 from envhealth.markers import builtin, system, wording
@@ -91,12 +99,17 @@ class Status:
     def registry(self) -> Registry:
         registry = Registry()
         registry.fit_to(self.state.markers)
+        registry.add_tracked(self.state.observed.tracked)
         return registry
 
     @cached_property
     def incidents(self) -> list[IncidentState]:
         """The open ones and those of the last 7 days, newest first."""
         return [i for i in incidents.recent(self.state, clock.now()) if i.key not in self.ignored]
+
+    @property
+    def jobs(self) -> dict[str, Tracked]:
+        return {name: known for name, known in self.state.observed.tracked.items() if known.is_job}
 
     @property
     def checked_at(self) -> int | None:
@@ -253,6 +266,10 @@ def status_as_dict(status: Status) -> dict[str, Any]:
             for key, found in status.conditions.items()
         ],
         "critical": status.critical,
+        "jobs": {
+            name: {"last_run": _time(job.last_at or None), "next_run": _time(job.next_at)}
+            for name, job in status.jobs.items()
+        },
         "unstable": state.unstable,
         "ranges": {key: list(ends) for key, ends in status.ranges.items()},
         "silences": [_silence(silence) for silence in status.silences],

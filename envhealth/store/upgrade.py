@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.fields import Text, Time, Token, Value
+from envhealth.core.fields import Count, Text, Time, Token, Value
 from envhealth.core.state import (
     FORMAT,
     UNKNOWN,
@@ -27,6 +27,7 @@ from envhealth.core.state import (
     Receipt,
     State,
     TargetLog,
+    Tracked,
     make_id,
     undelivered,
 )
@@ -47,12 +48,24 @@ class _QueuedPush(Struct):
     sent_to: tuple[Token, ...] = ()
 
 
+class _Job(Struct):
+    every: Count
+    alive_at: Time  # its last success, or when it was first seen
+    error: Text = ""
+
+
+class _Calls(Struct):
+    jobs: dict[Text, _Job] = {}
+    failed_at: dict[Text, Time] = {}  # the last failure of each failing name that is no job
+
+
 class _Withdrawn(Struct):
     """The fields of format 1 that `State` no longer has."""
 
     alarms: dict[Text, Value] = {}  # the markers whose alarm was pushed, in version 0.1
     outbox: tuple[_QueuedPush, ...] = ()  # its messages that had not reached every target
     inbox_failure: Condition | None = None
+    observed: _Calls = msgspec.field(default_factory=_Calls)
 
 
 def from_freeanima(document: dict[str, Any]) -> State:
@@ -87,7 +100,7 @@ def from_format_1(document: dict[str, Any]) -> State:
         for r in state.unrecorded
     )
     state = _with_conditions(replace(state, unrecorded=tuple(queued)), registry)
-    state = _with_process_logs(_with_incidents(state))
+    state = _with_tracked(_with_process_logs(_with_incidents(state)), old.observed)
     if old.alarms or old.outbox:
         return replace(state, pushes=_from_queue(state, old, registry))
     return replace(state, pushes=_with_sent_alerts(state.pushes, document))
@@ -132,6 +145,21 @@ def _with_process_logs(state: State) -> State:
     return replace(
         state, observed=replace(state.observed, processes=logs | state.observed.processes)
     )
+
+
+def _with_tracked(state: State, old: _Calls) -> State:
+    """The next tick adds the later outcomes from HOME."""
+    tracked = {}
+    for name, at in old.failed_at.items():
+        found = state.marker_state(name + builtin.CALL).condition
+        error = found.cause if found else "error"
+        tracked[name] = Tracked("", at, ((at, True),), at, error, level="warning")
+    for name, job in old.jobs.items():
+        found = state.marker_state(name + builtin.CALL).condition
+        at = (found.since if found and job.error else None) or job.alive_at
+        known = Tracked("", at, ((at, bool(job.error)),), at if job.error else None, job.error)
+        tracked[name] = replace(known, every=job.every, due_at=at + job.every)
+    return replace(state, observed=replace(state.observed, tracked=tracked))
 
 
 def _with_sent_alerts(log: PushLog, document: dict[str, Any]) -> PushLog:

@@ -8,12 +8,13 @@ from uuid import uuid4
 
 from django.db import Error
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from envhealth.conf import conf
+from envhealth.core.incidents import find_pause
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import MAX_CAUSE, Marker, Reading, plain
-from envhealth.core.silences import Silence
-from envhealth.core.state import Problems, Uptime
+from envhealth.core.marker import MAX_CAUSE, NOT_MEASURED, Marker, Reading, plain
+from envhealth.core.state import Problems, State, Uptime
 from envhealth.core.text import one_line, shorten, storable
 from envhealth.infra import clock, push_targets, threads
 from envhealth.infra.errors import (
@@ -25,7 +26,7 @@ from envhealth.infra.errors import (
     mask_first_line,
 )
 from envhealth.infra.threads import Budget
-from envhealth.markers import processes, system
+from envhealth.markers import jobs, processes, system
 from envhealth.markers.builtin import HOST, POSTGRES, REDIS, SETTINGS
 from envhealth.markers.habitat import ProbeScope
 from envhealth.markers.registry import Registry
@@ -57,14 +58,15 @@ class Readings:
         down = filter(self.is_down, SERVERS)
         return tuple(server.key for server in down if self.by_key[server.key].fault != "refused")
 
-    def tick_input(self, silences: list[Silence]) -> TickInput:
+    def tick_input(self, state: State) -> TickInput:
         return TickInput(
             now=self.now,
             identity=uuid4().hex,
             markers=self.registry,
             readings=self.by_key,
             host_key=HOST.key,
-            silences=silences,
+            silences=state.silences.active(self.now),
+            pause=find_pause(state.last_tick, self.now, self.uptime),
             may_return=self.registry.may_return,
             inbox_down=self.is_down(POSTGRES),
             dev=self.is_dev,
@@ -110,6 +112,7 @@ def collect(
         readings = {key: reading for key, reading in readings.items() if key not in postponed}
 
     wrong = [*conf.errors(), *registry.problems, *registry.wrongly_ignored()]
+    wrong += jobs.declared().problems
     problems |= {f"setting {number}": describe(error) for number, error in enumerate(wrong)}
     if wrong:
         names = _(", ").join(dict.fromkeys(shorten(one_line(error.key), 40) for error in wrong))
@@ -161,7 +164,9 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
         detail = reading.detail and shorten(
             one_line(storable(mask(str(reading.detail)))), MAX_CAUSE
         )
-        return Reading(raw, detail or "", capacity=reading.capacity)
+        # The other fields are private, so a host's probe cannot set them.
+        own = reading if marker.is_builtin else NOT_MEASURED
+        return replace(own, value=raw, detail=detail or "")
     except Exception as error:
         return error
 

@@ -5,9 +5,10 @@ from functools import partial
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
+from envhealth.core import incidents
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import NOT_MEASURED, Reading
-from envhealth.core.state import Problems, State
+from envhealth.core.state import TICKS, Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
 from envhealth.markers import builtin, disks
@@ -22,6 +23,7 @@ from envhealth.markers.builtin import (
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registry import Registry
 from envhealth.tick import calls, restarts
+from envhealth.words import causes
 
 
 def derive(
@@ -43,13 +45,17 @@ def derive(
         work = partial(restarts.observe, state, inputs, habitat, is_first=is_first)
         state, processes = budget.call("home", work)
         readings |= processes
-        work = partial(calls.observe, state, inputs.now, reset=reset, writes=writes)
+        work = partial(calls.observe, state, inputs, reset=reset, writes=writes)
         state, tracked = budget.call("home", work)
+        postponed |= {name + builtin.CALL for name in state.observed.tracked} - tracked.keys()
     except Exception as error:
         problems["derive"] = _("Cannot read the restarts and calls in HOME: %s") % describe(error)
         tracked = {}
         postponed |= {key for key in state.markers if key.endswith(builtin.CALL)}
         postponed |= state.observed.processes.keys() - readings.keys()
+    if inputs.pause and TICKS not in inputs.ignored:
+        state = incidents.add_pause(state, inputs.pause, inputs.now, causes.of_pause(inputs.pause))
+    registry.add_tracked(state.observed.tracked)
     derived = restarts.summary(state, inputs.now) | tracked
 
     # 2. A small volume is judged by its share in use.

@@ -1,7 +1,7 @@
 """The tick. Its steps are ordered so that it can be killed between any two and lose nothing."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -25,13 +25,13 @@ from envhealth.infra.db import savepoints
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import backup, wording
+from envhealth.markers import backup, jobs, wording
 from envhealth.markers.habitat import Habitat, ProbeScope
 from envhealth.markers.registry import Registry
 from envhealth.signals import environment_changed
 from envhealth.store import payload
 from envhealth.store.inbox import RECIPIENTS
-from envhealth.tick import heartbeat
+from envhealth.tick import heartbeat, retire
 from envhealth.tick.collect import collect
 from envhealth.tick.database import SUBJECTS, TickDatabase
 from envhealth.tick.derive import derive
@@ -99,6 +99,7 @@ def logged(result: TickResult) -> TickResult:
 class Tick:
     dry_run: bool = False
     reset: bool = False
+    forget: Collection[str] = ()  # the keys of retired names and processes
     scheduled: bool = False  # log a problem only when it begins, and not every five minutes
 
     def run(self, given: Mapping[str, object] | None = None) -> TickResult:
@@ -116,12 +117,13 @@ class Tick:
 
             # 2. Load the baseline, and decide what to report.
             old = store.load(repair=not self.dry_run)
-            if not (self.dry_run or self.reset) and _restore_home(old, budget):
+            if self._mend_home(old, budget):
+                old = retire.from_state(old, registry, self.forget)
                 scope = ProbeScope(connection, habitat := Habitat(remember=True))
                 readings = collect(registry, given, scope, budget, problems, earlier=readings)
-            inputs = readings.tick_input(old.silences.active(readings.now))
+            inputs = readings.tick_input(old)
             options = {"reset": self.reset, "writes": not self.dry_run}
-            state = _resumed(old, inputs)
+            state = pushes.with_targets(old, inputs.targets)
             state, inputs = derive(state, inputs, registry, habitat, budget, problems, **options)
             plan = self._decide(state, inputs, database, store.in_database)
             if self.dry_run:
@@ -166,9 +168,10 @@ class Tick:
         if errors := conf.fatal_errors():
             raise errors[0]
         with translation.override(conf.language), closing(TickConnection()) as connection:
-            # Both may import slow modules, which must not count against the budget.
+            # These may import slow modules, which must not count against the budget.
             registry = Registry()
             redis.import_client()
+            jobs.declared()
             yield registry, connection, Budget()
 
     @contextmanager
@@ -185,6 +188,16 @@ class Tick:
                 pass  # go on without it: the save reports HOME's fault, and the inbox deduplicates
             yield acquired
 
+    def _mend_home(self, state: State, budget: Budget) -> bool:
+        """Put back what HOME has lost, and take out what is retired. Return whether it changed."""
+        has_changed = False
+        if not (self.dry_run or self.reset):
+            with suppress(OSError, EnvhealthError):  # the probes have reported a HOME that fails
+                has_changed = budget.call("home", partial(backup.restore, state.observed.from_home))
+        if self.forget:
+            budget.call("home", partial(retire.from_home, self.forget))
+        return has_changed or bool(self.forget)
+
     def _decide(
         self, state: State, inputs: TickInput, database: TickDatabase, in_database: State | None
     ) -> Decision:
@@ -197,20 +210,6 @@ class Tick:
 def _take_lock() -> BinaryIO:
     files.claim()
     return files.lock(files.path("env-health", ".lock"))
-
-
-def _restore_home(state: State, budget: Budget) -> bool:
-    """Return whether HOME had lost something that the probes need, and has it again."""
-    with suppress(OSError, EnvhealthError):  # the probes have reported a HOME that fails
-        return budget.call("home", partial(backup.restore, state.observed.from_home))
-    return False
-
-
-def _resumed(old: State, inputs: TickInput) -> State:
-    """The loaded state, with a log for each push target, and any long pause since its tick."""
-    state = pushes.with_targets(old, inputs.targets)
-    causes = {"rebooted": _("as the machine rebooted"), "slept": _("as the machine slept")}
-    return incidents.add_pause(state, inputs, causes)
 
 
 def _has_changed(old: State, state: State) -> bool:

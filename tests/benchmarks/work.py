@@ -15,12 +15,13 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
-from django.test import Client, RequestFactory
+from django.test import Client, RequestFactory, override_settings
 from health_check.views import HealthCheckView
 
 from envhealth import api
 from envhealth.activity.source import Counts
 from envhealth.conf import conf
+from envhealth.core.state import Tracked
 from envhealth.infra import clock, redis
 from envhealth.markers import outcomes
 from envhealth.models import Baseline, Conversation, Message, Snapshot
@@ -119,6 +120,23 @@ def tick_warm():
         yield compare("Quiet tick, warm process", ours, theirs, 300, 3)
 
 
+def tick_with_jobs():
+    """Each side is an instance of its own. A tenth of the jobs have run since the last tick."""
+    jobs, turns = {f"job{n}": f"{n} * * * *" for n in range(20)}, itertools.cycle(range(20))
+
+    def ticking(instance, **more):
+        def run():
+            with override_settings(ENVHEALTH=settings.ENVHEALTH | {"INSTANCE": instance} | more):
+                for _ in range(len(more) * 2):
+                    api.track(f"job{next(turns)}").record(None)
+                assert api.run_tick().action in ("quiet", "baseline_init")
+
+        return run
+
+    pair = ticking("busy", JOBS=jobs), ticking("idle")
+    yield compare("Quiet tick, warm process, 20 jobs against none", *pair, 200, 1.25)
+
+
 def frozen_prompt():
     api.run_tick()
     text, key = api.system_prompt("bench"), Baseline.objects.latest("id").pk
@@ -176,7 +194,7 @@ def tracking():
             name = f"track, a call that {ours.__name__}, {where}"
             yield compare(name, ours, lambda: Baseline.objects.get(pk=key), 1000, 2)
     del settings.ENVHEALTH["CACHE"]
-    assert outcomes.latest("bench")[-1].error.startswith("RuntimeError")
+    assert outcomes.after("bench", Tracked())[-1].error.startswith("RuntimeError")
     outcomes.forget("bench")
 
 
@@ -264,6 +282,7 @@ def _with_inbox(size, work):
 ALL = [
     tick_process,
     tick_warm,
+    tick_with_jobs,
     frozen_prompt,
     quiet_turn,
     recording,

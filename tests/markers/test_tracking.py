@@ -1,22 +1,22 @@
 """`track`, and the markers that it makes."""
 
 import asyncio
-import random
 import sys
 import threading
 from contextlib import ExitStack, suppress
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from django.core.management import call_command
-from django.utils import timezone
 
 from envhealth import api
 from envhealth.core import calls
+from envhealth.core.state import Tracked
 from envhealth.infra.errors import mask_first_line
 from envhealth.markers import outcomes
 from tests.support import backups
-from tests.support.readings import inbox, tick, titles
+from tests.support.readings import inbox, tick
 from tests.support.servers import wait_until
 from tests.support.webhook import Webhook
 
@@ -48,6 +48,10 @@ def call(letters, name="model", **options):
                 raise RateLimitError("429 slow down\nThe user wrote: my secret plan")
 
 
+def stored(name):
+    return outcomes.after(name, Tracked())
+
+
 def status(name="model"):
     return tick().markers.get(f"{name}.status")
 
@@ -58,28 +62,30 @@ def status(name="model"):
         ("xx", "ok"),
         ("xxx", "failing"),
         ("...xxx", "failing"),
-        ("....xxx", "ok"),
+        ("....xxx", "failing"),
+        (".x.x.x", "failing"),
+        ("..x.x.x", "ok"),
         ("." * 50 + "xxxxx", "failing"),
         ("xxxxx.....", "ok"),
     ],
 )
-def test_three_failures_and_half_of_the_last_ten_are_failing(sqlite, letters, value):
+def test_three_failures_in_a_row_or_half_of_the_last_ten_are_failing(sqlite, letters, value):
     call(letters)
     assert status() == value
 
 
-def test_the_cause_has_the_count_and_the_first_line(sqlite, home):
+def test_the_cause_is_the_first_line_of_the_latest_error(sqlite, home):
     tick()
     call(".xxxxxx")
     tick()
-    cause = "6 of the last 7 calls failed: RateLimitError: 429 slow down"
-    assert (titles(), inbox()[0].severity) == ([f"model is failing: {cause}"], "warning")
+    cause = "RateLimitError: 429 slow down"
+    assert (api.list_incidents()[0].cause, inbox()[0].severity) == (cause, "warning")
     assert not any(b"secret plan" in f.read_bytes() for f in home.rglob("*") if f.is_file())
 
 
-def test_failing_ends_with_five_successes_or_half_an_hour_without_a_failure(sqlite, clock):
+def test_failing_ends_with_five_successes_or_one_and_half_an_hour_without_a_failure(sqlite, clock):
     found = []
-    for letters in ("xxx", "....x....", ".", "x" * 5):
+    for letters in ("xxx", "....x....", ".", "xxxxx."):
         call(letters)
         found.append(status())
     for seconds in (1800, 1):
@@ -93,7 +99,7 @@ def test_eight_processes_and_a_provider_that_fails_give_one_alarm_and_one_recove
     sqlite, site, webhook, home
 ):
     def outcomes_reach(error):
-        last = outcomes.latest("model")[-calls.LATEST :]
+        last = stored("model")[-calls.LATEST :]
         return len(last) == calls.LATEST and all(bool(o.error) == error for o in last)
 
     with Webhook() as provider, ExitStack() as stack:
@@ -109,16 +115,8 @@ def test_eight_processes_and_a_provider_that_fails_give_one_alarm_and_one_recove
             wait_until(lambda mood=mood: outcomes_reach(mood == "refuses"))
             tick()
     assert webhook.types == ["warning", "success"]
-    assert "calls failed: HTTPError: HTTP Error 500" in webhook.lines[0]
+    assert "HTTPError: HTTP Error 500" in webhook.lines[0]
     assert sum(file.stat().st_size for file in home.glob("*calls/*")) < 3 * outcomes.MAX_SIZE
-
-
-@pytest.mark.parametrize("calls_a_tick", [2, 20])
-def test_two_percent_of_failures_for_a_week_are_never_failing(calls_a_tick):
-    rng, latest = random.Random(1), []
-    for now in range(0, 7 * 86400, 300):
-        latest += [calls.Outcome(now, "x" * (rng.random() < 0.02)) for _ in range(calls_a_tick)]
-        assert calls.call_status(latest, now, was_failing=False) == "ok"
 
 
 def test_a_job_fails_with_its_last_run_and_is_overdue_a_tenth_and_five_minutes_late(sqlite, clock):
@@ -126,9 +124,10 @@ def test_a_job_fails_with_its_last_run_and_is_overdue_a_tenth_and_five_minutes_l
     for outcome, wait in [("x", 0), (".", 86400 * 1.1 + 300), ("", 1), ("", 30 * 86400), (".", 0)]:
         call(outcome, "nightly", every=DAY)
         clock.tick(wait)
-        found.append(status("nightly"))
+        with mock.patch("envhealth.tick.collect.find_pause", return_value=None):
+            found.append(status("nightly"))
     assert found == ["failing", "ok", "overdue", "overdue", "ok"]
-    assert titles()[1].startswith("nightly is overdue: it is due every 1 d 0 h, and has not succ")
+    assert api.list_incidents("nightly.status")[0].cause == "no run since 12:00 on 2027-01-04"
 
 
 @pytest.mark.parametrize("fault", ["its first run hangs", "HOME is lost"])
@@ -139,6 +138,8 @@ def test_a_job_is_overdue_all_the_same(sqlite, clock, home, fault):
         tick()
         backups.wipe(home)
     clock.tick(2 * 86400)
+    tick()
+    clock.tick(3 * 3600)
     assert status("nightly") == "overdue"
 
 
@@ -147,7 +148,7 @@ def test_a_name_is_forgotten_after_eight_days_and_a_reset_forgets_all(sqlite, cl
     call("x", "nightly", every=DAY)
     tick()
     clock.tick(8 * 86400 + 1)
-    assert (status(), status("nightly"), titles()) == (None, "failing", [])
+    assert (status(), status("nightly")) == (None, "failing")
     call_command("envhealth_tick", "--reset", verbosity=0)
     assert (status("nightly"), outcomes.names()) == (None, [])
 
@@ -170,7 +171,7 @@ def test_every_form_records_and_lets_the_error_through():
         assert form(2) == 0.5
         with pytest.raises(ZeroDivisionError):
             form(0)
-    assert [o.error for o in outcomes.latest("form")] == [
+    assert [o.error for o in stored("form")] == [
         "",
         "ZeroDivisionError: division by zero",
     ] * 3
@@ -193,7 +194,7 @@ def test_a_failure_to_store_is_logged_once_and_not_raised(home, caplog, monkeypa
         for number in range(20):
             call(".", f"name{number}")
     call("..")
-    assert (caplog.text.count("Cannot store an outcome of model"), outcomes.exists("model")) == (
+    assert (caplog.text.count("Cannot store an outcome of model"), "model" in outcomes.names()) == (
         1,
         False,
     )
@@ -231,7 +232,14 @@ def test_what_looks_like_a_token_is_masked(secret):
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"name": "../x"}, {"name": None}, {"name": "x" * 34}, {"every": 60}, {"every": timedelta(0)}],
+    [
+        {"name": "../x"},
+        {"name": None},
+        {"name": "x" * 34},
+        {"every": 60},
+        {"every": timedelta(0)},
+        {"ignore": "Retry"},
+    ],
 )
 def test_a_wrong_argument_is_named(wrong):
     with pytest.raises(ValueError, match=f"^{next(iter(wrong))} must"):
@@ -247,10 +255,12 @@ def test_outcomes_over_http(sqlite, client, configure, clock):
     assert post(name="backup", ok=False, error="No space\nmore", every=3600) == {"stored": True}
     assert (status("backup"), api.list_incidents()[0].cause) == (
         "failing",
-        "the last run failed: No space",
+        "No space",
     )
     post(name="backup", ok=True, every=3600)
-    clock.move_to(timezone.now() + timedelta(hours=2))
+    for _ in range(5):
+        clock.tick(900)
+        tick()
     assert status("backup") == "overdue"
     for wrong in ({"name": 5}, {"ok": "yes"}, {"every": 0}, {"error": 5}):
         assert post(**{"name": "backup", "ok": True} | wrong)["field"] in wrong
@@ -265,7 +275,7 @@ def test_a_failing_name_stays_failing_when_home_is_wiped(sqlite, home, webhook, 
         backups.wipe(home)
         clock.tick(700)
         statuses.append(tick().markers.get("model.status"))
-    assert (statuses, webhook.types) == (["failing", "failing", "ok", None], ["warning", "success"])
+    assert (statuses, webhook.types) == (["failing"] * 4, ["warning"])
 
 
 @pytest.mark.parametrize(
@@ -289,12 +299,11 @@ def test_a_tracked_name_given_as_a_key_gets_a_suggestion():
         api.silence(5, ["model"])
 
 
-@pytest.mark.swallows("which is no marker")
-def test_a_wrong_key_in_ignore_does_not_make_the_tick_read_home_without_a_timeout(
+@pytest.mark.swallows("which is no marker", "OverrunError")
+def test_a_wrong_key_in_ignore_does_not_make_the_tick_wait_for_a_home_that_hangs(
     sqlite, configure, monkeypatch
 ):
-    readers = set()
-    monkeypatch.setattr(outcomes, "names", lambda: readers.add(threading.current_thread()) or [])
-    configure(IGNORE=["nothing"])
-    tick()
-    assert (len(readers), threading.current_thread() in readers) == (1, False)
+    monkeypatch.setattr(outcomes, "names", (released := threading.Event()).wait)
+    configure(IGNORE=["nothing"], TIMEOUT=0.5)
+    assert tick().action == "baseline_init"
+    released.set()

@@ -11,6 +11,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self, calls):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.calls = calls
+        self.error = None  # a status and a message, with which it then answers
         self.requests = []
         threading.Thread(target=self.serve_forever, args=[0.02]).start()
 
@@ -35,6 +36,9 @@ class Provider(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.server.error:
+            status, message = self.server.error
+            return self._answer(status, {"error": {"message": message}})
         if not self.server.accepts(request):
             return self._answer(400, {"error": {"message": "The history was edited."}})
         self.server.requests.append(request)

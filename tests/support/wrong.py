@@ -15,6 +15,7 @@ WRONG = {
     "HEARTBEAT_URL": "ftp://127.0.0.1/s3cret",
     "REMIND_AFTER": "daily",
     "DISKS": {"media": "relative/path"},
+    "JOBS": {"backup": "at three"},
     "IGNORE": 5,
     "API_TOKEN": "has s3cret spaces",
     "MARKERS": ["no.such.marker"],

@@ -42,12 +42,12 @@ def test_the_reserve_lets_a_full_disk_take_the_baseline_and_a_sqlite_notice(smal
 
 
 @pytest.mark.long
-def test_with_nothing_saved_the_notice_is_still_told_and_only_once(small_disk, postgres, site):
+def test_with_home_full_the_notice_is_still_told_and_only_once(small_disk, postgres, site):
     site.tick(ENVHEALTH_VERSION="1")
     (small_disk / "env-health-reserve.bin").unlink()
     fill(small_disk)
     for _ in range(2):
-        assert "No space left" in site.fails("envhealth_tick", ENVHEALTH_VERSION="2")
+        assert "No space left" in site.run("envhealth_tick", ENVHEALTH_VERSION="2").stderr
     (small_disk / "filler").unlink()
     assert site.tick(ENVHEALTH_VERSION="2")["changed_keys"] == ["home.disk_use"]
     assert steps_of("home.disk_use") == [("<90%", "≥97%"), ("≥97%", "<90%")]

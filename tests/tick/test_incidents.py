@@ -111,8 +111,8 @@ def test_probes_that_fail_with_postgres_belong_to_its_outage(postgres, add, conf
 @pytest.mark.parametrize(
     ("uptime", "cause"),
     [
-        (Uptime("one", 34_000, 32_000), "as the machine slept"),
-        (Uptime("two", 100, 0), "as the machine rebooted"),
+        (Uptime("one", 34_000, 32_000), "the machine was asleep"),
+        (Uptime("two", 100, 0), "the machine was off or rebooting"),
         (Uptime("one", 34_000, 0), ""),
         (Uptime("another machine", 900_000, 0), ""),
     ],

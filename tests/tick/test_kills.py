@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from envhealth.api import environment_status, run_tick
+from envhealth.api import run_tick
 from envhealth.models import Notification
+from envhealth.store import baseline
 from tests.support.readings import steps_of, titles
 
 
@@ -33,7 +34,7 @@ def test_nothing_stored_is_lost_and_nothing_is_repeated(
         if killed.returncode == 0:
             break
         assert killed.returncode == -signal.SIGKILL, killed.stderr
-        stored = environment_status()["markers"]["hub_version"] == "2"
+        stored = baseline.decode(baseline.read_row()).markers["hub_version"] == "2"  # saved first
         outcomes.append((stored, len(titles())))
 
         # Moving back is the hard case: a tick that had forgotten its notice would stay quiet.

@@ -63,6 +63,7 @@ class Week:
     configure: object
     redis: object = None
     before_tick: object = lambda: None
+    after_tick: object = lambda: None
     entries: list = field(default_factory=list)
     requests: dict = field(default_factory=dict)  # what the model was sent, by time
 
@@ -194,6 +195,7 @@ class Week:
             self.machine.use(400 + 220 * (self._now - self._leak_began) / timedelta(hours=1))
         self.before_tick()
         api.run_tick({"os": "linux 6.1.0"})
+        self.after_tick()
 
     def _collect(self):
         for row in Notification.objects.filter(recipient_kind="agent", id__gt=self._seen):

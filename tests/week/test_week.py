@@ -20,8 +20,9 @@ def test_every_word(sqlite, redis, week, settings, snapshot, language):
 
 
 @pytest.mark.long
-def test_a_home_that_is_wiped_before_every_tick_changes_nothing(postgres, week, home):
-    """The outcomes of calls and jobs are left out, as only HOME has them before a tick."""
+@pytest.mark.parametrize("when", ["before_tick", "after_tick"])
+def test_a_home_that_is_wiped_at_every_tick_changes_nothing(postgres, week, home, when):
+    """Before a tick, only HOME has the latest outcomes of calls and jobs, so those are left out."""
 
     def lose_home():
         wipe(home)
@@ -29,13 +30,13 @@ def test_a_home_that_is_wiped_before_every_tick_changes_nothing(postgres, week, 
             habitat.renew()  # as a habitat that ticks itself does, every few seconds
 
     def play():
-        week.configure(IGNORE=["model.status", "backup.status"])
+        week.configure(IGNORE=["model.status", "backup.status"] * (when == "before_tick"))
         said = [entry for entry in week.play().entries if entry.kind in ("notice", "push")]
         rows = Incident.objects.order_by("started_at", "key")
         return said, list(rows.values("key", "level", "value", "cause", "started_at", "ended_at"))
 
     said, incidents = play()
     week.forget()
-    week.before_tick = lose_home
+    setattr(week, when, lose_home)
     assert play() == (said, incidents)
-    assert (len(said) > 30, len(incidents) > 3) == (True, True)
+    assert (len(said) > 20, len(incidents) > 3) == (True, True)

@@ -1,4 +1,5 @@
 from argparse import SUPPRESS
+from collections.abc import Mapping
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
@@ -16,6 +17,9 @@ class Command(EnvhealthCommand):
         parser.add_argument("subcommand", choices=["add", "show", "remove", "run"])
         parser.add_argument("jobhash", nargs="?", help="The job to run, as its line names it.")
         parser.add_argument(trial.FLAG, action="store_true", help=SUPPRESS)
+
+    def needs_state(self, options: Mapping[str, Any]) -> bool:
+        return bool(options["subcommand"] != "run" or options["describe"])
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["describe"]:

@@ -58,6 +58,7 @@ def _lines(status: Status) -> list[str]:
     for row in status.conditions.values():
         lines.append(f"{row.level.capitalize()}: {row.text}")
         lines += [f"  {row.advice}"] if row.advice else []
+    lines += [f"Job: {name}, {wording.runs(job)}" for name, job in status.jobs.items()]
     lines += [f"Unstable: {key}" for key in state.unstable]
     lines += [f"Range: {key}, {wording.span(ends)}" for key, ends in status.ranges.items()]
     lines += [f"Silence: {wording.silence(each, status.registry)}" for each in status.silences]

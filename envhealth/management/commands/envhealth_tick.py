@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from envhealth.management.base import EnvhealthCommand, tick_line
-from envhealth.tick import schedule, startup
+from envhealth.tick import retire, schedule, startup
 from envhealth.tick.run import Tick, TickResult, logged
 
 
@@ -19,6 +19,9 @@ class Command(EnvhealthCommand):
             "--dry-run", action="store_true", help="Decide, but store and send nothing."
         )
         mode.add_argument("--loop", action="store_true", help="Tick every 5 minutes until stopped.")
+        mode.add_argument(
+            "--forget", nargs="+", metavar="KEY", help="Stop watching a retired name or process."
+        )
         parser.add_argument(
             "--reset",
             action="store_true",
@@ -28,7 +31,10 @@ class Command(EnvhealthCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         self._options = options
         tick = Tick(
-            dry_run=options["dry_run"], reset=options["reset"], scheduled=not options["verbosity"]
+            dry_run=options["dry_run"],
+            reset=options["reset"],
+            forget=retire.keys_of(options["forget"]) if options["forget"] else (),
+            scheduled=not options["verbosity"],
         )
         if options["loop"]:
             with schedule.until_interrupted():
@@ -39,8 +45,8 @@ class Command(EnvhealthCommand):
                 )
             return
         result = tick.run()
-        if result.action == "busy" and options["reset"]:
-            raise CommandError("Nothing was reset, because another tick is running; try again.")
+        if result.action == "busy" and (tick.reset or tick.forget):
+            raise CommandError("Nothing was changed, because another tick is running; try again.")
         self._report(result)
         if result.unsaved:
             raise CommandError(result.unsaved)

@@ -1,0 +1,157 @@
+"""The jobs that the settings declare: those in JOBS, and those in django-crontab's CRONJOBS."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+
+from envhealth.conf import SettingError, conf, suggestion
+from envhealth.conf.parsers import as_number, parse_zone, unless_empty
+from envhealth.core.calls import Schedule
+from envhealth.core.text import shorten
+from envhealth.markers import outcomes
+
+MAX_JOBS = 50
+DEFAULT_GRACE = 3600
+LONGEST = timedelta(days=366)
+MACHINE_ZONE = Path("/etc/localtime")
+CALL_COMMAND = "django.core.management.call_command"
+OPTIONS = ["schedule", "grace", "limit", "time_zone"]
+NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+@dataclass
+class Declared:
+    schedules: dict[str, Schedule] = field(default_factory=dict)
+    # These are watched at once. An entry of CRONJOBS waits for `crontab add` or its first run.
+    in_setting: list[str] = field(default_factory=list)
+    problems: list[SettingError] = field(default_factory=list)
+
+    def may_hide(self, name: str) -> bool:
+        """Whether a job that has no schedule may only have a wrong one."""
+        return name in conf.jobs or any(e.key == "JOBS" for e in conf.errors())
+
+
+def declared() -> Declared:
+    """A wrong entry costs only itself. One in JOBS replaces one of that name in CRONJOBS."""
+    found, cronjobs, entries = Declared(), named_cronjobs(), conf.jobs
+    machine = _machine_zone() if cronjobs or entries else ("", UTC)
+    for name, job in cronjobs.items():
+        with suppress(ValueError):  # another cron may take a schedule that Debian's does not
+            found.schedules[name] = _schedule(job[0], machine)
+        found.schedules.setdefault(name, _schedule("@reboot", machine))
+    if len(entries) > MAX_JOBS:
+        found.problems.append(SettingError("JOBS", f"has more than {MAX_JOBS} entries"))
+    for name, entry in list(entries.items())[:MAX_JOBS]:
+        try:
+            found.schedules[outcomes.check_name(name)] = _schedule(entry, machine)
+            found.in_setting.append(name)
+        except ValueError as error:
+            problem = f"has the job {shorten(repr(name), 60)}, whose {str(error).rstrip('.')}"
+            found.problems.append(SettingError("JOBS", problem))
+    return found
+
+
+def names() -> set[str]:
+    return {*conf.jobs, *named_cronjobs()}
+
+
+def named_cronjobs() -> dict[str, Sequence[Any]]:
+    """The entries but the tick, each named for its command or function. A second one gets `-2`."""
+    found: dict[str, Sequence[Any]] = {}
+    for job in getattr(settings, "CRONJOBS", None) or ():
+        if isinstance(job, list | tuple) and len(job) > 1 and not is_tick(job):
+            called = _command(job) or str(job[1]).rpartition(".")[2]
+            stem = re.sub(r"^[^A-Za-z]+|[^A-Za-z0-9_.-]", "", called)[:30] or "job"
+            free = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(found) + 2))
+            found[next(name for name in free if name not in found)] = job
+    return found
+
+
+def is_tick(job: Sequence[Any]) -> bool:
+    return _command(job) == "envhealth_tick" and len(job[2]) == 1
+
+
+def _command(job: Sequence[Any]) -> str:
+    has_arguments = len(job) > 2 and isinstance(job[2], list | tuple) and job[2]
+    return str(job[2][0]) if has_arguments and job[1] == CALL_COMMAND else ""
+
+
+def _schedule(entry: object, machine: tuple[str, tzinfo]) -> Schedule:
+    """Raise a ValueError whose message starts with the part that is wrong."""
+    given = entry if isinstance(entry, Mapping) else {"schedule": entry}
+    for option in given.keys() - set(OPTIONS):
+        hint = suggestion(str(option), [name.upper() for name in OPTIONS]).lower()
+        raise ValueError(f"option {shorten(repr(option), 40)} is unknown{hint}")
+    text, grace, limit, zone_name = (unless_empty(given.get(option)) for option in OPTIONS)
+    try:
+        zone_name, zone = (zone_name, parse_zone(zone_name)) if zone_name else machine
+    except ValueError as error:
+        raise ValueError(f"time_zone {error}") from None
+    expression = _expression(str(text))
+
+    def next_after(after: int) -> int | None:
+        from cronsim import CronSim
+
+        times = CronSim(expression, datetime.fromtimestamp(after, zone)) if expression else ()
+        return next((at for time in times if (at := int(time.timestamp())) > after), None)
+
+    return Schedule(
+        f"{text} {zone_name}",
+        next_after,
+        DEFAULT_GRACE if grace is None else _seconds("grace", grace),
+        None if limit is None else _seconds("limit", limit),
+    )
+
+
+@lru_cache(maxsize=256)
+def _expression(text: str) -> str:
+    """Five fields, or nothing for `@reboot`, which has no times at which it could be late."""
+    if text.lower() == "@reboot":
+        return ""
+    from cronsim import CronSim, CronSimError
+
+    expression = NICKNAMES.get(text.lower(), text)
+    try:
+        if len(expression.split()) != 5:
+            raise CronSimError("it needs five fields")
+        CronSim(expression, datetime.now(UTC))
+    except CronSimError as error:
+        shown = shorten(repr(text), 60)
+        raise ValueError(f"schedule must be like '0 3 * * 1-5', not {shown} ({error})") from None
+    return expression
+
+
+def _seconds(option: str, value: object) -> int:
+    seconds = value.total_seconds() if isinstance(value, timedelta) else as_number(value)
+    if seconds is None or not 1 <= seconds <= LONGEST.total_seconds():
+        wanted = "must be seconds or a timedelta, from 1 second to 366 days"
+        raise ValueError(f"{option} {wanted}, not {shorten(repr(value), 60)}")
+    return round(seconds)
+
+
+def _machine_zone() -> tuple[str, tzinfo]:
+    """Cron's zone. The process's own is Django's, because Django sets the variable TZ."""
+    try:
+        with MACHINE_ZONE.open("rb") as file:
+            return os.path.realpath(MACHINE_ZONE).rpartition("zoneinfo/")[2], ZoneInfo.from_file(
+                file
+            )
+    except (OSError, ValueError):
+        return "UTC", UTC

@@ -1,0 +1,1 @@
+"""All that turns facts into sentences, in the active language."""
