@@ -156,6 +156,7 @@ class Incident(InstanceRow):
     started_at = models.DateTimeField(_("started"))
     ended_at = models.DateTimeField(_("ended"), null=True, blank=True)
     identity = models.CharField(max_length=64, default=secrets.token_hex, editable=False)
+    was_unstable = models.BooleanField(default=False, editable=False)
     occurrence = models.PositiveIntegerField(default=1, editable=False)
 
     class Meta:

@@ -20,7 +20,7 @@ from envhealth.agent import tools
 from envhealth.conf import conf
 from envhealth.core import text
 from envhealth.infra import request_timeout, validate
-from envhealth.infra.db import never_atomic
+from envhealth.infra.db import explain, never_atomic
 from envhealth.infra.errors import InvalidInputError, describe
 from envhealth.infra.threads import OverrunError
 from envhealth.markers import jobs
@@ -122,7 +122,7 @@ def _respond(request: HttpRequest, views: dict[str, View]) -> JsonResponse:
         return _error(413, f"body is larger than {limit:,} bytes; send it in parts.", "body")
     except Error as error:
         logger.warning("The API cannot use the database: %s", describe(error))
-        return _error(503, "The database is unavailable; try again later.")
+        return _error(503, f"{explain(error)}.")
     except OverrunError as error:
         logger.warning("The API gave up on %s: %s", request.path, error)
         return _error(503, f"There was {error}; try again later.")
@@ -190,4 +190,6 @@ def outcomes(request: HttpRequest) -> dict[str, Any]:
 
 
 def mcp(request: HttpRequest) -> dict[str, Any]:
-    return {"stored": api.report_mcp(**fields(request, "connected", "servers"))}
+    return {
+        "stored": api.report_mcp(**fields(request, "connected", "servers", optional=("missing",)))
+    }

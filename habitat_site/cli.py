@@ -69,7 +69,8 @@ def _set_up(arguments: list[str], command: list[str]) -> None:
         sys.exit(f"habitat: {error}")
     if not only_asks:
         is_cron_job = arguments[:2] == ["crontab", "run"] and "--describe" not in arguments
-        embedded.prepare(migrate=is_cron_job or arguments[0] not in _LEAVE_DATABASE)
+        ticks = is_cron_job or "--habitat" in arguments
+        embedded.prepare(migrate=ticks or arguments[0] not in _LEAVE_DATABASE)
 
 
 def _choose_settings(arguments: list[str]) -> None:

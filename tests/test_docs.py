@@ -34,7 +34,7 @@ def test_the_integration_examples(sqlite, add, monkeypatch, capsys, webhook):
 
     assert capsys.readouterr().out == "job_queue <100 → 100-1000\nmcp_connected 3 → 2\n"
     assert f"`{titles()[0]}`" in (ROOT / INTEGRATION).read_text()
-    assert "Start another worker." in webhook.lines[0]
+    assert webhook.lines[1] == "Start another worker."
     assert webhook.titles[-1].endswith("The backup failed")
 
 
@@ -56,7 +56,7 @@ def test_the_readmes_incidents_are_real(sqlite, clock):
     for minutes in range(135, 315, 5):
         night_at(f"{minutes // 60:02}:{minutes % 60:02}", boot_started_at="stopped")
     night_at("05:15", boot_started_at="2027-01-05T05:12:00+08:00")
-    assert example("README.md", "Incidents", "text") in api.system_prompt()
+    assert example("README.md", "Over, in", "text") in api.system_prompt()
 
 
 def test_the_readmes_context_is_real(sqlite, clock):

@@ -31,18 +31,21 @@ def test_the_model_provider(sqlite, webhook):
             with suppress(TimeoutError):
                 complete(client, "any", [])
         tick()
-    failing = "model is failing: TimeoutError: slow"
-    assert (titles(), webhook.types) == ([failing, "model works again"], ["warning", "success"])
+    assert titles() == ["Calls to model are failing", "Calls to model work again"]
+    assert (webhook.types, "TimeoutError: slow" in webhook.lines[0]) == (
+        ["warning", "success"],
+        True,
+    )
 
 
 def test_the_nightly_job(sqlite, clock, monkeypatch):
     monkeypatch.setitem(sys.modules, "myapp.backups", SimpleNamespace(make_backup=list))
     run(example(RECIPES, "nightly_backup")).nightly_backup()
     statuses = []
-    for hours in (0, 23, 3, 3):
-        clock.tick(hours * 3600)
+    for _ in range(27 * 4):
+        clock.tick(900)
         statuses.append(tick().markers["backup.status"])
-    assert statuses == ["ok", "ok", "ok", "overdue"]
+    assert statuses == ["ok"] * 105 + ["overdue"] * 3
 
 
 def test_the_certificate(sqlite, add, program, tmp_path, monkeypatch):
@@ -63,9 +66,7 @@ def test_the_certificate(sqlite, add, program, tmp_path, monkeypatch):
         address = f'"localhost", {server.getsockname()[1]}'
         add(run(example(RECIPES, "days_left").replace('"example.com", 443', address)).certificate)
         tick()
-    assert "warning, Certificate: 7-21 days (10 days left; localhost" in (
-        api.notification_context().text
-    )
+    assert "): 10 days left; localhost" in (api.notification_context().text)
 
 
 def test_logging(sqlite, tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ def test_nothing_real_is_touched_and_the_pushes_are_collected(
 
     alarm, notice = isolation.pushes
     assert (alarm.title, alarm.severity) == (
-        "[habitat-1] Free disk fell to <1GiB (0 MiB left)",
+        "[habitat-1] Free disk fell to <1GiB",
         "critical",
     )
     assert (notice.body, notice.severity) == ("Look", "info")

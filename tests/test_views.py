@@ -43,7 +43,7 @@ def test_the_manuals_curl_examples_work_against_serve(site, program):
         "[" + output.replace("}{", "},{") + "]"
     )
     assert prompt["text"].startswith("<env_health>")
-    assert (context["ids"], "[id:2]" in context["text"]) == ([2], True)
+    assert (context["ids"], "Unread ids: 2" in context["text"]) == ([2], True)
     assert answers == [{"marked": 1}, {"counted": 1}, {"stored": True}, {"created": 2}]
     assert (outcome, incidents) == ({"stored": True}, {"incidents": [], "has_more": False})
     assert (status["stale"], list(activity["windows"])[:1]) == (False, ["today"])
@@ -182,7 +182,11 @@ def test_the_public_text_is_given_when_it_is_asked_for(sqlite, call, path):
     tick(disk_free_band=0)
     notify("A private matter")
     private, public = (str(call(f"{path}?public={flag}")[1]) for flag in ("false", "true"))
-    assert ("0 MiB" in private, "0 MiB" in public, "Free disk" in public) == (True, False, True)
+    assert ("0 MiB" in private, "0 MiB" in public, "disk is almost full" in public) == (
+        True,
+        False,
+        True,
+    )
     assert "private matter" not in public
 
 

@@ -16,7 +16,6 @@ from envhealth.admin.overview import OwnOverview
 from envhealth.conf import conf
 from envhealth.infra.db import optional_query, run_query
 from envhealth.infra.errors import InvalidInputError
-from envhealth.markers import wording
 from envhealth.models import Notification
 from envhealth.store import silences
 from envhealth.store.status import Status
@@ -81,7 +80,7 @@ def end_silence(serial: str) -> Reply:
 
 def _news(result: TickResult, status: Status) -> str:
     if result.action in MESSAGES:
-        return MESSAGES[result.action] % {"title": wording.title(result.changes, status.registry)}
+        return MESSAGES[result.action] % {"title": result.title}
     # After a double click, the browser shows the answer to the second.
     notices = Notification.objects.own().filter(source_kind="system").order_by("-id")
     latest = optional_query("read the inbox", partial(run_query, notices.first), None)

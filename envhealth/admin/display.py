@@ -10,43 +10,22 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html, format_html_join
 from django.utils.timesince import timesince
 from django.utils.translation import gettext
-from django.utils.translation import gettext_lazy as _
 
 from envhealth.core.marker import Marker
 from envhealth.infra import clock
-from envhealth.markers import builtin, wording
+from envhealth.markers import builtin
 from envhealth.markers.registry import Registry
-from envhealth.models import Notification
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status
+from envhealth.words import states
+from envhealth.words.notices import Writer
 
-WORDS = {
-    "connected": _("connected"),
-    "error": _("error"),
-    "not_configured": _("not configured"),
-    "unknown": _("unknown"),
-    "unstable": _("unstable"),
-    "stopped": _("stopped"),
-    "steady": _("steady"),
-    "filling": _("filling"),
-    "ok": _("fine"),
-    "read_only": _("read-only"),
-    "no_inodes": _("out of inodes"),
-    "unwritable": _("unwritable"),
-    "suspended": _("suspended"),
-    "restarted": _("restarted"),
-    "normal": _("normal"),
-    "frequent": _("frequent"),
-    "failing": _("failing"),
-    "overdue": _("overdue"),
-    "paused": _("paused"),
-}
 UNBROKEN = 24  # a value up to this long stays on one line
 
 
 def value(shown: object, level: str = "ok") -> str:
     """A marker's value, shown as a coloured badge if its level is not ok."""
-    text = "-" if shown is None else str(WORDS.get(str(shown), shown))
+    text = "-" if shown is None else str(states.VALUES.get(str(shown), shown))
     with suppress(ValueError, OverflowError):
         if (moment := datetime.fromisoformat(text)).tzinfo and "T" in text:
             text = f"{clock.local(moment):%Y-%m-%d %H:%M:%S}"
@@ -62,23 +41,12 @@ def prose(text: str) -> str:
     return format_html_join("", '{}<span class="eh-value">{}</span>', pairs)
 
 
-def level(name: str) -> str:
-    """A level or a severity, in words."""
-    return str(dict(Notification.Severity.choices).get(name, name))
-
-
 def badge(name: str) -> str:
-    return format_html('<span class="eh-value eh-badge eh-{}">{}</span>', name, level(name))
+    return format_html('<span class="eh-value eh-badge eh-{}">{}</span>', name, states.level(name))
 
 
 def instance(name: str) -> str:
     return name or gettext("(default)")
-
-
-def subject(key: str, registry: Registry) -> str:
-    """What an incident is about: "Habitat" reads better there than "Habitat started"."""
-    name = builtin.process_name(key)
-    return registry.label(key) if name is None else name or gettext("Habitat")
 
 
 def links(pairs: Iterable[tuple[str, object]]) -> str:
@@ -114,10 +82,10 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
         {
             "label": registry.label(key),
             "value": value(state.markers[key], grade),
-            "level": grade != "ok" and level(grade),
+            "level": grade != "ok" and states.level(grade),
             "unstable": key in state.unstable,
-            "reading": wording.reading(registry[key], state.marker_state(key).reading),
-            "runs": key in jobs and wording.runs(jobs[key]),
+            "reading": states.reading(registry[key], state.marker_state(key).reading),
+            "runs": key in jobs and states.runs(jobs[key]),
             "range": status.ranges.get(key),
             "cause": found and found.cause,
         }
@@ -139,6 +107,6 @@ def _step_rows(entry: ChangeEntry, marker: Marker) -> list[dict[str, Any]]:
         return {"label": marker.label, "before": values[0], "after": values[1], "notes": notes}
 
     return [
-        row(step.before, step.after, clock.stamp(step.at), *wording.remarks(step, marker))
+        row(step.before, step.after, clock.stamp(step.at), *Writer({}, {}).remarks(step, marker))
         for step in entry.steps
     ] or [row(entry.before, entry.after)]

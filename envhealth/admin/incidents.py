@@ -14,10 +14,11 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists, timeline
 from envhealth.infra import clock
-from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Incident, Notification
 from envhealth.store import incidents, payload
+from envhealth.store.status import read_status
+from envhealth.words import amounts, states
 
 MAX_RELATED = 20
 # Markers are read every 5 minutes, so one incident may lead to another without overlapping it.
@@ -91,14 +92,13 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
     ) -> Any:
         row = context["original"]
-        context["subtitle"] = wording.incident_sentence(
-            incidents.from_row(row), Registry()[row.key]
-        )
+        marker = read_status(local_only=True).registry[row.key]
+        context["subtitle"] = states.past(marker, incidents.from_row(row)).text
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("marker"))
     def subject(self, row: Incident) -> str:
-        label = display.subject(row.key, Registry())
+        label = Registry().label(row.key)
         return format_html('{} <span class="eh-read">{}</span>', label, display.value(row.value))
 
     @admin.display(description=_("level"))
@@ -115,7 +115,9 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("duration"))
     def duration(self, row: Incident) -> str:
-        lasted = clock.duration(((row.ended_at or timezone.now()) - row.started_at).total_seconds())
+        lasted = amounts.duration(
+            ((row.ended_at or timezone.now()) - row.started_at).total_seconds()
+        )
         if row.ended_at:
             return format_html('<span class="eh-value">{}</span>', lasted)
         text = gettext("open for %(duration)s") % {"duration": lasted}
@@ -127,7 +129,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("what to do"))
     def advice(self, row: Incident) -> str:
-        return wording.advice(Registry()[row.key], row.value) or "-"
+        return states.advice(read_status(local_only=True).registry[row.key], row.value) or "-"
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Incident) -> str:
@@ -156,7 +158,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
                 "url": self.url("incident_change", row.pk),
                 "subject": self.subject(row),
                 "level": self.level_badge(row),
-                "period": wording.period(incidents.from_row(row)),
+                "period": states.period(Registry()[row.key], incidents.from_row(row)),
                 "cause": row.cause,
             }
             for row in rows[:MAX_RELATED]
@@ -167,7 +169,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
 def _subjects() -> dict[str, str]:
     registry = Registry()
-    return {key: display.subject(key, registry) for key in lists.distinct(Incident, "key")}
+    return {key: registry.label(key) for key in lists.distinct(Incident, "key")}
 
 
 def _notices_of(row: Incident) -> list[Notification]:

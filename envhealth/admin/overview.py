@@ -16,9 +16,9 @@ from envhealth.conf import conf
 from envhealth.core.state import worst
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import describe
-from envhealth.markers import wording
 from envhealth.models import Incident, Notification
 from envhealth.store.status import Status, all_problems, blindness_warnings, read_status
+from envhealth.words import states
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class Overview:
         return [
             {
                 "level": display.badge(row.level),
-                "label": display.subject(key, self.status.registry),
+                "label": self.status.registry.label(key),
                 "value": display.value(row.value),
                 "reading": gettext("last known value") if row.last_known else row.reading,
                 "cause": row.cause,
@@ -95,7 +95,7 @@ class Overview:
     def silences(self) -> dict[str, str]:
         """Each one's text, by its serial."""
         registry = self.status.registry
-        return {str(s.serial): wording.silence(s, registry) for s in self.status.silences}
+        return {str(s.serial): states.silence(s, registry) for s in self.status.silences}
 
     @property
     def unstable(self) -> list[str]:
@@ -162,7 +162,7 @@ class OwnOverview(Overview):
                 "level": row.level,
                 "badge": display.badge(row.level),
                 "instance": display.instance(row.instance),
-                "label": display.subject(row.key, self.status.registry),
+                "label": self.status.registry.label(row.key),
                 "value": display.value(row.value),
             }
             for row in first or []
@@ -174,7 +174,7 @@ class OwnOverview(Overview):
         rows = Incident.objects.own().exclude(ended_at=None).order_by("-ended_at", "-id")
         if (row := self._query(rows.first)) is None:
             return None
-        label = display.subject(row.key, self.status.registry)
+        label = self.status.registry.label(row.key)
         return {"id": row.pk, "label": label, "ended": display.when(row.ended_at)}
 
     def _query(self, work: Callable[[], T]) -> T | None:

@@ -9,10 +9,10 @@ from django.utils import timezone
 from envhealth.admin import display
 from envhealth.conf import conf
 from envhealth.infra import clock
-from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Incident
 from envhealth.store.incidents import from_row
+from envhealth.words import states
 
 PERIODS = (7, 30)  # in days
 MAX_BARS = 1000
@@ -55,11 +55,11 @@ class Timeline:
         for row in sorted(incidents, key=lambda r: r.started_at - (r.ended_at or self._end)):
             began, ended = self._position(row.started_at), self._position(row.ended_at or self._end)
             width = max(MIN_WIDTH, ended - began)
-            sentence = wording.incident_sentence(from_row(row), registry[row.key])
-            text = f"{display.level(row.level)} · {sentence}"
+            sentence = states.past(registry[row.key], from_row(row)).text
+            text = f"{states.level(row.level)} · {sentence}"
             bars[row.key].append(Bar(row, min(began, 100 - width), width, text))
         return sorted(
-            ((display.subject(key, registry), found) for key, found in bars.items()),
+            ((registry.label(key), found) for key, found in bars.items()),
             key=lambda pair: pair[0].casefold(),
         )
 

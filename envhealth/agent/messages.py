@@ -3,8 +3,12 @@
 Messages may be dicts or an SDK's objects. They are copied, and never changed in place.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Any
 
 from envhealth.infra.errors import InvalidInputError
@@ -12,16 +16,25 @@ from envhealth.infra.errors import InvalidInputError
 NAME = "notification_context"
 OPENING, CLOSING = f"<{NAME}>\n", f"\n</{NAME}>"
 
-SPEAKERS = ("user", "human", "tool", "function")
+_OURS = re.compile(
+    rf"<now>\S+ (?P<time>2[\d-]{{9}} [\d:]{{5}} [+-][\d:]{{5}})</now>"
+    rf"|{OPENING}(?:(?!{OPENING}).)*?{CLOSING}",
+    re.DOTALL,
+)
+_TODAY = re.compile(r"^[^\d\n-]*(\d{4}-\d\d-\d\d)\W?$", re.MULTILINE)
+GEMINI_STEPS = ("user_input", "function_result")  # in its Interactions API
+SPEAKERS = ("user", "human", "tool", "function", *GEMINI_STEPS)
 INSTRUCTIONS = ("system", "developer")
 # In OpenAI's Responses, these two kinds of tool output take free text, and the others do not.
 TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 RESPONSES_BLOCKS = ("input_text", "input_image", "input_file")
+ALONE_IN_A_RESULT = ("search_result", "tool_reference")  # Anthropic refuses text beside these
 GEMINI_RESULTS = ("function_response", "functionResponse")
 # Every field in which `append` may have put text, or that leads to one.
 TEXT_FIELDS = (
     "content",
     "output",
+    "result",
     "parts",
     "text",
     "toolResult",
@@ -45,15 +58,58 @@ def checked(messages: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def newest_block(messages: list[Any]) -> str | None:
-    """The last whole context block in the messages from the user and from tools."""
-    for message in filter(_is_input, reversed(messages)):
-        for text in reversed(list(_texts(message))):
-            before, closing, _ = text.rpartition(CLOSING)
-            _, opening, inside = before.rpartition(OPENING)
-            if opening:
-                return opening + inside + closing
-    return None
+@dataclass(frozen=True)
+class Earlier:
+    """A block in the history. `day` is what it or its message gave as today's date, if anything."""
+
+    text: str
+    day: date | None
+
+
+def visible(messages: list[Any]) -> tuple[list[Earlier], int | None]:
+    """The blocks that the model can still see, oldest first, and the last time it was given."""
+    compactions = [n for n, message in enumerate(messages) if _is_compaction(message)]
+    blocks, last_time = [], None
+    for message in filter(_is_input, messages[max(compactions, default=0) :]):
+        day = None
+        for found in (found for text in _texts(message) for found in _OURS.finditer(text)):
+            with suppress(ValueError):  # someone has made it up
+                if found["time"]:
+                    given = datetime.fromisoformat(
+                        found["time"].replace(" +", "+").replace(" -", "-")
+                    )
+                    last_time, day = int(given.timestamp()), given.date()
+                else:
+                    today = _TODAY.search(found[0])
+                    blocks.append(Earlier(found[0], date.fromisoformat(today[1]) if today else day))
+    return blocks, last_time
+
+
+def goes_to_code(messages: list[Any]) -> bool:
+    """Whether the last message answers a tool call that the model's own program has made."""
+    last, answered = messages[-1] if messages else None, set()
+    for item in (last, *_blocks(last)):
+        answered |= {_get(item, "call_id"), _get(item, "tool_use_id")} - {None}
+    calls = (item for message in messages for item in (message, *_blocks(message)))
+    return bool(answered) and any(
+        _get(_get(call, "caller"), "type") not in (None, "direct")
+        and (_get(call, "call_id") or _get(call, "id")) in answered
+        for call in calls
+    )
+
+
+def _is_compaction(message: Any) -> bool:
+    """The provider drops all that comes before one. Anthropic's has no content if it failed."""
+    return any(
+        _get(item, "type") == "compaction"
+        and (_get(item, "content") or _get(item, "encrypted_content"))
+        for item in (message, *_blocks(message))
+    )
+
+
+def _blocks(message: Any) -> Sequence[Any]:
+    content = _get(message, "content")
+    return content if isinstance(content, list | tuple) else ()
 
 
 def append(messages: list[Any], text: str) -> list[Any] | None:
@@ -80,6 +136,12 @@ def _extended_message(message: Any, text: str) -> Any:
         is_object = not isinstance(parts[-1], str | Mapping)
         part = type(parts[-1])(text=text) if is_object else {"text": text}
         return _with(message, "parts", _extended_content(parts, text, part))
+    if _role(message) == "function_result":  # Gemini's Interactions
+        result = _get(message, "result")
+        if not isinstance(result, str | list | tuple):
+            return _with(message, "result", _extended_mapping(dict(result), text))
+        added = _extended_content(result, text, {"type": "text", "text": text})
+        return _with(message, "result", added)
     field = "output" if _role(message) in TEXT_OUTPUTS else "content"
     content = _get(message, field)
     is_item = _get(message, "type") in ("message", *TEXT_OUTPUTS)
@@ -103,9 +165,11 @@ def _extended_content(content: Any, text: str, block: Any) -> Any:
 
 
 def _extended_result(block: Any, text: str) -> Any:
-    """The tool result with the text inside it, or None if the block is not a tool result."""
+    """The tool result with the text inside it, or None if the block takes no text."""
     if _get(block, "type") == "tool_result":  # Anthropic
         content = _get(block, "content") or ""
+        if any(_get(part, "type") in ALONE_IN_A_RESULT for part in _blocks(block)):
+            return None
         added = {"type": "text", "text": text}
         return _with(block, "content", _extended_content(content, text, added))
     if result := _get(block, "toolResult"):  # Bedrock
@@ -113,10 +177,13 @@ def _extended_result(block: Any, text: str) -> Any:
         return _with(block, "toolResult", _with(result, "content", content))
     for field in GEMINI_RESULTS:
         if result := _get(block, field):
-            response = dict(_get(result, "response") or {})
-            response[NAME] = _joined(response.get(NAME, ""), text)
+            response = _extended_mapping(_get(result, "response") or {}, text)
             return _with(block, field, _with(result, "response", response))
     return None
+
+
+def _extended_mapping(result: Mapping[str, Any], text: str) -> dict[str, Any]:
+    return {**result, NAME: _joined(result.get(NAME, ""), text)}
 
 
 def _text_block(content: Any, text: str) -> dict[str, str]:
@@ -150,6 +217,8 @@ def _get(item: Any, field: str) -> Any:
 def _with(item: Any, field: str, value: object) -> Any:
     if isinstance(item, Mapping):
         return {**item, field: value}
+    if _role(item) in GEMINI_STEPS:  # its SDK cannot serialise a dict among its own objects
+        return type(item)(**dict(item) | {field: value})
     changed = copy(item)
     setattr(changed, field, value)
     return changed
@@ -169,4 +238,6 @@ def _role(message: Any) -> str:
 def _is_input(message: Any) -> bool:
     """Whether the message is from the user or a tool."""
     role = _role(message)
-    return role in SPEAKERS or role.endswith(("_output", "_approval_response"))
+    return role in SPEAKERS or (
+        role.endswith(("_output", "_approval_response")) and role != "model_output"
+    )

@@ -11,10 +11,10 @@ from django.template.backends.django import DjangoTemplates
 from django.utils.translation import gettext as _
 
 from envhealth.core.text import one_line, shorten, storable
-from envhealth.models import Notification
 
 _TAG = re.compile(
-    r"<(?=[A-Za-z/!?]|[\W_]{0,20}(?:env_health|user_activity|notification_context))", re.IGNORECASE
+    r"<(?=[A-Za-z/!?]|[\W_]{0,20}(?:env_health|user_activity|notification_context|now>))",
+    re.IGNORECASE,
 )
 _ENTRY = re.compile(r"\[(?=\W{0,20}id\W{0,20}[:：])", re.IGNORECASE)
 
@@ -42,11 +42,6 @@ def as_many_as_fit(limit: int, items: Iterable[str]) -> list[str]:
             return [*kept, _("and %(count)d more") % {"count": len(listed) - len(kept)}]
         kept.append(item)
     return kept
-
-
-def level_label(grade: str) -> str:
-    """A level or a severity, in the active language."""
-    return str(dict(Notification.Severity.choices).get(grade, grade)).lower()
 
 
 def _find(name: str) -> Template:

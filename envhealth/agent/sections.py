@@ -9,27 +9,32 @@ from typing import Any, NamedTuple
 from django.core.exceptions import SynchronousOnlyOperation
 from django.utils import translation
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from envhealth.activity import panel
 from envhealth.activity.source import ActivitySource
-from envhealth.agent import history, public
-from envhealth.agent.render import as_data, render
+from envhealth.agent.news import just_ended
+from envhealth.agent.render import as_data, as_many_as_fit, render
 from envhealth.agent.snapshots import Facts, Part
 from envhealth.conf import SettingError, conf, load
 from envhealth.conf.parsers import BUILTIN_SECTIONS
-from envhealth.core.text import storable
+from envhealth.core.state import TICKS, rank
+from envhealth.core.text import shorten, storable
 from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import OverrunError
-from envhealth.markers import wording
+from envhealth.markers.builtin import REQUIRED
 from envhealth.store.status import Status
+from envhealth.words import states, turn
 
 BASELINE, ACTIVITY = BUILTIN_SECTIONS
 # The keywords `public` and `activity` give other text, which is frozen under ids of its own.
 PUBLIC_BASELINE = f"{BASELINE}:public"
 GIVEN_ACTIVITY = f"{ACTIVITY}:given"
 BUILTIN = (BASELINE, ACTIVITY, PUBLIC_BASELINE, GIVEN_ACTIVITY)
+
+MAX_INCIDENTS = 5
 
 logger = logging.getLogger("envhealth")
 
@@ -128,40 +133,74 @@ def _baseline(status: Status) -> Content:
     if not values:
         text = render("baseline", {"has_wrong_setting": status.has_wrong_setting})
         return Content(text, final=False)
-    markers = [_marker_row(status, key) for key in values]
-    checked = status.checked_at and clock.stamp(status.checked_at)
-    text = render(
-        "baseline", {"markers": markers, "checked_at": checked, "incidents": history.recent(status)}
-    )
+    markers = [_marker_row(status, key) for key in {**values, **status.troubled}]
+    variables = {
+        "markers": markers,
+        "minor": [row for row in markers if row["is_minor"]],
+        "checked_at": status.checked_at and clock.stamp(status.checked_at),
+        "incidents": _incidents(status),
+    }
+    text = render("baseline", variables)
     # A host's template may leave the ranges out, so record only those that the text has.
     given = {
         m["key"]: status.ranges[m["key"]] for m in markers if m["range"] and m["range"] in text
     }
     shown = {key: str(value) for key, value in values.items()}
-    return Content(text, facts=Facts(shown, given, history.ended_ids(status)))
+    return Content(text, facts=Facts(shown, given, _ended(status), clock.now()))
 
 
 def _public_baseline(status: Status) -> Content:
-    text, facts = public.baseline(status)
-    return Content(text, final=facts is not None, facts=facts)
+    """No value or cause is passed to the template, so an override cannot leak one."""
+    if not status.state.markers or status.checked_at is None:
+        return Content(render("public_baseline", {}), final=False)
+    variables = {
+        "checked_at": clock.stamp(status.checked_at),
+        "conditions": as_many_as_fit(
+            900, (_trouble(status, k, public=True) for k in status.troubled)
+        ),
+        "incidents": _incidents(status, public=True),
+    }
+    facts = Facts(ended=_ended(status), at=clock.now())
+    return Content(render("public_baseline", variables), facts=facts)
 
 
 def _marker_row(status: Status, key: str) -> dict[str, Any]:
     marker, state = status.registry[key], status.state
-    condition = status.conditions.get(key)
-    detail = condition and (condition.reading or condition.cause)
-    ends = status.ranges.get(key)
+    ends, is_troubled = status.ranges.get(key), key in status.troubled
     return {
         "key": key,
         "label": as_data(marker.label, 60),
-        "value": as_data(state.markers[key], 100),
-        "sentence": as_data(wording.sentence(marker, state.markers[key]), 100),
-        "detail": as_data(detail or "", 48),
-        "range": as_data(_("usually %(range)s") % {"range": wording.span(ends)}, 80)
-        if ends
+        "value": as_data(states.value(marker, state.markers.get(key, marker.failed)), 100),
+        "sentence": _trouble(status, key) if is_troubled else "",
+        "range": as_data(_("usually %s") % states.span(ends), 80)
+        if ends and not is_troubled
         else "",
-        "unstable": key in state.unstable,
+        "unstable": key in state.unstable and not is_troubled,
+        "is_minor": key not in REQUIRED and not is_troubled,
     }
+
+
+def _trouble(status: Status, key: str, *, public: bool = False) -> str:
+    return as_data(status.trouble(key, public=public).text, 400)
+
+
+def _incidents(status: Status, *, public: bool = False) -> list[str]:
+    """The worst and newest that are over, oldest first. A laptop's naps do not crowd them out."""
+    closed = [incident for incident in status.incidents if incident.ended_at is not None]
+    listed = sorted(closed, key=lambda i: (i.key == TICKS, -rank(i.level)))[:MAX_INCIDENTS]
+    shown = (replace(i, cause=_shortened(i.cause)) for i in reversed(closed) if i in listed)
+    sentences = (states.past(status.registry[i.key], i, public=public) for i in shown)
+    more = [turn.more(len(closed) - len(listed)).text] * (len(closed) > len(listed))
+    return [*(as_data(sentence.text, 400) for sentence in sentences), *more]
+
+
+def _shortened(cause: str) -> str:
+    """An error often has its reason at the end, so a long one loses its middle."""
+    return cause if len(cause) <= 150 else shorten(cause, 100) + cause[-50:]
+
+
+def _ended(status: Status) -> list[str]:
+    return [incident.id for incident in just_ended(status)]
 
 
 def _activity(count: Callable[[], panel.Activity | None]) -> Content:

@@ -29,6 +29,7 @@ class Facts(msgspec.Struct, frozen=True):
     values: dict[str, str] = {}
     ranges: dict[str, tuple[str, str]] = {}
     ended: list[str] = []  # the ids of the incidents that had just ended when it was frozen
+    at: int = 0  # when it was frozen
 
 
 @dataclass(frozen=True, order=True)

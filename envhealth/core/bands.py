@@ -68,6 +68,18 @@ class Bands:
             len(self._edges) if self._worse > 0 else 0
         )
 
+    @property
+    def direction(self) -> int:
+        """1 if a higher reading is worse, and -1 if a lower one is."""
+        return self._worse
+
+    def width_at(self, reading: float) -> float:
+        """The width of the reading's band or, for one without an end, of the band next to it."""
+        if len(self._edges) < 2:
+            return abs(self._edges[0]) if self._edges else float("inf")
+        upper = min(max(1, bisect_right(self._edges, reading)), len(self._edges) - 1)
+        return self._edges[upper] - self._edges[upper - 1]
+
     def __contains__(self, label: object) -> bool:
         return self._index(label) is not None
 
@@ -75,9 +87,6 @@ class Bands:
         """Whether the band lies within the range `ends`, given as (lowest, highest)."""
         low, high, index = self._index(ends[0]), self._index(ends[-1]), self._index(label)
         return low is not None and high is not None and index is not None and low <= index <= high
-
-    def worst(self, labels: Iterable[str]) -> str | None:
-        return max(labels, key=lambda label: (self._index(label) or 0) * self._worse, default=None)
 
     def spanning(self, labels: Iterable[str]) -> list[str]:
         """Every band from the lowest of these to the highest."""

@@ -47,9 +47,6 @@ def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:
     """How severe the marker's current value still is, compared with the earlier value `origin`."""
     marker_state, value = state.marker_state(marker.key), state.known(marker.key)
     level = marker_state.condition.level if marker_state.condition else "ok"
-    # Once a range is reported, only a sustained level above the normal peak counts.
-    if marker_state.range_stats and marker_state.range_stats.reported:
-        origin = marker_state.range_stats.normal_peak or value
     moved = value not in (origin, UNKNOWN)
     return worst([level, marker.severity_of(origin, value) if moved else "info"])
 

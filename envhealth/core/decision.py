@@ -101,6 +101,8 @@ def _decide(inputs: TickInput, *, stored: State, compare_with: State) -> Decisio
     """The two states differ only after a restore."""
     old = compare_with
     state, found, needs_revision = stages.run_stages(old, inputs)
+    state = incidents.update(old, state, inputs)
+    found = tuple(_with_ending(change, old, state, inputs) for change in found)
     if needs_revision or not old.revision_identity:
         values, state = state.markers, replace(state, markers=old.markers)
         state = _add_revision(state, values, inputs.now, inputs.identity, found)
@@ -110,8 +112,7 @@ def _decide(inputs: TickInput, *, stored: State, compare_with: State) -> Decisio
     news = tuple(change for change in found if change.key not in renotified)
     due, waiting, unsilenced = _route(old, state, found, inputs)
     to_push = {c.key: c for c in news if not c.silenced} | {c.key: c for c in unsilenced}
-    alerts = [c for c in to_push.values() if not pushes.is_warming_up(state, c, inputs)]
-    state = pushes.add_alerts(old, incidents.update(old, state, inputs), alerts, inputs.now)
+    state = pushes.add_alerts(old, state, to_push.values(), inputs.now)
 
     if not due and not waiting and not old.pending:
         state = _link_revisions(replace(state, held=()))
@@ -121,6 +122,15 @@ def _decide(inputs: TickInput, *, stored: State, compare_with: State) -> Decisio
     notice = Notice(_source_ref(due, state.markers, old), due, state.revision)
     state = replace(state, identity=inputs.identity, held=waiting, pending=notice)
     return Decision("notified", state, news, notice)
+
+
+def _with_ending(change: Change, old: State, state: State, inputs: TickInput) -> Change:
+    was_open = old.open_incidents.get(change.key)
+    for incident in state.incidents:
+        if was_open and incident.id == was_open.id and incident.ended_at is not None:
+            step = incidents.with_ending(change.steps[0], incident, inputs.pause)
+            return replace(change, steps=(step,))
+    return change
 
 
 def _source_ref(changes: Changes, values: dict[str, Value], old: State) -> str:

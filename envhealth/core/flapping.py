@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from envhealth.core.state import Flap, Step, rank, worst
 
 CHANGES = 4  # this many changes within WINDOW make a marker unstable
+CHANGES_WITHOUT_RETURN = 8  # or this many, if each is to new text, as in a run of deploys
 WINDOW = 3600
 STILL = 1800  # it has settled after this long without a change
 
@@ -22,8 +23,12 @@ def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
         *(entry for entry in earlier if step.at - entry[0] <= WINDOW),
         (step.at, step.severity),
     )
-    if len(recent) < CHANGES:
-        return Flap(recent), step
+    values = (*(flap.values if flap and earlier else (step.before,)), step.after)[
+        -len(recent) - 1 :
+    ]
+    is_progress = isinstance(step.after, str) and len(set(values)) == len(values)
+    if len(recent) < (CHANGES_WITHOUT_RETURN if is_progress else CHANGES):
+        return Flap(recent, values=values), step
     step = replace(step, stability="unstable", severity=worst([step.severity, "warning"]))
     reported = worst([step.severity, *(severity for _, severity in recent)])
     return Flap(((step.at, reported),), unstable=True), step

@@ -13,6 +13,7 @@ from envhealth.core.state import (
     IncidentState,
     LastTick,
     State,
+    Step,
     Uptime,
     make_id,
     rank,
@@ -21,6 +22,7 @@ from envhealth.core.state import (
 LONGEST_PAUSE = 15 * 60  # between two ticks
 RECENT = 7 * 86400
 COUNTED = 30 * 86400  # the period that `occurrence` covers
+RESTARTED = "restarted"  # the value of a restart that no tick saw stopped
 MAX_CLOSED = 30
 MAX_PAUSES = 5  # counted apart, so that a laptop's naps do not push out real trouble
 MAX_UNRECORDED = 200
@@ -53,9 +55,11 @@ def update(old: State, state: State, inputs: TickInput) -> State:
 
 
 def close(state: State, key: str, at: int) -> State:
-    """End the marker's open incident, if it has one."""
+    """End the marker's open incident, if it has one: at its `ends_at`, or else at `at`."""
     return _edit_open(
-        state, key, lambda i: replace(i, ended_at=max(at, i.started_at), recorded=False)
+        state,
+        key,
+        lambda i: replace(i, ended_at=max(i.ends_at or at, i.started_at), recorded=False),
     )
 
 
@@ -68,9 +72,26 @@ def add_closed(state: State, incident: IncidentState) -> State:
     """Record trouble that is only noticed when it is over. It is never pushed."""
     if any(other.id == incident.id for other in state.incidents):
         return state
-    occurrence = _occurrence(state.incidents, incident.key, incident.started_at)
+    occurrence = _occurrence(state.incidents, incident)
     added = replace(incident, occurrence=occurrence, quiet=True)
     return replace(state, incidents=(*state.incidents, added))
+
+
+def add_outage(state: State, key: str, since: int) -> State:
+    """Make the state as it would be if a tick at `since` had seen the process stopped."""
+    outage = IncidentState(make_id(key, since), key, "critical", "stopped", since)
+    outage = replace(outage, occurrence=_occurrence(state.incidents, outage))
+    markers = state.markers | {key: "stopped"}
+    return replace(state, markers=markers, incidents=(*state.incidents, outage))
+
+
+def with_ending(step: Step, incident: IncidentState, pause: Pause | None) -> Step:
+    """Add the incident that the step ends, so that a notice and a push say the same of it."""
+    ended = incident.ended_at or step.at
+    is_end_unknown = pause is not None and ended == pause.began
+    was_clock_set_back = step.at < incident.started_at
+    lasted = None if is_end_unknown or was_clock_set_back else ended - incident.started_at
+    return replace(step, lasted=lasted, former_cause=incident.cause, incident=incident.id)
 
 
 def find_pause(last: LastTick | None, now: int, uptime: Uptime) -> Pause | None:
@@ -125,23 +146,26 @@ def _open(
 ) -> IncidentState:
     ends = [incident.ended_at or 0 for incident in earlier if incident.key == key]
     began = min(inputs.now, max([condition.since or inputs.now, *ends]))
-    return IncidentState(
+    opened = IncidentState(
         make_id(inputs.identity, key),
         key,
         condition.level,
         condition.value,
         began,
         cause=condition.cause,
-        occurrence=_occurrence(earlier, key, began),
         quiet=bool(inputs.muting(key)),
     )
+    return replace(opened, occurrence=_occurrence(earlier, opened))
 
 
 def _follow(
     incident: IncidentState, condition: Condition | None, is_unstable: bool, inputs: TickInput
 ) -> IncidentState:
+    incident = replace(incident, was_unstable=incident.was_unstable or is_unstable)
     if condition is None:
-        ends_at = max(incident.started_at, incident.ends_at or inputs.now)
+        # What was last seen before a pause is not known to have lasted any longer.
+        seen_gone = inputs.pause.began if inputs.pause else inputs.now
+        ends_at = max(incident.started_at, incident.ends_at or seen_gone)
         if is_unstable:
             return replace(incident, ends_at=ends_at)
         return replace(incident, ends_at=None, ended_at=ends_at)
@@ -152,11 +176,11 @@ def _follow(
 def _worst_of(
     incident: IncidentState, other: Condition | IncidentState, inputs: TickInput
 ) -> IncidentState:
-    """The cause stays the first one that was given for the worst value."""
+    """The level and the value are the worst so far, and the cause is the latest."""
     trend = inputs.markers[incident.key].trend(incident.value, other.value)
     if (rank(other.level) - rank(incident.level) or trend) > 0:
-        return replace(incident, level=other.level, value=other.value, cause=other.cause)
-    return replace(incident, cause=incident.cause or other.cause)
+        incident = replace(incident, level=other.level, value=other.value)
+    return replace(incident, cause=other.cause or incident.cause)
 
 
 def _join_since(
@@ -175,14 +199,18 @@ def _join_since(
         ended_at=None,
         ends_at=latest.ends_at,
         quiet=all(incident.quiet for incident in own),
+        was_unstable=True,
         absorbed=tuple(incident.id for incident in own[:-1]),
         recorded=False,
     )
     return [*(incident for incident in incidents if incident not in own), joined]
 
 
-def _occurrence(earlier: Iterable[IncidentState], key: str, at: int) -> int:
-    return 1 + sum(other.key == key and at - other.started_at <= COUNTED for other in earlier)
+def _occurrence(earlier: Iterable[IncidentState], new: IncidentState) -> int:
+    """A restart is not counted as a time that it was down, or the reverse."""
+    kind = new.key, new.value == RESTARTED
+    alike = (other for other in earlier if (other.key, other.value == RESTARTED) == kind)
+    return 1 + sum(new.started_at - other.started_at <= COUNTED for other in alike)
 
 
 def _progress(incident: IncidentState) -> tuple[bool, bool, int]:

@@ -70,6 +70,8 @@ class MarkerCheck(Struct, frozen=True, kw_only=True):
             cause=self.reading.detail,
             refused=self.reading.fault == "refused",
             restarts=self.reading.restarts,
+            reason="unplanned" if self.reading.is_unplanned else "",
+            level=self.marker_state.condition.level if self.marker_state.condition else "ok",
         )
 
 
@@ -99,7 +101,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
 
     def muting(self, key: str) -> Muting:
         """Why the marker's changes are not reported now. Empty if they are."""
-        if key in self.ignored or (self.dev and self.markers[key].quiet_in_dev):
+        if key in self.ignored or (self.dev and self.markers[key].is_process):
             return "ignored"
         return "silenced" if self.is_silenced(key) else ""
 

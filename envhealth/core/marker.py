@@ -17,9 +17,9 @@ from envhealth.core.state import (
     MAX_VALUE,
     SEVERITIES,
     UNKNOWN,
+    UNMOUNTED,
     DiskSamples,
     Level,
-    Range,
     Severity,
     Step,
     rank,
@@ -49,7 +49,10 @@ class Reading(Struct, frozen=True):
     fault: Literal["", "failed", "refused"] = ""
     level: Level = "ok"  # for trouble that the value alone does not show
     capacity: int = 0  # of a disk, in bytes
+    room: int = 0  # the bytes of memory that are left under the nearest limit
     restarts: int = 0  # of a process, since the last tick
+    is_unplanned: bool = False  # one of those restarts was
+    place: str = ""  # where a disk is mounted, or which process uses the most memory
     is_silent: bool = False  # a change of value makes no notice
     is_side_effect: bool = False  # of another marker's trouble, so it is `info` and is not pushed
 
@@ -68,14 +71,22 @@ def plain(raw: object) -> object:
 Forecast = Callable[[DiskSamples, Mapping[str, Reading], Value, int], tuple[DiskSamples, Reading]]
 
 
+class Trouble(Struct, frozen=True):
+    """What is or was wrong with a marker. `values` is the whole baseline, if that is at hand."""
+
+    value: Value
+    level: Level
+    cause: str = ""
+    values: Mapping[str, Value] = {}
+
+
 @dataclass(frozen=True)
 class Phrases:
-    """Marker-specific wording. Where a function is missing or returns None, the default is used."""
+    """A marker's own sentences, as templates. Where one gives None, the usual one is used."""
 
-    title: Callable[[Step], str | None] | None = None
-    range: Callable[[Range], str | None] | None = None
-    sentence: Callable[[object], str | None] | None = None  # replaces `Label: value`
-    past: Callable[[object], str | None] | None = None  # replaces `Label was value` in an incident
+    trouble: Callable[[Trouble], tuple[str, str] | None] = lambda trouble: None  # is, and was
+    change: Callable[[Step], str | None] = lambda step: None  # the title of a step
+    name: "StrOrPromise" = ""  # for `%(name)s`
 
 
 @dataclass(frozen=True)
@@ -104,7 +115,8 @@ class Marker:
     # The fields below are private, and are for the built-in markers.
     phrases: Phrases = Phrases()
     is_builtin: bool = False
-    quiet_in_dev: bool = False
+    is_process: bool = False  # its value is a start time, and DEV hides it
+    follows_process: bool = False  # it moves whenever the habitat stops or starts
     initial: Value | None = None  # its value before it first has a reading
     forecast: Forecast | None = None  # computes the reading if the probe returns None
 
@@ -140,10 +152,20 @@ class Marker:
         """The marker's value when its probe raises or times out."""
         return self.fallback or (UNKNOWN if self.bands else "error")
 
+    @property
+    def is_counter(self) -> bool:
+        """Whether it counts events, so that it is unstable while they go on."""
+        return self.initial == 0
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether it is a warning while it grows. Its moves among `ok` bands are then `info`."""
+        return self.learn_range and self.severity in ("warning", "critical")
+
     def value(self, reading: object, previous: Value | None = None) -> Value:
         """Turn a reading into the marker's value. Raise ValueError if it does not fit."""
-        if reading is None or (isinstance(reading, str) and reading == UNKNOWN):
-            return UNKNOWN
+        if reading is None or (isinstance(reading, str) and reading in (UNKNOWN, UNMOUNTED)):
+            return reading or UNKNOWN
         if isinstance(reading, int | float):
             if abs(reading) > MAX_NUMBER or math.isnan(reading):
                 raise ValueError("the reading is NaN or out of range")
@@ -189,7 +211,7 @@ class Marker:
                 raise ValueError(
                     f"Marker {self.key!r} has the level {level!r}; use ok, warning or critical."
                 )
-            if self.bands and value not in self.bands and value != self.failed:
+            if self.bands and value not in self.bands and value not in (self.failed, UNMOUNTED):
                 raise ValueError(
                     f"Marker {self.key!r} has a level for {value!r}, which is no band. "
                     "Give `level` along with new bands."
@@ -210,4 +232,5 @@ class Marker:
                 return "warning"
             return severity if severity in SEVERITIES else "warning"
         worsens = self.trend(before, after) > 0 if self.bands else not recovers
-        return self.severity if worsens else "info"
+        is_ordinary = self.may_grow and self.level_of(after) == "ok"
+        return self.severity if worsens and not is_ordinary else "info"

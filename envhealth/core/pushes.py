@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core import conditions, ranges
+from envhealth.core import conditions, incidents
 from envhealth.core.inputs import TickInput
 from envhealth.core.state import (
     INBOX,
@@ -56,13 +56,6 @@ def add_alerts(old: State, state: State, changes: Iterable[Change], now: int) ->
             id_ = make_id(old.identity, key, step.after)
             alerts[key] = Alert(id_, now, replace(step, before=change.steps[0].before))
     return replace(state, pushes=replace(state.pushes, alerts=alerts))
-
-
-def is_warming_up(state: State, change: Change, inputs: TickInput) -> bool:
-    """Whether this is a move to an `ok` band, on the marker's first day of learning its range."""
-    stats = state.marker_state(change.key).range_stats
-    is_learning = stats is not None and inputs.now < stats.learning_until
-    return is_learning and ranges.is_ordinary(inputs.markers[change.key], change.steps[-1].after)
 
 
 def with_targets(state: State, digests: Collection[str], *, first_baseline: bool = False) -> State:
@@ -151,7 +144,7 @@ def _line(
     if alert and has_alert:
         step, earlier = _with_alert(step, alert)
     elif is_news:
-        step = _since_last_push(step, last, incident, condition)
+        step = _since_last_push(step, last, incident, inputs)
     if condition and step.before == step.after and not step.reason:
         step = replace(step, reason="joined")
 
@@ -194,6 +187,7 @@ def _current_step(state: State, key: str, condition: Condition | None, inputs: T
         reason="failing" if is_failing else "",
         reading=marker_state.reading,
         cause=condition.cause,
+        level=condition.level,
         refused=reading is not None and reading.fault == "refused",
     )
 
@@ -206,15 +200,20 @@ def _with_alert(current: Step, alert: Alert) -> tuple[Step, Step | None]:
 
 
 def _since_last_push(
-    step: Step, last: Receipt, incident: IncidentState | None, condition: Condition | None
+    step: Step, last: Receipt, incident: IncidentState | None, inputs: TickInput
 ) -> Step:
     """Add the earlier value to the step and, if the incident is over, its duration and cause."""
     before = last.value if last.level != "ok" and last.value != step.after else None
+    if incident and step.level == "ok" and inputs.markers[incident.key].may_grow:
+        before = None  # it has grown on since the last push
     if incident and before is None:
-        before = incident.before if condition else incident.value
+        before = incident.value if step.level == "ok" else incident.before
     if incident and incident.ended_at is not None:
-        lasted = incident.ended_at - incident.started_at
-        step = replace(step, at=incident.ended_at, lasted=lasted, former_cause=incident.cause)
+        step = replace(incidents.with_ending(step, incident, inputs.pause), at=incident.ended_at)
+        if inputs.markers[incident.key].level_of(incident.value) == "ok" and not step.reason:
+            step = replace(step, reason="returned")
+    elif incident and incident.id == last.incident and last.value == step.after and not step.reason:
+        return replace(step, reason="worsened")
     return step if before is None else replace(step, before=before)
 
 

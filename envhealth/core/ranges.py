@@ -11,19 +11,17 @@ from envhealth.core.marker import Marker
 from envhealth.core.state import Range, RangeStats, Step
 
 HISTORY = 8 * 86400
-HOUR = 3600
-FIRST_DAY = 86400
 MAX_BANDS = 32
 
 
 def learn_range(check: MarkerCheck) -> MarkerCheck:
-    """Stage: drop a step within the usual range, and report an hour spent above the normal peak."""
+    """Stage: drop a step within the usual range, or make it announce that range."""
     marker, now = check.marker, check.now
     if not (marker.learn_range and marker.bands):
         return check.storing(range_stats=None)
     stats = _without_expired(check.marker_state.range_stats or RangeStats(), marker, now)
     if not is_ordinary(marker, check.value):
-        return check.storing(range_stats=replace(stats, at_least_since={}))
+        return check.storing(range_stats=stats)
 
     # 1. Add this band to the range.
     bands, band, step = marker.bands, str(check.value), check.step
@@ -34,8 +32,8 @@ def learn_range(check: MarkerCheck) -> MarkerCheck:
     # 2. Drop a move within a reported range. Report the range when it widens, or when the marker
     # first goes back to a worse band that it has been in before.
     if ends is None:
-        stats = replace(stats, reported=False, normal_peak=None)
-    elif step and is_routine(marker, step):
+        stats = replace(stats, reported=False)
+    elif step and is_routine(marker, step) and not _changes_level(check):
         was_seen = usual is not None and bands.holds(usual, band)
         if was_seen and stats.reported:
             step = None
@@ -43,10 +41,6 @@ def learn_range(check: MarkerCheck) -> MarkerCheck:
             stats = replace(stats, reported=True)
             step = replace(step, severity="info", reason="range")
 
-    # 3. A full hour above the normal peak is reported even within the range.
-    stats, unusual = _track_sustained_level(stats, check, bands)
-    if unusual and (step is None or is_routine(marker, step)):
-        step = unusual
     if step and stats.reported:
         step = replace(step, range=ends)
     dropped = check.step is not None and step is None
@@ -73,34 +67,6 @@ def is_routine(marker: Marker, step: Step) -> bool:
     return marker.learn_range and among and step.severity != "critical"
 
 
-def _track_sustained_level(
-    stats: RangeStats, check: MarkerCheck, bands: Bands
-) -> tuple[RangeStats, Step | None]:
-    """Return a step if the marker has spent an hour above its normal peak, or has come back.
-
-    The normal peak is the worst band in which it has spent a full hour in the last 8 days.
-    """
-    band, now = str(check.value), check.now
-    # Better bands keep their times. This band takes the earliest time of itself and worse ones.
-    since = {b: at for b, at in stats.at_least_since.items() if bands.trend(b, band) > 0}
-    since[band] = min((at for b, at in stats.at_least_since.items() if b not in since), default=now)
-    sustained = bands.worst(b for b, at in since.items() if now - at >= HOUR)
-    peak = bands.worst(stats.last_sustained)
-    if sustained is not None:
-        since = {b: at for b, at in since.items() if bands.trend(sustained, b) >= 0}
-        hours = _with_band(stats.last_sustained, sustained, now, bands)
-        stats = replace(stats, last_sustained=hours)
-    stats = replace(stats, at_least_since=since)
-
-    if stats.reported and sustained and peak and bands.trend(peak, sustained) > 0:
-        step = replace(check.to_step(check.marker.severity_of(peak, sustained)), reason="stayed")
-        return replace(stats, normal_peak=stats.normal_peak or peak), step
-    # More than halfway back counts, because memory seldom returns to exactly its old band.
-    if stats.normal_peak and bands.trend(stats.normal_peak, band) < bands.trend(band, peak):
-        return replace(stats, normal_peak=None), replace(check.to_step("info"), reason="returned")
-    return stats, None
-
-
 def _ends(marker: Marker, last_seen: Collection[str]) -> Range | None:
     """The (lowest, highest) of these bands. None if there is only one, or a bad one between."""
     between = marker.bands.spanning(last_seen) if marker.bands else []
@@ -109,23 +75,19 @@ def _ends(marker: Marker, last_seen: Collection[str]) -> Range | None:
     return between[0], between[-1]
 
 
+def _changes_level(check: MarkerCheck) -> bool:
+    """Whether it begins or stops growing, which is news within a range too."""
+    return (check.previous.condition is None) != (check.marker_state.condition is None)
+
+
 def _without_expired(stats: RangeStats, marker: Marker, now: int) -> RangeStats:
     """Drop bands that are old or no longer exist. If the clock was set back, move times to now."""
-
-    def recent(times: dict[str, int]) -> dict[str, int]:
-        kept = (b for b, at in times.items() if now - at <= HISTORY and is_ordinary(marker, b))
-        return {band: min(times[band], now) for band in kept}
-
-    last_seen = recent(stats.last_seen)
-    reported = stats.reported and len(last_seen) > 1
-    return RangeStats(
-        last_seen=last_seen,
-        last_sustained=recent(stats.last_sustained),
-        at_least_since=recent(stats.at_least_since),
-        reported=reported,
-        normal_peak=stats.normal_peak if reported else None,
-        learning_until=min(stats.learning_until, now + FIRST_DAY) if last_seen else now + FIRST_DAY,
-    )
+    last_seen = {
+        band: min(at, now)
+        for band, at in stats.last_seen.items()
+        if now - at <= HISTORY and is_ordinary(marker, band)
+    }
+    return RangeStats(last_seen, stats.reported and len(last_seen) > 1)
 
 
 def _with_band(times: dict[str, int], band: str, now: int, bands: Bands) -> dict[str, int]:

@@ -1,7 +1,6 @@
 """Restarts: how many there were, whether they were planned, why, and when they are frequent."""
 
 from itertools import pairwise
-from typing import Literal, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,7 +13,9 @@ WINDOW = 3 * 3600
 SHORTEST_CALM = 30 * 60
 NOT_STARTED = ("stopped", "suspended", UNKNOWN)  # the values that are not a start time
 
-Cause = Literal["", "version", "reboot", "memory", "probably memory"]
+# One of "version", "on purpose", "reboot", "memory" and "probably memory", or else the text that
+# the process left when it ended. Empty if there is no evidence.
+Cause = str
 
 
 class Start(Struct, frozen=True):
@@ -26,6 +27,7 @@ class Start(Struct, frozen=True):
     is_new_version: bool = False
     is_planned: bool = False
     is_beside_another: bool = False  # so it is a restart only once it takes that one's place
+    exit_cause: Text = ""  # what the process before it left
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -43,6 +45,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     is_muted: bool  # by a silence, DEV or IGNORE, now or for as long as it was stopped
     was_stopped: bool  # at the last tick, which then looked for the cause
     was_stopped_on_purpose: bool
+    exit_cause: str  # what the last process left, if it is stopped now
 
 
 class Restart(Struct, frozen=True):
@@ -56,7 +59,7 @@ def review(log: ProcessLog, evidence: Evidence) -> tuple[ProcessLog, list[Restar
     """Return the process's new log, and its restarts since the last tick."""
     # 1. Find out why it stopped, if it did. The evidence is gone by the next tick.
     starts = _new_starts(log, evidence)
-    cause = cast("Cause", log.stop_cause) if evidence.was_stopped else _cause(log, evidence)
+    cause = log.stop_cause if evidence.was_stopped else _cause(log, evidence)
 
     # 2. Judge each restart. A new version that no process recorded accounts for one of them.
     is_deploy = log.version not in (None, evidence.version)
@@ -78,7 +81,7 @@ def review(log: ProcessLog, evidence: Evidence) -> tuple[ProcessLog, list[Restar
         running_as=evidence.value if is_running else log.running_as,
         version=evidence.version if starts or log.version is None else log.version,
         last_start_id=evidence.starts[-1].id if evidence.starts else "",
-        stop_cause=cause if evidence.value == "stopped" else "",
+        stop_cause=_best(cause, evidence.exit_cause) if evidence.value == "stopped" else "",
     )
     return log, restarts
 
@@ -111,23 +114,31 @@ def _new_starts(log: ProcessLog, evidence: Evidence) -> list[Start]:
 
 
 def _cause(log: ProcessLog, evidence: Evidence) -> Cause:
+    if evidence.was_stopped_on_purpose:
+        return "on purpose"
     if evidence.has_rebooted:
         return "reboot"
-    if evidence.was_stopped_on_purpose:
-        return ""
     if kills_in_cgroup(log, evidence):
         return "memory"
     on_machine = log.oom and evidence.oom and evidence.oom.on_machine > log.oom.on_machine
     return "probably memory" if on_machine or evidence.was_memory_critical else ""
 
 
+def _best(found: Cause, exit_cause: str) -> Cause:
+    """What a process left is the better evidence, unless that is only the kernel's own signal."""
+    is_explained = found.endswith("memory") and "SIGKILL" in exit_cause
+    return exit_cause if exit_cause and not is_explained else found
+
+
 def _judge(start: Start, cause: Cause, evidence: Evidence, *, in_crash_loop: bool) -> Restart:
     at = start.at if evidence.last_tick_at <= start.at <= evidence.now else evidence.now
-    if not (start.is_new_version or start.is_planned or evidence.is_muted):
-        return Restart(at, is_planned=False, cause=cause, in_crash_loop=in_crash_loop)
-    if start.is_new_version:
-        return Restart(at, is_planned=True, cause="version")
-    return Restart(at, is_planned=True, cause="" if cause == "probably memory" else cause)
+    # A new version that follows a crash may be its fix, and is no reason for it.
+    is_deploy = start.is_new_version and not start.exit_cause
+    if not (is_deploy or start.is_planned or evidence.is_muted):
+        return Restart(at, False, _best(cause, start.exit_cause), in_crash_loop)
+    return Restart(
+        at, True, "version" if is_deploy else "" if cause == "probably memory" else cause
+    )
 
 
 def _count(log: ProcessLog, restart: Restart) -> ProcessLog:
@@ -138,12 +149,17 @@ def _count(log: ProcessLog, restart: Restart) -> ProcessLog:
     if loop := log.crash_loop:
         # A longer gap was spent stopped, or the loop would have ended in it.
         longest = max(loop.longest_gap, min(gap, WINDOW) if gap < _calm(loop) else 0)
-        return replace(log, crash_loop=CrashLoop(loop.since, loop.count + 1, longest))
+        return replace(
+            log,
+            crash_loop=CrashLoop(loop.since, loop.count + 1, longest, restart.cause or loop.cause),
+        )
     times = (*(earlier for earlier in log.unplanned if 0 <= at - earlier <= WINDOW), at)
     if len(times) < FREQUENT:
         return replace(log, unplanned=times)
     longest = max(later - earlier for earlier, later in pairwise(times))
-    return replace(log, unplanned=(), crash_loop=CrashLoop(times[0], len(times), longest))
+    return replace(
+        log, unplanned=(), crash_loop=CrashLoop(times[0], len(times), longest, restart.cause)
+    )
 
 
 def _calm(loop: CrashLoop) -> int:

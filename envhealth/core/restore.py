@@ -104,16 +104,9 @@ def _adopt_step(state: State, marker: Marker, step: Step, now: int) -> State:
 
 def _restored_marker_state(state: State, marker: Marker, step: Step, now: int) -> MarkerState:
     marker_state = state.marker_state(marker.key)
-    stats = replace(
-        marker_state.range_stats or RangeStats(), at_least_since={}, reported=step.range is not None
-    )
+    stats = replace(marker_state.range_stats or RangeStats(), reported=step.range is not None)
     if step.range:
         stats = replace(stats, last_seen=dict.fromkeys(step.range, now))
-    if step.reason == "stayed" and step.range and not stats.normal_peak:
-        best = min(step.range, key=lambda end: marker.trend(step.after, end))
-        stats = replace(stats, last_sustained={str(step.after): step.at}, normal_peak=best)
-    if step.reason == "returned":
-        stats = replace(stats, normal_peak=None)
     failing = step.reason == "failing"
     return replace(
         marker_state,

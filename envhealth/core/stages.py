@@ -19,6 +19,9 @@ def compare(check: MarkerCheck) -> MarkerCheck:
     flap = flapping.age(check.flap, check.now)
     is_gap = _is_gap(check)
     has_worsened = rank(check.reading.level) > rank(was.level if was else "ok")
+    # Trouble that its value did not show, such as growth, has ended.
+    has_ended = was and not condition and check.marker.level_of(was.value) == "ok"
+    has_ended = has_ended and not check.previous.probe_failed_too_long
     step = None
     if check.before is None or (check.previous.ignored and check.value == check.before):
         step = replace(check.to_step(level), reason="joined") if condition else None
@@ -26,7 +29,7 @@ def compare(check: MarkerCheck) -> MarkerCheck:
         step = _move(check)
         step = replace(step, severity=worst([step.severity, level])) if has_worsened else step
     elif has_worsened:
-        step = replace(check.to_step(level), reason="joined")
+        step = replace(check.to_step(level), reason="worsened" if was else "joined")
     elif flap and flapping.has_settled(flap, check.now):
         step = replace(
             check.to_step(level), before="unstable", known=check.known, stability="settled"
@@ -37,6 +40,10 @@ def compare(check: MarkerCheck) -> MarkerCheck:
         and check.marker.level_of(check.value) == "ok"
     ):
         step = replace(check.to_step("warning"), reason="failing")
+    elif has_ended and not (is_gap or check.reading.is_silent):
+        step = check.to_step("info")
+    if step and has_ended and not step.stability:
+        step = replace(step, reason="returned")
     return replace(check, flap=flap, step=step, is_unremarkable=is_gap)
 
 
@@ -133,18 +140,9 @@ def _is_gap(check: MarkerCheck) -> bool:
 def _move(check: MarkerCheck) -> Step:
     """The step for a changed value. After `unknown`, it is graded against the last known value."""
     unchanged = check.value == check.known
-    step = check.to_step(
-        "info"
-        if unchanged or check.reading.is_side_effect
-        else check.marker.severity_of(check.known, check.value)
-    )
-    was, now = (rank(check.marker.level_of(value)) for value in (step.before, step.after))
-    if now < was and not check.unreadable:
-        if check.since is not None and check.since <= check.now:
-            step = replace(step, lasted=check.now - check.since)
-        if check.previous.condition and not check.marker_state.condition:
-            step = replace(step, former_cause=check.previous.condition.cause)
-    return step
+    if unchanged or check.reading.is_side_effect:
+        return check.to_step("info")
+    return check.to_step(check.marker.severity_of(check.known, check.value))
 
 
 def _record_hosts(hosts: Hosts, before: Value | None, after: Value | None, now: int) -> Hosts:

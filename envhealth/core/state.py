@@ -21,7 +21,7 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 
 FORMAT = 2
 MAX_VALUE = 500
-UNKNOWN = "unknown"
+UNKNOWN, UNMOUNTED = "unknown", "unmounted"
 # The keys of the incidents that are about envhealth itself. They are not in the baseline.
 INBOX, TICKS = "envhealth.inbox", "envhealth.ticks"
 
@@ -47,29 +47,36 @@ def make_id(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-Reason = Literal["", "joined", "failing", "range", "stayed", "returned", "left"]
+# Why there is a step, where a move from one value to another does not say it.
+Reason = Literal[
+    "",
+    "joined",  # the marker is in trouble, and has not moved to get there
+    "worsened",  # its trouble has become more severe
+    "returned",  # its trouble has ended, which its value alone does not show
+    "failing",  # its probe has failed for 15 minutes
+    "range",  # its usual range is announced
+    "left",  # it is no longer configured
+    "unplanned",  # its process restarted, and nobody had planned that
+    "stayed",  # only in what version 0.2 stored
+]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
-    """One change of one marker's value, at one tick.
-
-    `reason` is empty for a plain change. Otherwise it is `joined` (a new marker starts in a bad
-    state), `failing` (its probe has failed for 15 minutes), `range` (its usual range is announced),
-    `stayed` (it spent an hour above its normal peak), `returned` (it came back from that), and
-    `left` (it is no longer configured).
-    """
+    """One change of one marker's value, at one tick."""
 
     at: Time
     before: Value
     after: Value
     severity: Severity
     stability: Literal["", "unstable", "settled"] = field(default="", name="note")
-    lasted: Count | None = None  # on a recovery, the seconds for which `before` held
+    lasted: Count | None = None  # the length of the incident that this step ends, if it is known
     reason: Reason = field(default="", name="kind")
     known: Value | None = None  # the last value that was really read, if that is not `before`
     reading: Number | None = None
     cause: Text = ""
-    former_cause: Text = ""  # the cause of the condition that this step ends
+    former_cause: Text = ""  # that incident's cause
+    incident: Text = ""  # that incident's id
+    level: Level = "ok"  # the marker's, after this step
     refused: bool = False  # the server answers, but refuses writes
     range: Range | None = None
     silenced: bool = False
@@ -107,6 +114,7 @@ class Flap(Struct, frozen=True):
 
     recent: Annotated[tuple[tuple[Time, Severity], ...], Meta(min_length=1)]
     unstable: bool = False
+    values: tuple[Value, ...] = ()  # those that it has moved to or from in these changes
 
 
 class Condition(Struct, frozen=True, omit_defaults=True):
@@ -120,20 +128,25 @@ class Condition(Struct, frozen=True, omit_defaults=True):
 
 
 class RangeStats(Struct, frozen=True, omit_defaults=True):
-    """The statistics from which a marker's usual range is learned. Each dict is keyed by band."""
+    """What a marker's usual range is learned from."""
 
     # When the marker was last in each band.
     last_seen: dict[Text, Time] = field(default={}, name="seen")
-    # When it last completed a full hour in that band or a worse one.
-    last_sustained: dict[Text, Time] = field(default={}, name="stayed")
-    # Since when it has been in that band or a worse one, without a break.
-    at_least_since: dict[Text, Time] = field(default={}, name="climb")
     # Whether a notice has announced the range.
     reported: bool = field(default=False, name="ranged")
-    # The normal peak before the open alert. Set only while that alert lasts.
-    normal_peak: Text | None = field(default=None, name="strayed")
-    # The end of its first day of learning. Until then, its `ok` bands are not pushed.
-    learning_until: Time = 0
+
+
+class Trend(Struct, frozen=True, omit_defaults=True):
+    """A marker's best reading in each hour, from which `core.growth` sees it grow."""
+
+    hour: Count = 0  # that of the last entry, counted from 1970
+    lows: tuple[Number | None, ...] = ()  # None for an hour without a reading
+    ended_at: Time = 0  # when it last stopped growing
+    # The other fields are set while it is growing.
+    base: Number | None = None  # where it began
+    peak: Number = 0
+    peak_at: Time = 0
+    period: Count = 0  # in hours: the length of the periods in which it was found
 
 
 class DiskSamples(Struct, frozen=True, omit_defaults=True):
@@ -175,6 +188,7 @@ class IncidentState(Struct, frozen=True, omit_defaults=True):
     quiet: bool = False
     # The end that it gets when it closes: when an unstable marker became `ok`, or a restart's time.
     ends_at: Time | None = field(default=None, name="ok_since")
+    was_unstable: bool = False  # so the trouble was on and off
     absorbed: tuple[Text, ...] = ()  # earlier incidents that became part of this one
     recorded: bool = False  # whether its row in the database is up to date
 
@@ -221,6 +235,7 @@ class CrashLoop(Struct, frozen=True):
     since: Time
     count: Count
     longest_gap: Count
+    cause: Text = ""  # of the latest restart that had one
 
 
 class OomCounts(Struct, frozen=True):
@@ -240,7 +255,8 @@ class ProcessLog(Struct, frozen=True, omit_defaults=True):
     last_start_at: Time = 0
     unplanned: tuple[Time, ...] = ()  # its latest unplanned restarts
     crash_loop: CrashLoop | None = None
-    stop_cause: Text = ""  # while it is stopped: one of `restarts.Cause`
+    stop_cause: Text = ""  # while it is stopped. See `restarts.Cause`.
+    ticks_itself: bool = False
     oom: OomCounts | None = None
     is_cgroup_hidden: bool = False
 
@@ -274,11 +290,12 @@ class Tracked(Struct, frozen=True, omit_defaults=True):
 
 
 class Observed(Struct, frozen=True, omit_defaults=True):
-    """What the markers about restarts, calls and jobs need to remember between ticks."""
+    """What the markers with derived readings need to remember between ticks."""
 
     processes: dict[Text, ProcessLog] = {}  # by marker key
     oom_kills: Count = 0
-    mounts: dict[Text, Text] = {}  # where the volume of each entry in DISKS is mounted, by key
+    trends: dict[Text, Trend] = {}  # by marker key
+    mounts: dict[Text, tuple[Text, Text]] = {}  # each path in DISKS and its mount point, by key
     tracked: dict[Text, Tracked] = {}  # by name
     # What the processes have written to HOME, in case it is lost. See `markers.backup`.
     from_home: dict[Text, Text] = {}

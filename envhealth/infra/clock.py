@@ -2,8 +2,6 @@
 
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
-from django.utils.translation import gettext as _
-
 from envhealth.conf import conf
 
 Span = tuple[datetime, datetime]  # includes its start and not its end
@@ -48,16 +46,6 @@ def stamp(moment: datetime | float) -> str:
     """`2027-01-04 07:00 +08:00`. It has an offset, because a name such as CST is ambiguous."""
     text = local(moment).isoformat(" ", timespec="minutes")
     return f"{text[:16]} {text[16:]}"
-
-
-def duration(seconds: float) -> str:
-    hours, minutes = divmod(round(max(0, seconds) / 60), 60)
-    days, hours = divmod(hours, 24)
-    if days:
-        return _("%(days)d d %(hours)d h") % {"days": days, "hours": hours}
-    if hours:
-        return _("%(hours)d h %(minutes)d min") % {"hours": hours, "minutes": minutes}
-    return _("%(minutes)d min") % {"minutes": minutes} if minutes else _("under a minute")
 
 
 def prompt_day_at(now: datetime, zone: tzinfo) -> date:

@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.db import Error, InterfaceError, OperationalError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.utils.translation import gettext as _
 
 from envhealth.conf import SettingError, conf
 from envhealth.infra import deadline, threads
@@ -84,6 +85,14 @@ def optional_query(what: str, work: Callable[[], T], otherwise: D) -> T | D:
     except Error as error:
         logger.warning("Cannot %s: %s", what, describe(error))
         return otherwise
+
+
+def explain(error: Error) -> str:
+    """Why a query of ours failed, for someone who cannot see the error."""
+    is_missing = getattr(error.__cause__, "sqlstate", "") in ("42P01", "42703")
+    if is_missing or str(error).startswith(("no such table", "no such column")):
+        return _("envhealth's tables are not migrated; run `%(command)s`") % {"command": "migrate"}
+    return _("The database is unavailable; try again later")
 
 
 def unless_misconfigured(otherwise: Callable[[], T]) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -11,13 +11,11 @@ from django.db import Error
 from envhealth.conf import conf
 from envhealth.core.fields import Value
 from envhealth.infra.errors import EnvhealthError, describe
-from envhealth.markers import wording
-from envhealth.markers.registry import Registry
 from envhealth.tick.run import TickResult
 
 _OUTCOMES = {
-    "baseline_init": "the present is the baseline",
-    "quiet": "nothing to tell",
+    "baseline_init": "the current values are now the baseline",
+    "quiet": "no changes",
     "busy": "another tick of this instance is running",
 }
 
@@ -54,7 +52,7 @@ class EnvhealthCommand(BaseCommand):
 
 
 def tick_line(result: TickResult) -> str:
-    text = _OUTCOMES.get(result.action) or wording.title(result.changes, Registry())
+    text = _OUTCOMES.get(result.action) or result.title
     critical = [
         f"{key} is {value}"
         for key, value in result.critical.items()

@@ -4,17 +4,16 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from django.utils.text import format_lazy
-from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.core import bands
 from envhealth.core.calls import REFUSED_KEY
-from envhealth.core.marker import Marker, Phrases, Reading
+from envhealth.core.marker import Marker, Reading
 from envhealth.core.state import INBOX, TICKS, Severity, Tracked
 from envhealth.infra import redis
-from envhealth.markers import disks, habitat, memory, phrases, system
+from envhealth.markers import disks, habitat, memory, system
 from envhealth.markers.habitat import current_habitat
-from envhealth.markers.phrases import size
+from envhealth.words import amounts, causes, phrases
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -22,13 +21,12 @@ if TYPE_CHECKING:
 
 def _memory_limit() -> Reading:
     pid = current_habitat().pid()
-    use = memory.fullest(pid)
-    facts = {"used": size(use.used), "limit": size(use.limit), "group": use.group}
-    if use.group is None:
-        cause = gettext("%(used)s of the machine's %(limit)s") % facts
-    else:
-        cause = gettext("%(used)s of the %(limit)s allowed to the cgroup %(group)s") % facts
-    return Reading(use.used / use.limit, cause)
+    uses = memory.uses(pid)
+    use = max(uses, key=lambda each: each.used / each.limit)
+    cause = causes.of_memory_use(use.used, use.limit, use.group)
+    return Reading(
+        use.used / use.limit, cause, room=max(0, min(each.limit - each.used for each in uses))
+    )
 
 
 def _unconfigured(before: Any, after: Any) -> Severity:
@@ -44,6 +42,21 @@ _marker = partial(Marker, is_builtin=True)
 
 PROCESS = ".started_at"
 CALL = ".status"
+RSS = "rss_band"
+# The markers that FreeAnima has too. Each has a line of its own in the prompt.
+REQUIRED = (
+    "hostname",
+    "os",
+    "timezone",
+    "hub_version",
+    "boot_started_at",
+    "postgres",
+    "redis",
+    RSS,
+    "mcp_connected",
+    "mcp_servers",
+    "disk_free_band",
+)
 
 
 def _process(key: str, label: "StrOrPromise", name: str) -> Marker:
@@ -53,9 +66,9 @@ def _process(key: str, label: "StrOrPromise", name: str) -> Marker:
         lambda: current_habitat().started_at(name),
         fallback="unknown",
         level={"suspended": "critical"},
-        advice=_("Read its log to see why it stopped, and start or resume it."),
+        advice=_("Start it again, or resume it."),
         phrases=phrases.of_process(name),
-        quiet_in_dev=True,
+        is_process=True,
     )
 
 
@@ -64,7 +77,7 @@ HOST = _marker("hostname", _("Host"), system.hostname, fallback="unknown")
 VERSION = _marker(
     "hub_version", _("Version"), system.version, fallback="unknown", phrases=phrases.VERSION
 )
-HABITAT = _process("boot_started_at", _("Habitat started"), "")
+HABITAT = _process("boot_started_at", _("Habitat"), "")
 POSTGRES = _marker(
     "postgres",
     "PostgreSQL",
@@ -84,10 +97,12 @@ REDIS = _marker(
 MCP_CONNECTED = _marker(
     "mcp_connected",
     _("MCP connections"),
-    lambda: current_habitat().mcp_connected(),
+    lambda: current_habitat().mcp_reading(),
     severity=_fewer,
     fallback="unknown",
-    advice=_("Find the MCP server that is not connected, and restart it."),
+    advice=_("Restart or reconnect what is missing."),
+    phrases=phrases.MCP,
+    follows_process=True,
 )
 MCP_SERVERS = _marker(
     "mcp_servers", _("MCP servers"), lambda: current_habitat().mcp_servers(), fallback="unknown"
@@ -98,7 +113,8 @@ DISK_FREE = _marker(
     disks.home_free,
     bands.DISK,
     learn_range=True,
-    format=phrases.space_left,
+    format=amounts.space_left,
+    phrases=phrases.FREE_DISK,
     advice=disks.FREE_SPACE,
     level={"1-2GiB": "warning", "<1GiB": "critical"},
 )
@@ -107,7 +123,9 @@ MEMORY_LIMIT = _marker(
     _("Memory limit in use"),
     _memory_limit,
     bands.LIMIT,
-    format=phrases.percent,
+    format=amounts.percent,
+    phrases=phrases.MEMORY_LIMIT,
+    follows_process=True,
     advice=_("Restart what has grown, or raise the memory limit."),
     level=bands.NEARLY_FULL,
 )
@@ -117,7 +135,7 @@ RESTARTS = _marker(
     system.no_reading,
     fallback="unknown",
     level={"frequent": "warning"},
-    advice=_("Read the log from just before a restart."),
+    advice=_("Find out why it keeps stopping, and fix that."),
     phrases=phrases.RESTARTS,
 )
 
@@ -130,15 +148,15 @@ MARKERS = (
     POSTGRES,
     REDIS,
     _marker(
-        "rss_band",
+        RSS,
         _("Memory (RSS)"),
         lambda: current_habitat().rss(),
         bands.RSS,
         "warning",
         learn_range=True,
-        format=phrases.size,
+        format=amounts.size,
         advice=_("Look for a leak, or restart the habitat."),
-        phrases=Phrases(range=phrases.memory_range),
+        follows_process=True,
     ),
     MCP_CONNECTED,
     MCP_SERVERS,
@@ -192,7 +210,7 @@ UNPROBED = {marker.key: marker for marker in (SETTINGS, HOME_USE, OOM_KILLS, _IN
 
 def named_process(name: str) -> Marker:
     """The marker of a process that called `register_habitat(name)`."""
-    return _process(name + PROCESS, format_lazy(_("{name} started"), name=name), name)
+    return _process(name + PROCESS, name, name)
 
 
 def tracked_call(name: str, known: Tracked | None = None) -> Marker:
@@ -205,19 +223,22 @@ def tracked_call(name: str, known: Tracked | None = None) -> Marker:
 
 @lru_cache(maxsize=256)
 def _tracked(name: str, kind: str) -> Marker:
+    subject = format_lazy(_("The job {name}"), name=name) if kind == "job" else name
     advice = {
         "key": _("The provider refuses the key. Check that it is valid and has credit."),
         "rate": _("The provider limits the rate. Call it less often, or raise your quota."),
-        "call": _("Read the error, and check the provider's status and the way to it."),
+        "call": _("Read the error, and check the provider's status and your network."),
     }
     return _marker(
         name + CALL,
-        format_lazy(_("{name} status"), name=name),
+        format_lazy(_("Calls to {name}") if kind in advice else _("Job {name}"), name=name)
+        if kind
+        else name,
         system.no_reading,
         fallback="unknown",
         level={"failing": "warning", "overdue": "warning"},
         advice=advice.get(kind, _("Read its log, and check what starts it.")),
-        phrases=phrases.of_call(name),
+        phrases=phrases.of_calls(name) if kind in advice else phrases.of_job(subject),
     )
 
 

@@ -3,20 +3,25 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 from django.utils.text import format_lazy
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
+from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core import bands, outlook
 from envhealth.core.fields import Value
 from envhealth.core.marker import NOT_MEASURED, Forecast, Marker, Reading
-from envhealth.core.state import DiskSamples
-from envhealth.infra import clock
+from envhealth.core.state import UNMOUNTED, DiskSamples
 from envhealth.infra.errors import EnvhealthError
-from envhealth.markers import phrases, system
+from envhealth.markers import system
+from envhealth.words import amounts, causes, phrases
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
 
 SMALL_VOLUME = 10 * bands.GIB  # under this size, HOME is judged by its share in use
 FREE_SPACE = _("Delete old logs, caches or backups, or enlarge the volume.")
@@ -24,7 +29,7 @@ FREE_SPACE = _("Delete old logs, caches or backups, or enlarge the volume.")
 
 def home_free() -> Reading:
     usage = psutil.disk_usage(str(system.nearest_folder()))
-    detail = gettext("on %s") % conf.home
+    detail = causes.of_disk(conf.home)
     return Reading(usage.free, detail, capacity=usage.used + usage.free)
 
 
@@ -48,8 +53,10 @@ def use_marker(name: str, probe: Callable[[], object]) -> Marker:
         format_lazy(_("Disk use of {name}"), name="HOME" if name == "home" else name),
         probe,
         bands.DISK_USE,
-        level=bands.NEARLY_FULL,
-        format=phrases.percent,
+        lambda before, after: "warning" if after == UNMOUNTED else "info",
+        level=bands.NEARLY_FULL | {UNMOUNTED: "warning"},
+        format=amounts.percent,
+        phrases=phrases.of_disk_use(_disk(name)),
         advice=FREE_SPACE,
         is_builtin=True,
     )
@@ -65,7 +72,7 @@ def markers_of(name: str, path: Path) -> tuple[Marker, Marker]:
         disk = readings.get(use.key, NOT_MEASURED)
         share = disk.value if disk.capacity else None
         free = round(disk.capacity * (1 - share)) if isinstance(share, float) else None
-        return _outlook(samples, free, disk.capacity, gettext("on %s") % path, before, now)
+        return _outlook(samples, free, disk.capacity, causes.of_disk(path), before, now)
 
     return use, outlook_marker(name, forecast)
 
@@ -79,10 +86,14 @@ def outlook_marker(name: str, forecast: Forecast) -> Marker:
         fallback="unknown",
         level={"filling": "warning"},
         advice=_("Find what is writing to the disk before it is full."),
-        phrases=phrases.of_outlook(name),
+        phrases=phrases.of_outlook(_disk(name)),
         is_builtin=True,
         forecast=forecast,
     )
+
+
+def _disk(name: str) -> "StrOrPromise":
+    return _("The disk") if name in ("", "home") else format_lazy(_("The disk {name}"), name=name)
 
 
 def _probe(path: Path) -> Reading:
@@ -92,13 +103,14 @@ def _probe(path: Path) -> Reading:
         raise EnvhealthError(f"{path}: {error.strerror}") from None
     if not usage.used + usage.free:
         raise EnvhealthError(gettext("%s is not on a disk that has a size") % path)
-    return _use(usage.free, usage.used + usage.free, path)
+    real = path.resolve()
+    mount = next(folder for folder in (real, *real.parents) if folder.is_mount())
+    return replace(_use(usage.free, usage.used + usage.free, path), place=str(mount))
 
 
 def _use(free: int, capacity: int, path: Path) -> Reading:
     """As in `df`, the blocks that are reserved for root are no part of the capacity."""
-    detail = gettext("%(size)s left on %(path)s") % {"size": phrases.size(free), "path": path}
-    return Reading(1 - free / capacity, detail, capacity=capacity)
+    return Reading(1 - free / capacity, causes.of_disk(path, free), capacity=capacity)
 
 
 def _outlook(
@@ -109,7 +121,6 @@ def _outlook(
         samples, filling, speed = outlook.forecast(samples, now, free, capacity, filling=filling)
     details = [place] if filling else []
     if speed and isinstance(free, int | float):
-        facts = {"rate": phrases.size(speed * 3600), "left": clock.duration(free / speed)}
-        details.insert(0, gettext("%(rate)s an hour, full in about %(left)s") % facts)
+        details.insert(0, causes.of_filling(free, speed))
     detail = gettext("; ").join(filter(None, details))
     return samples, Reading("filling" if filling else "steady", detail)

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,11 +13,13 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.conf import SettingError, conf
+from envhealth.core.marker import Reading
+from envhealth.core.text import one_line
 from envhealth.infra import files, validate
-from envhealth.infra.errors import describe
+from envhealth.infra.errors import describe, mask
 from envhealth.infra.tick_db import TickConnection
 from envhealth.markers import mcp_counts, processes, registration
-from envhealth.markers.processes import Identity
+from envhealth.markers.processes import INTERPRETER, Identity
 from envhealth.markers.registration import ProcessRecord, ProcessState, Registrations
 
 logger = logging.getLogger("envhealth")
@@ -37,10 +39,12 @@ def renew() -> None:
     mcp_counts.renew()
 
 
-def report_mcp(connected: int, servers: int) -> bool:
-    """Store the number of connected MCP servers for later ticks. Return whether that worked."""
+def report_mcp(connected: int, servers: int, *, missing: Iterable[str] = ()) -> bool:
+    """Store how many MCP servers are connected, and which are not. Return whether that worked."""
     validate.whole_number("connected", connected, mcp_counts.MAX_COUNT)
     validate.whole_number("servers", servers, mcp_counts.MAX_COUNT)
+    listed = [missing] if isinstance(missing, str) else validate.batch("missing", missing)
+    names = [mask(one_line(validate.text("missing", name, 100))) for name in listed]
     try:
         files.claim()
         state = Habitat().process_state()
@@ -48,7 +52,8 @@ def report_mcp(connected: int, servers: int) -> bool:
             owner: Identity | None = state.identity
         else:  # it has reported before it registers, or before it writes its pid file
             owner = None if conf.pidfile else processes.identify(processes.root_pid())
-        mcp_counts.write(mcp_counts.McpCounts(connected, servers, owner, processes.INTERPRETER))
+        missing = tuple(sorted(set(names))[: mcp_counts.MAX_NAMES])
+        mcp_counts.write(mcp_counts.McpCounts(connected, servers, owner, INTERPRETER, missing))
     except (OSError, psutil.Error, SettingError) as error:
         logger.warning("Cannot store the MCP counts in HOME: %s", describe(error))
         return False
@@ -110,9 +115,9 @@ class Habitat:
             return "suspended"
         return state.started_at if isinstance(state, ProcessRecord) else state
 
-    def was_stopped_on_purpose(self, name: str) -> bool:
-        records = self._registered().get(name, [])
-        return bool(records) and records[-1].stopped_on_purpose
+    def last_record(self, name: str) -> ProcessRecord | None:
+        """That of the process that last registered under the name, whether or not it runs."""
+        return next(reversed(self._registered().get(name, [])), None)
 
     def machine_started_at(self) -> str | None:
         """The value that stood in for the habitat's start before there was one."""
@@ -123,11 +128,12 @@ class Habitat:
         """A running process: the habitat's own if there is one, else a named one."""
         return next(iter(self._pids()), None)
 
-    def rss(self) -> int | None:
+    def rss(self) -> Reading | int | None:
         if self.process_state() == "unknown":
             return None
         if pids := self._pids():
-            return processes.tree_rss(pids)
+            total, largest = processes.tree_memory(pids)
+            return Reading(total, place=largest)
         return 0 if self.process_state() == "stopped" or self.names() else None
 
     def mcp_connected(self) -> int:
@@ -142,6 +148,13 @@ class Habitat:
         # Connections do not outlive the process that held them.
         outdated = isinstance(state, ProcessRecord) and state.identity != report.habitat
         return 0 if outdated else report.connected
+
+    def mcp_reading(self) -> Reading:
+        """The count, with the names of the servers that are missing from it."""
+        connected, report = self.mcp_connected(), mcp_counts.read()
+        if report is None or not connected == report.connected < report.servers:
+            return Reading(connected)
+        return Reading(connected, _(", ").join(report.missing))
 
     def mcp_servers(self) -> int:
         report = mcp_counts.read()

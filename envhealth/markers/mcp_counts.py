@@ -11,6 +11,7 @@ from envhealth.markers.processes import INTERPRETER, Identity
 
 FILE = "env-health-mcp"
 MAX_COUNT = 1_000_000
+MAX_NAMES = 20
 
 
 class McpCounts(Struct, frozen=True):
@@ -18,6 +19,7 @@ class McpCounts(Struct, frozen=True):
     servers: int
     habitat: Identity | None  # None until a tick finds out whose they are
     interpreter: str = ""
+    missing: tuple[str, ...] = ()  # the names of those that are not connected
 
 
 # What this process last saw in each file, so that it can be written again if the file is lost.
@@ -36,7 +38,7 @@ def write(counts: McpCounts) -> None:
 def forget_connections() -> None:
     """After `os.execv`. Counts that the new program has reported already are kept."""
     if (counts := read()) and counts.interpreter != INTERPRETER:
-        write(replace(counts, connected=0))
+        write(replace(counts, connected=0, missing=()))
 
 
 def renew() -> None:

@@ -42,21 +42,21 @@ _V1 = _Files(
 )
 
 
-def fullest(pid: int | None) -> Use:
-    """The limit of which the largest share is in use. Without a pid, look at this process."""
+def uses(pid: int | None) -> list[Use]:
+    """How much is in use of each limit. Without a pid, look at this process."""
     machine = _machine()
-    uses = [machine]
+    found = [machine]
     for folder, files, group in _cgroups(pid or "self"):
         stat = _numbers(folder / "memory.stat")
         # On ECS, the limit is on an ancestor that is not mounted, and shows only in memory.stat.
         limits = [*(_number(folder / name) for name in files.limits), stat.get(_INHERITED_LIMIT)]
-        limit = min((found for found in limits if found is not None), default=machine.limit)
+        limit = min((each for each in limits if each is not None), default=machine.limit)
         if limit < machine.limit and (usage := _number(folder / files.usage)) is not None:
             # cgroup v1 does not say how much of the kernel's memory is cache, but most of it is.
             kernel = _number(folder / "memory.kmem.usage_in_bytes") or 0
             cache = kernel + sum(stat.get(name, 0) for name in files.cache)
-            uses.append(Use(max(0, usage - cache), max(1, limit), group))
-    return max(uses, key=lambda use: use.used / use.limit)
+            found.append(Use(max(0, usage - cache), max(1, limit), group))
+    return found
 
 
 def oom_file(pid: int) -> str:

@@ -53,11 +53,11 @@ def _boot_id() -> str:
         return ""
 
 
-def identify(pid: int) -> Identity | None:
-    """None if no such process runs."""
+def identify(pid: int, *, even_if_ended: bool = False) -> Identity | None:
+    """None if no such process runs. One that has ended is known until its parent waits for it."""
     try:
         process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
+        if not even_if_ended and process.status() == psutil.STATUS_ZOMBIE:
             return None
         return Identity(pid, round(_created(process), 2), _boot_id())
     except psutil.NoSuchProcess:
@@ -129,13 +129,22 @@ def is_suspended(pid: int) -> bool:
         return False
 
 
-def tree_rss(pids: Iterable[int]) -> int:
-    """The memory of these processes and their descendants, as far as they can be read."""
-    total = 0
-    for pid in {member for root in pids for member in _tree(root)}:
+def tree_memory(pids: Iterable[int]) -> tuple[int, str]:
+    """The memory of these processes and their descendants, and the name of the largest.
+
+    A page that several of them share counts once, where the system can tell.
+    """
+    members, sizes = {member for root in pids for member in _tree(root)}, {}
+    for pid in members:
         with suppress(psutil.Error):
-            total += psutil.Process(pid).memory_info().rss
-    return total
+            process = psutil.Process(pid)
+            sizes[process] = process.memory_info().rss
+            if len(members) > 1 and psutil.LINUX:  # this is slower, and denied to other users
+                sizes[process] = process.memory_full_info().pss
+    with suppress(psutil.Error, ValueError):
+        largest = max(sizes, key=sizes.__getitem__)
+        return sum(sizes.values()), f"{largest.name()}, pid {largest.pid}"
+    return sum(sizes.values()), ""
 
 
 def _tree(root: int) -> list[int]:

@@ -39,6 +39,9 @@ class ProcessRecord(Struct, frozen=True):
     interpreter: str = ""  # see `processes.INTERPRETER`. Empty if a worker registered its server.
     stopped_on_purpose: bool = False
     is_dev: bool = False  # it is `runserver`
+    ticks: bool = False  # the ticks run in it, and so end with it
+    is_command: bool = False  # `envhealth_run --habitat` has started it
+    exit_cause: str = ""
 
 
 ProcessState = ProcessRecord | Literal["stopped", "never seen", "unknown"]
@@ -105,11 +108,14 @@ def oldest(records: list[ProcessRecord]) -> ProcessState:
     return next(running, None) or ("stopped" if records else "never seen")
 
 
-def register(name: str, identity: Identity, is_planned: Callable[[], bool] = lambda: False) -> None:
-    """`is_planned` is asked only if this is a new start."""
+def register(
+    name: str, identity: Identity, is_planned: Callable[[], bool] = lambda: False, **kind: bool
+) -> None:
+    """`is_planned` is asked only if this is a new start. `kind` sets `ticks` or `is_command`."""
     own = INTERPRETER if identity.pid == os.getpid() else ""
     started_at = clock.iso(start_time(identity))
     record = ProcessRecord(identity, started_at, 0, conf.version, own, is_dev=is_runserver())
+    record = replace(record, **kind)
     files.claim()
     seen = _seen.setdefault(files.path(FILE), {}).setdefault(name, [])
     if all(known.identity != identity for known in seen):
@@ -118,14 +124,26 @@ def register(name: str, identity: Identity, is_planned: Callable[[], bool] = lam
         _add(name, record, is_planned=is_planned())
 
 
-def note_stop() -> None:
-    """Record that this process is stopping on purpose, so that the next start is planned."""
-    with suppress(OSError), _editing() as stored:
-        for records in stored.processes.values():
-            records[:] = [
-                replace(r, stopped_on_purpose=True) if r.identity.pid == os.getpid() else r
-                for r in records
-            ]
+def note_exit(pid: int, cause: str = "") -> None:
+    """Record why the process ends. Without a cause it is on purpose, and the next start planned.
+
+    The first cause stands: a Python program knows more of its crash than its exit status shows.
+    """
+    if any(record.identity.pid == pid for records in read().values() for record in records):
+        with _editing() as stored:
+            for records in stored.processes.values():
+                for n, record in enumerate(records):
+                    if record.identity.pid == pid and not (
+                        record.exit_cause or record.stopped_on_purpose
+                    ):
+                        records[n] = replace(record, exit_cause=cause, stopped_on_purpose=not cause)
+
+
+def has_command() -> bool:
+    """Whether the habitat is a program that `envhealth_run --habitat` starts."""
+    with suppress(OSError):
+        return any(record.is_command for record in read().get("", []))
+    return False
 
 
 def renew() -> None:
@@ -181,6 +199,10 @@ def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
                 f"{name} would be one more than the {MAX_NAMES} names allowed; "
                 "`envhealth_tick --forget` forgets those that are gone"
             )
+        if record.is_command:  # it takes over from the ready site, which only stood in for it
+            earlier = [
+                known for known in earlier if known.is_command or not is_running(known.identity)
+            ]
         running = [r for r in earlier if r.identity != record.identity and is_running(r.identity)]
         if any(_is_exec(known, record) for known in earlier):
             record = replace(record, started_at=clock.iso(clock.now()))
@@ -195,6 +217,7 @@ def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
                 is_new_version=earlier[-1].version not in ("", record.version),
                 is_planned=is_planned or earlier[-1].stopped_on_purpose or earlier[-1].is_dev,
                 is_beside_another=bool(running),
+                exit_cause=earlier[-1].exit_cause,
             )
             stored.starts[name] = [*stored.starts.get(name, []), start][-MAX_STARTS:]
         stored.processes[name] = [*running, record]

@@ -125,6 +125,11 @@ class Migration(migrations.Migration):
             model_name="storedstate",
             constraint=models.UniqueConstraint(fields=("instance",), name="envhealth_state_once"),
         ),
+        migrations.AddField(
+            model_name="incident",
+            name="was_unstable",
+            field=models.BooleanField(default=False, editable=False),
+        ),
         migrations.RunPython(store_waiting_messages, migrations.RunPython.noop),
         migrations.RunPython(gather_states, migrations.RunPython.noop),
         migrations.DeleteModel(name="DailyActivity"),

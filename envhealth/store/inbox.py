@@ -14,10 +14,10 @@ from envhealth.core.state import SEVERITIES, Notice, worst
 from envhealth.infra import validate
 from envhealth.infra.db import BusyError, run_query, unless_misconfigured, with_lock_timeout
 from envhealth.infra.errors import InvalidInputError
-from envhealth.markers import wording
 from envhealth.markers.registry import Registry
 from envhealth.models import Notification
 from envhealth.store import payload, push_requests
+from envhealth.words.notices import Writer
 
 RECIPIENTS = ("user", "agent")
 
@@ -153,10 +153,11 @@ def _of(recipient: str) -> QuerySet[Notification]:
 
 def deliver(notice: Notice, markers: Mapping[str, Value], registry: Registry, now: int) -> int:
     """Write a tick's notice, inside a transaction. Return how many rows were created."""
+    writer = Writer(registry, markers, now)
     created = create(
         RECIPIENTS,
-        title=wording.title(notice.changes, registry),
-        body=wording.body(notice.changes, registry, now),
+        title=(title := writer.title(notice.changes)),
+        body=writer.body(notice.changes, title),
         severity=worst(change.severity for change in notice.changes),
         payload=payload.to_json(payload.build(notice.changes, markers)),
         source_kind="system",

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from envhealth import models
 from envhealth.conf import conf
-from envhealth.core.incidents import COUNTED
+from envhealth.core.incidents import COUNTED, RESTARTED
 from envhealth.core.marker import KEY_PATTERN
 from envhealth.core.state import IncidentState, State
 from envhealth.infra import clock, validate
@@ -47,6 +47,7 @@ def from_row(row: models.Incident) -> IncidentState:
         ended_at=int(row.ended_at.timestamp()) if row.ended_at else None,
         cause=row.cause,
         occurrence=row.occurrence,
+        was_unstable=row.was_unstable,
         recorded=True,
     )
 
@@ -79,6 +80,8 @@ def _write(incidents: Iterable[IncidentState]) -> Iterable[IncidentState]:
         began = incident.started_at
         month = clock.local(max(0, began - COUNTED)), clock.local(began)
         earlier = rows.filter(key=incident.key, started_at__range=month)
+        is_restart = Q(value=RESTARTED)  # which is not counted as a time that it was down
+        earlier = earlier.filter(is_restart if incident.value == RESTARTED else ~is_restart)
         occurrence = 1 + earlier.exclude(identity=incident.id).count()
         fields = {
             "key": incident.key,
@@ -88,6 +91,7 @@ def _write(incidents: Iterable[IncidentState]) -> Iterable[IncidentState]:
             "started_at": clock.local(began),
             "ended_at": None if incident.ended_at is None else clock.local(incident.ended_at),
             "occurrence": occurrence,
+            "was_unstable": incident.was_unstable,
         }
         if not rows.filter(identity=incident.id).update(**fields):
             rows.create(instance=conf.instance, identity=incident.id, **fields)

@@ -21,10 +21,11 @@ from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import builtin, outcomes, wording
+from envhealth.markers import builtin, outcomes
 from envhealth.markers.registry import Registry
 from envhealth.store import baseline
 from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies
+from envhealth.words import states
 
 MAX_REASON = 200
 
@@ -51,7 +52,7 @@ class StartedSilence:
         end_one(self.silence.serial)
 
     def __str__(self) -> str:
-        return wording.silence(self.silence, Registry())
+        return states.silence(self.silence, Registry())
 
 
 def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "") -> StartedSilence:

@@ -7,39 +7,41 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
-from functools import cached_property
+from datetime import date
+from functools import cached_property, partial
 from typing import Any
 
 import psutil
 from django.utils.translation import gettext as _
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from envhealth.conf import conf, unused_redis_aliases
 from envhealth.core import conditions, incidents, ranges, stages
-from envhealth.core.marker import Marker
+from envhealth.core.inputs import TickInput
+from envhealth.core.marker import Marker, Trouble
 from envhealth.core.silences import Silence
 from envhealth.core.state import (
     Condition,
     IncidentState,
-    MarkerState,
+    Level,
     Range,
     State,
     Tracked,
+    rank,
     undelivered,
 )
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
-from envhealth.markers import builtin, system, wording
+from envhealth.markers import restarts, system
 from envhealth.markers.builtin import POSTGRES, REDIS
 from envhealth.markers.habitat import Habitat
-from envhealth.markers.processes import is_suspended
-from envhealth.markers.registration import ProcessRecord
 from envhealth.markers.registry import Registry
 from envhealth.store import payload
 from envhealth.store.baseline import Copies, Kind, NewerFormatError
 from envhealth.store.incidents import as_dict as incident_as_dict
 from envhealth.store.payload import Payload
+from envhealth.words import amounts, states
+from envhealth.words.states import Sentence
 
 
 class ConditionRow(Condition, frozen=True, kw_only=True):
@@ -51,34 +53,11 @@ class ConditionRow(Condition, frozen=True, kw_only=True):
     @property
     def reading(self) -> str:
         """The number as text, such as `712 MiB left`."""
-        return wording.reading(self.marker, self.number)
-
-    @property
-    def headline(self) -> str:
-        """`Free disk: <1GiB`"""
-        sentence = wording.sentence(self.marker, self.value)
-        return sentence or wording.labelled(self.marker, self.value)
-
-    @property
-    def detail(self) -> str:
-        """The reading and the cause, which may differ at every tick."""
-        return _("; ").join(filter(None, [self.reading, self.cause]))
+        return states.reading(self.marker, self.number)
 
     @property
     def advice(self) -> str:
-        return wording.advice(self.marker, self.value)
-
-    @property
-    def qualifiers(self) -> list[str]:
-        notes = [_("last known value")] if self.last_known else []
-        if self.since is not None:
-            notes.append(_("since %(time)s") % {"time": clock.stamp(self.since)})
-        return notes
-
-    @property
-    def text(self) -> str:
-        """`Free disk: <1GiB (712 MiB left; since 2027-01-04 12:05 +08:00)`"""
-        return wording.annotated(self.headline, [self.detail, *self.qualifiers])
+        return states.advice(self.marker, self.value)
 
 
 @dataclass
@@ -149,6 +128,38 @@ class Status:
             and (ends := ranges.range_of(self.registry[key], stored.range_stats))
         }
 
+    @cached_property
+    def troubled(self) -> dict[str, tuple[Level, int | None]]:
+        """The level and the start of what is wrong, by key, the worst first.
+
+        An unstable marker counts even while it is fine, and has its incident's level.
+        """
+        opened = self.state.open_incidents
+        found: dict[str, tuple[Level, int | None]] = {}
+        for key in (*self.conditions, *(k for k in self.state.unstable if k in opened)):
+            row, incident = self.conditions.get(key), opened.get(key)
+            if incident:
+                level = row.level if row and key not in self.state.unstable else incident.level
+                found[key] = level, incident.started_at
+            elif row:
+                found[key] = row.level, row.since
+        return dict(sorted(found.items(), key=lambda item: -rank(item[1][0])))
+
+    def trouble(self, key: str, today: date | None = None, *, public: bool = False) -> Sentence:
+        """What is wrong with a marker in `troubled`. An unstable one's flips do not alter it."""
+        marker, incident = self.registry[key], self.state.open_incidents.get(key)
+        level, began = self.troubled[key]
+        say = partial(states.present, marker, since=amounts.moment(began, today) if began else "")
+        if incident and key in self.state.unstable:
+            what = say(
+                Trouble(incident.value, level, incident.cause), is_unstable=True, public=public
+            )
+        else:
+            row = self.conditions[key]
+            trouble = Trouble(row.value, level, row.cause, self.state.markers)
+            what = say(trouble, number=row.number, is_last_known=row.last_known, public=public)
+        return states.standing(level, what)
+
     def holds(self, key: str, ends: Sequence[str], value: object) -> bool:
         """Whether the value lies within `ends`, a current or earlier range of that marker."""
         bands = self.registry[key].bands
@@ -204,27 +215,26 @@ def read_status(*, local_only: bool = False, or_database: bool = False) -> Statu
 
 
 def with_restarts(status: Status) -> Status:
-    """Correct the status for each stopped process that has registered again since the last tick.
+    """The status with the starts that have happened since the last tick."""
 
-    Otherwise an agent that has just restarted would be told that it is not running.
-    """
-    state, started = status.state, {}
-    for key, value in state.markers.items():
-        if value in ("stopped", "suspended") and (name := builtin.process_name(key)) is not None:
-            with suppress(OSError, psutil.Error):
-                found = Habitat().process_state(name)
-                if isinstance(found, ProcessRecord) and not is_suspended(found.identity.pid):
-                    started[key] = found.started_at
-    if not started:
-        return status
-    marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
-    state = replace(state, markers=state.markers | started, marker_states=marker_states)
-    for key, at in started.items():
-        has_resumed = status.state.markers[key] == "suspended"
-        ended = clock.now() if has_resumed else int(datetime.fromisoformat(at).timestamp())
-        state = incidents.close(state, key, ended)
-    restarted = [key for key in started if status.state.markers[key] == "stopped"]
-    return dataclasses.replace(status, state=state, restarted=restarted)
+    def inputs() -> TickInput:
+        return TickInput(
+            now=clock.now(),
+            identity="",
+            markers=status.registry,
+            readings={},
+            dev=conf.dev,
+            ignored=status.ignored,
+            silences=status.silences,
+        )
+
+    if status.state.markers:
+        with suppress(OSError, psutil.Error):
+            state, started = restarts.since_last_tick(status.state, inputs)
+            return (
+                dataclasses.replace(status, state=state, restarted=started) if started else status
+            )
+    return status
 
 
 def status_of(copies: Copies) -> Status:

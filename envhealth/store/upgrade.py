@@ -36,10 +36,6 @@ from envhealth.markers import builtin
 from envhealth.markers.registry import Registry
 
 FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
-FREEANIMA_KEYS = (
-    "hostname os timezone hub_version boot_started_at postgres redis rss_band mcp_connected "
-    "mcp_servers disk_free_band"
-)
 
 
 class _QueuedPush(Struct):
@@ -70,7 +66,7 @@ class _Withdrawn(Struct):
 
 def from_freeanima(document: dict[str, Any]) -> State:
     markers = {}
-    for key in FREEANIMA_KEYS.split():
+    for key in builtin.REQUIRED:
         with suppress(msgspec.ValidationError):
             markers[key] = msgspec.convert(document.get(key), Value)
     with suppress(KeyError, ValueError, OverflowError):

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from envhealth.core import incidents
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import NOT_MEASURED, Reading
-from envhealth.core.state import TICKS, Problems, State
+from envhealth.core.state import TICKS, Observed, Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
-from envhealth.markers import builtin, disks
+from envhealth.markers import builtin, disks, restarts
 from envhealth.markers.builtin import (
     DISK_FREE,
     HABITAT,
@@ -22,7 +22,7 @@ from envhealth.markers.builtin import (
 )
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registry import Registry
-from envhealth.tick import calls, restarts
+from envhealth.tick import calls, trends
 from envhealth.words import causes
 
 
@@ -40,7 +40,7 @@ def derive(
     readings, postponed = dict(inputs.readings), set(inputs.postponed)
 
     # 1. Restarts, and tracked calls. If HOME cannot be read, they stay as they were.
-    is_first = reset or not state.markers
+    is_first, was_open = reset or not state.markers, state.open_incidents.keys()
     try:
         work = partial(restarts.observe, state, inputs, habitat, is_first=is_first)
         state, processes = budget.call("home", work)
@@ -53,7 +53,8 @@ def derive(
         tracked = {}
         postponed |= {key for key in state.markers if key.endswith(builtin.CALL)}
         postponed |= state.observed.processes.keys() - readings.keys()
-    if inputs.pause and TICKS not in inputs.ignored:
+    # A pause for which a process was down is that outage, and no incident of its own.
+    if inputs.pause and TICKS not in inputs.ignored and state.open_incidents.keys() == was_open:
         state = incidents.add_pause(state, inputs.pause, inputs.now, causes.of_pause(inputs.pause))
     registry.add_tracked(state.observed.tracked)
     derived = restarts.summary(state, inputs.now) | tracked
@@ -77,6 +78,12 @@ def derive(
     # 3. Fewer MCP connections than servers are a warning, unless the habitat is stopped.
     if registry[MCP_CONNECTED.key].level is None:
         readings |= _missing_connections(readings)
+
+    # 4. Memory that grows, and disks that are no longer mounted.
+    earlier = Observed() if reset else state.observed
+    growing, readings = trends.of_growth(earlier.trends, readings, registry, inputs.now)
+    mounts, readings = trends.of_mounts(earlier.mounts, readings)
+    state = replace(state, observed=replace(state.observed, trends=growing, mounts=mounts))
     return state, replace(inputs, readings=readings, postponed=postponed)
 
 
@@ -90,6 +97,4 @@ def _missing_connections(readings: dict[str, Reading]) -> dict[str, Reading]:
         return {}
     if habitat == "stopped":
         return {MCP_CONNECTED.key: Reading(connected, is_side_effect=True)}
-    facts = {"connected": connected, "servers": servers}
-    detail = _("%(connected)d of %(servers)d servers are connected") % facts
-    return {MCP_CONNECTED.key: Reading(connected, detail, level="warning")}
+    return {MCP_CONNECTED.key: replace(readings[MCP_CONNECTED.key], level="warning")}

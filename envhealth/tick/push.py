@@ -3,7 +3,6 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
 from itertools import islice
@@ -13,17 +12,17 @@ from envhealth.conf import conf
 from envhealth.core import pushes
 from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import Marker
 from envhealth.core.pushes import Line
 from envhealth.core.state import Problems, State, worst
-from envhealth.infra import clock, push_targets, threads
+from envhealth.infra import push_targets, threads
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.push_targets import Target
 from envhealth.infra.threads import Budget
-from envhealth.markers import wording
 from envhealth.markers.builtin import HOST
 from envhealth.models import PushRequest
 from envhealth.tick.database import TickDatabase
+from envhealth.words import amounts
+from envhealth.words.notices import Writer
 
 HOUR = 3600
 MAX_NOTICES = 200  # of the host's, for each target at each tick
@@ -67,7 +66,9 @@ class Pusher:
             rows = self._database.load_requests(owed.values())
             notices = {id_: rows[key] for id_, key in owed.items() if key in rows}
             if (lines := self._due(state, target)) or notices:
-                delivery = Delivery(target, sender, self._inputs.markers, now)
+                delivery = Delivery(
+                    target, sender, Writer(self._inputs.markers, state.markers, now), now
+                )
                 self._running[delivery] = threads.spawn_exclusive(
                     f"push {target.digest}",
                     partial(delivery.run, lines, notices),
@@ -102,21 +103,19 @@ class Pusher:
 class Delivery:
     """One tick's messages to one target. A refused message does not hold up the others."""
 
-    def __init__(
-        self, target: Target, sender: str, markers: Mapping[str, Marker], now: int
-    ) -> None:
+    def __init__(self, target: Target, sender: str, writer: Writer, now: int) -> None:
         self.target = target
         self.lines: list[Line] = []  # those that were sent
         self.notices: list[str] = []  # the ids of those that were sent
         self.is_cancelled = False  # the tick has stopped waiting, and the next one sends the rest
         self._sender = sender
-        self._markers = markers
+        self._writer = writer
         self._now = now
         self._refusal: EnvhealthError | None = None
 
     def run(self, lines: list[Line], notices: dict[str, PushRequest]) -> None:
         # The lines go in one message if they fit. If that is refused, one line may be the reason.
-        fits = len(lines) > 1 and not self.target.would_cut(self._body(lines))
+        fits = len(lines) > 1 and not self.target.would_cut(self._writer.push(lines)[1])
         if not (fits and self._send_lines(lines)):
             for line in lines:
                 self._send_lines([line])
@@ -127,19 +126,15 @@ class Delivery:
             raise self._refusal
 
     def _send_lines(self, lines: list[Line]) -> bool:
-        title = wording.push_title(lines, self._markers)
-        if is_sent := self._send(title, self._body(lines), worst(n.step.severity for n in lines)):
+        if is_sent := self._send(*self._writer.push(lines), worst(n.step.severity for n in lines)):
             self.lines += lines
         return is_sent
-
-    def _body(self, lines: list[Line]) -> str:
-        return "\n".join(wording.push_line(n, self._markers[n.key], self._now) for n in lines)
 
     def _send_notice(self, request: PushRequest) -> bool:
         kind = "notice" if request.severity == "info" else request.severity
         body = request.body or request.title
         if self._now - request.created_at.timestamp() > LONGEST_PAUSE:  # it is no longer news
-            body = f"{clock.stamp(request.created_at)}\n{body}"
+            body = f"{amounts.moment(request.created_at)}\n{body}"
         return self._send(request.title, body, kind)
 
     def _send(self, title: str, body: str, kind: str) -> bool:

@@ -25,7 +25,7 @@ from envhealth.infra.db import savepoints
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import backup, jobs, wording
+from envhealth.markers import backup, jobs
 from envhealth.markers.habitat import Habitat, ProbeScope
 from envhealth.markers.registry import Registry
 from envhealth.signals import environment_changed
@@ -37,6 +37,7 @@ from envhealth.tick.database import SUBJECTS, TickDatabase
 from envhealth.tick.derive import derive
 from envhealth.tick.push import Pusher
 from envhealth.tick.save import BaselineStore
+from envhealth.words.notices import Writer
 
 LOG_LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}
 
@@ -55,18 +56,21 @@ class TickResult(Struct, frozen=True):
     source_ref: str = ""
     unsaved: str = ""  # why no copy of the baseline could be saved
     critical: dict[str, Value] = {}
+    title: str = ""  # of its changes
 
     @classmethod
-    def of(cls, plan: Decision, unsaved: str) -> Self:
+    def of(cls, plan: Decision, registry: Registry, unsaved: str = "") -> Self:
         state, notice = plan.state, plan.notice
         found = {key: state.marker_state(key).condition for key in state.markers}
+        changes = notice.changes if notice else undelivered(state)
         return cls(
             plan.action,
             state.markers,
-            notice.changes if notice else undelivered(state),
+            changes,
             notice.source_ref if notice else "",
             unsaved,
             {key: c.value for key, c in found.items() if c and c.level == "critical"},
+            Writer(registry, state.markers).title(changes),
         )
 
     @property
@@ -127,7 +131,7 @@ class Tick:
             state, inputs = derive(state, inputs, registry, habitat, budget, problems, **options)
             plan = self._decide(state, inputs, database, store.in_database)
             if self.dry_run:
-                return _dry_run_result(plan, database, problems)
+                return TickResult.of(_as_dry_run(plan, database, problems), registry)
             is_first = plan.action == "baseline_init"
             pusher = Pusher(inputs, database, budget, problems, recoveries_only=is_first)
 
@@ -161,7 +165,7 @@ class Tick:
         if notified or not unsaved:
             _log_changes(plan, registry)
             _send_signal(plan)
-        return TickResult.of(plan, unsaved)
+        return TickResult.of(plan, registry, unsaved)
 
     @contextmanager
     def _prepare(self) -> Iterator[tuple[Registry, TickConnection, Budget]]:
@@ -224,11 +228,11 @@ def _with_inbox_outcome(state: State, inputs: TickInput, problems: Problems) -> 
     return incidents.update(state, conditions.note_inbox_failure(state, cause, inputs.now), inputs)
 
 
-def _dry_run_result(plan: Decision, database: TickDatabase, problems: Problems) -> TickResult:
+def _as_dry_run(plan: Decision, database: TickDatabase, problems: Problems) -> Decision:
     if plan.notice and database.count_delivered(plan.notice) == len(RECIPIENTS):
         plan = replace(plan, action="deduped")
     _log_problems(problems, None)
-    return TickResult.of(plan, "")
+    return plan
 
 
 def _explain_failed_save(problems: Problems) -> str:
@@ -252,7 +256,7 @@ def _log_changes(plan: Decision, registry: Registry) -> None:
         return
     for change in plan.news:
         with translation.override(conf.language):
-            text = wording.body([change], registry, change.steps[-1].at)
+            text = Writer(registry, plan.state.markers, change.steps[-1].at).body([change])
         details = {"instance": conf.instance, "key": change.key, "severity": change.severity}
         changes_logger.log(LOG_LEVELS[change.severity], "%s", text, extra=details)
 

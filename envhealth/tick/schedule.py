@@ -20,7 +20,7 @@ from envhealth.conf import SettingError, conf, sandbox
 from envhealth.infra import files, validate
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
-from envhealth.markers import builtin, habitat, processes, registration
+from envhealth.markers import builtin, crashes, habitat, processes, registration
 from envhealth.markers.processes import Identity
 from envhealth.store.status import read_status
 from envhealth.tick import startup
@@ -93,14 +93,27 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
     """
     name = "" if name is None else registration.check_name(name)
     validate.flag("tick", tick)
+    if not sandbox.current():
+        crashes.watch()
+    identity = register(name, processes.root_pid(), ticks=tick)
+    if tick:
+        tick_in_background(identity)
+
+
+def register(name: str, pid: int, **kind: bool) -> Identity | None:
+    """A failure is logged, so that the habitat starts all the same."""
     identity = None
     try:
-        if identity := processes.identify(processes.root_pid()):
-            registration.register(name, identity, partial(_is_muted, name))
+        if identity := processes.identify(pid, even_if_ended=True):
+            registration.register(name, identity, partial(_is_muted, name), **kind)
     except (OSError, psutil.Error, EnvhealthError, SettingError) as error:
         logger.warning("Cannot register the habitat in HOME: %s", describe(error))
-    if tick and not sandbox.current() and not conf.fatal_errors():
-        BackgroundTicker.install(identity or processes.machine())
+    return identity
+
+
+def tick_in_background(server: Identity | None) -> None:
+    if not (sandbox.current() or conf.fatal_errors()):
+        BackgroundTicker.install(server or processes.machine())
 
 
 def _is_muted(name: str) -> bool:

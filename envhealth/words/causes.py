@@ -10,8 +10,9 @@ from django.utils.translation import gettext as _
 
 from envhealth.core.calls import Trouble
 from envhealth.core.inputs import Pause
-from envhealth.core.state import Tracked
-from envhealth.infra import clock
+from envhealth.core.state import CrashLoop, Tracked
+from envhealth.words.amounts import duration, moment, size
+from envhealth.words.grammar import annotated
 
 
 def of_pause(pause: Pause) -> str:
@@ -22,15 +23,63 @@ def of_pause(pause: Pause) -> str:
     return causes.get(pause.reason, "")
 
 
+def of_restart(cause: str) -> str:
+    """`cause` is a `restarts.Cause`."""
+    return {
+        "version": _("for a new version"),
+        "on purpose": _("stopped on purpose"),
+        "reboot": _("the machine rebooted"),
+        "memory": _("killed for lack of memory"),
+        "probably memory": _("probably out of memory"),
+    }.get(cause, cause)
+
+
+def of_crash(error: str, place: str) -> str:
+    return annotated(_("crashed with %s") % error, [place])
+
+
+def of_crash_loop(name: str, loop: CrashLoop) -> str:
+    facts = {"name": name or _("the habitat"), "count": loop.count, "time": moment(loop.since)}
+    text = _("%(count)d restarts of %(name)s since %(time)s") % facts
+    return _("; ").join(filter(None, [text, of_restart(loop.cause)]))
+
+
+def of_growth(rate: str, largest: str, full_at: int | None) -> str:
+    parts = [
+        rate and _("about %s an hour") % rate,
+        largest and _("the largest process is %s") % largest,
+        _("on course for the memory limit at %s") % moment(full_at) if full_at else "",
+    ]
+    return _("; ").join(filter(None, parts))
+
+
+def of_memory_use(used: int, limit: int, cgroup: str | None) -> str:
+    facts = {"used": size(used), "limit": size(limit), "group": cgroup}
+    if cgroup is None:
+        return _("%(used)s of the machine's %(limit)s") % facts
+    return _("%(used)s of the %(limit)s allowed to the cgroup %(group)s") % facts
+
+
+def of_disk(path: object, free: int | None = None) -> str:
+    if free is None:
+        return _("on %s") % path
+    return _("%(size)s left on %(path)s") % {"size": size(free), "path": path}
+
+
+def of_filling(free: float, bytes_a_second: float) -> str:
+    facts = {"rate": size(bytes_a_second * 3600), "left": duration(free / bytes_a_second)}
+    return _("%(rate)s an hour, full in about %(left)s") % facts
+
+
 def of_tracked(known: Tracked, trouble: Trouble) -> str:
     if trouble == "hung":
-        return _("still running since %s") % _dated(known.running_since)
+        return _("still running since %s") % moment(known.running_since or 0)
     if trouble != "missed":
         return known.error if trouble else ""
     if not known.schedule:
-        text = _("no run since %s") % _dated(known.last_at)
+        text = _("no run since %s") % moment(known.last_at)
     else:
-        text = _("no run at %s") % _dated(known.due_at)
+        text = _("no run at %s") % moment(known.due_at or 0)
     reasons = {
         "rebooted": _("%s, when the machine was off"),
         "slept": _("%s, when the machine slept"),
@@ -44,7 +93,7 @@ def of_exit(status: int, last_line: str) -> str:
     if status < 0:
         with suppress(ValueError):
             text = _("killed by %s") % signal.Signals(-status).name
-    return _("%(text)s (%(notes)s)") % {"text": text, "notes": last_line} if last_line else text
+    return annotated(text, [last_line])
 
 
 def of_cancellation(seconds: float) -> str:
@@ -53,8 +102,3 @@ def of_cancellation(seconds: float) -> str:
 
 def of_lost_run() -> str:
     return _("its process ended without an outcome")
-
-
-def _dated(at: int | None) -> str:
-    moment = clock.local(at or 0)
-    return _("%(time)s on %(day)s") % {"time": f"{moment:%H:%M}", "day": moment.date()}

@@ -29,7 +29,7 @@ def test_levels_readings_ranges_and_times_are_written_for_people(sqlite, page):
     text = part(page(BASELINES), "eh-current")
     assert "Free disk <1GiB Critical 712 MiB left" in text
     assert "Memory (RSS) 512-1024MiB 700 MiB usually 0-512MiB to 512-1024MiB" in text
-    assert "Habitat started 2027-01-04 07:00:00 PostgreSQL not configured" in text
+    assert "Habitat 2027-01-04 07:00:00 PostgreSQL not configured" in text
 
 
 def test_the_page_shows_the_real_store(sqlite, redis, page):
@@ -139,10 +139,10 @@ def test_a_silence_does_not_mix_up_revisions_and_their_notices(database, page):
 
 
 def test_a_revision_and_its_notice_link_to_each_other_until_pruned(sqlite, page, clock):
-    for version in "12345":
+    for version in "12121":
         tick(hub_version=version)
     clock.tick(1800)
-    tick(hub_version="5")
+    tick(hub_version="1")
     notice, revision = inbox("user")[-1], Baseline.objects.latest("id")
     of_notice, of_revision = (
         f"{NOTIFICATIONS}{notice.pk}/change/",

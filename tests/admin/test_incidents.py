@@ -47,9 +47,9 @@ def test_the_list_has_the_open_ones_first(database, some, page):
     markup = page(INCIDENTS)
     assert listed(markup) == list(some.values())
     assert "Free disk 1-2GiB Warning (default) 1 month ago" in words(markup.replace("><", "> <"))
-    row = "(2027-01-04 09:00 +08:00) 2 h 0 min Connection refused"
+    row = "(2027-01-04 09:00 +08:00) 2 h Connection refused"
     assert row in words(markup.replace("><", "> <"))
-    assert "open for 40 d 0 h" in markup
+    assert "open for 40 days" in markup
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_the_timeline_has_a_row_for_each_marker_and_a_bar_for_each_incident(data
         some["habitat"]: (50, 25, 20),
         some["recent"]: (98, 1.2, 20),
     }
-    assert "Critical · The habitat was down from 2027-01-01 00:00 to 2027-01-02 18:00" in week
+    assert "Critical · The habitat was down from about 2027-01-01 00:00 to 2027-01-02 18:00" in week
     assert ">01-04</text>" in week
     assert ">01-04</text>" in page(f"{INCIDENTS}?days=30")
     assert bars(page(f"{INCIDENTS}?days=30"))[some["old"]] == (50, 0.3, 20)
@@ -107,8 +107,8 @@ def test_a_page_has_advice_notices_overlaps_and_earlier_occurrences(database, pa
     first, second = stops.order_by("id").values_list("id", flat=True)
     memory = Incident.objects.filter(key="memory_limit_band").latest("id").pk
     markup = page(f"{INCIDENTS}{second}/change/")
-    assert "The habitat was down on 2027-01-04 from 14:00 to 14:20 (20 min)" in markup
-    assert "Read its log" in field(markup, "advice")
+    assert "The habitat was down on 2027-01-04 from about 14:00 to 14:20 (20 min)" in markup
+    assert "Start it again" in field(markup, "advice")
     assert linked(field(markup, "overlapping"), INCIDENTS) == [memory]
     assert linked(field(markup, "earlier"), INCIDENTS) == [first]
     notices = [notice.pk for notice in inbox("user")]

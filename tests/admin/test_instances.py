@@ -70,7 +70,7 @@ def test_its_own_ignore_counts_and_ours_does_not(
 
 def test_instability_is_shown(sqlite, either_store, elsewhere, others):
     with elsewhere():
-        for version in "123456":
+        for version in "121212":
             tick(hub_version=version)
     assert re.match(r"east No marker is bad, .* Unstable Version", others())
 

@@ -154,9 +154,7 @@ def test_in_chinese(sqlite, redis, configure, settings, admin_client, client):
         tick(hub_version="0.2.0")
         assert "严重 Redis 错误 内存不足" in part(admin_client.get("/admin/").text, "eh-overview")
         assert api.environment_status()["problems"] == ["redis 拒绝写入：内存不足"]
-    assert (
-        "2 项变化：Redis 拒绝写入：内存不足；版本变为 0.2.0" in admin_client.get(NOTIFICATIONS).text
-    )
+    assert "Redis 拒绝写入。版本变为 0.2.0" in admin_client.get(NOTIFICATIONS).text
     assert "空字符" in admin_client.get(f"{NOTIFICATIONS}preview/?conversation=%00").text
     assert "这个地址没有内容" in admin_client.get("/nowhere").text
     client.force_login(User.objects.create_user("staff", is_staff=True))

@@ -257,7 +257,7 @@ def test_a_notices_page_has_all_of_its_body(sqlite, redis, page, clock):
     api.end_silence()
     tick(hub_version="11")
     pages = [words(page(f"{NOTIFICATIONS}{row.pk}/change/")) for row in inbox("user")[-2:]]
-    assert "the cause was: ConnectionError" in pages[0]
+    assert "cause: ConnectionError" in pages[0]
     assert "earlier changes not shown: 4" in pages[1]
 
 

@@ -8,16 +8,31 @@ from itertools import pairwise
 import pytest
 
 from envhealth import api
-from envhealth.agent.block import NotificationContext
 from envhealth.api import notification_context, notify
 from tests.support.readings import tick
 
-NEWS = NotificationContext("<notification_context>\nThe disk is full\n</notification_context>")
-LATER = NotificationContext("<notification_context>\nRedis is down\n</notification_context>")
+QUOTE = "<notification_context>\nThe disk is full\n</notification_context>"
 ID = "call12345"
 SYSTEM, HI = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}
 HELLO = {"role": "assistant", "content": "Hello"}
 PICTURE = "data:image/png;base64,AAAA"
+
+
+def context_of(title):
+    notify(title, to="agent")
+    context = notification_context()
+    api.mark_read(context.ids)
+    return context
+
+
+@pytest.fixture
+def news(sqlite):
+    return context_of("The disk is full")
+
+
+@pytest.fixture
+def later(news):
+    return context_of("Redis is down")
 
 
 def user(*blocks):
@@ -114,28 +129,26 @@ PROVIDERS = {
 @pytest.mark.parametrize(
     ("validate", "turn"), [(check, turn) for check, turns in PROVIDERS.items() for turn in turns]
 )
-def test_the_request_stays_valid_and_later_calls_only_append(validate, turn):
+def test_the_request_stays_valid_and_later_calls_only_append(news, later, validate, turn):
     given = deepcopy(PROVIDERS[validate][turn])
-    once = NEWS.attach(given)
+    once = news.attach(given)
     validate(once)
     assert given == PROVIDERS[validate][turn]
     assert (once[:-1], once[-1].keys()) == (given[:-1], given[-1].keys())
     assert "The disk is full" in str(once[-1])
 
     stored = json.loads(json.dumps(once))
-    assert NEWS.attach(stored) == stored
-    assert NEWS.attach([*stored, HELLO, HI]) == [*stored, HELLO, HI]
-    assert LATER.attach([*stored, HELLO, HI]) == [*stored, HELLO, *LATER.attach([HI])]
-    cleared = NotificationContext().attach([*stored, HELLO, HI])
-    assert (cleared[:-1], "All clear" in cleared[-1]["content"]) == ([*stored, HELLO], True)
-    assert NotificationContext().attach([*cleared, HELLO, HI]) == [*cleared, HELLO, HI]
+    assert news.attach(stored) == stored
+    assert news.attach([*stored, HELLO, HI]) == [*stored, HELLO, HI]
+    assert later.attach([*stored, HELLO, HI]) == [*stored, HELLO, *later.attach([HI])]
+    assert notification_context().attach([*stored, HELLO, HI]) == [*stored, HELLO, HI]
 
 
 @pytest.mark.parametrize("content", [None, "42", [text("42")]])
-def test_after_anthropics_tool_calls_the_text_is_inside_the_last_result(content):
+def test_after_anthropics_tool_calls_the_text_is_inside_the_last_result(news, content):
     (first,) = USED["content"]
     last = {"type": "tool_result", "tool_use_id": ID} | ({"content": content} if content else {})
-    attached = NEWS.attach([HI, USE, user(first, last)])
+    attached = news.attach([HI, USE, user(first, last)])
     anthropic(attached)
     kept, extended = attached[-1]["content"]
     assert (kept, "The disk is full" in str(extended["content"])) == (first, True)
@@ -152,28 +165,28 @@ SCREENSHOT = {"type": "computer_screenshot", "image_url": PICTURE}
         {"type": "local_shell_call_output", "id": ID, "output": "{}"},
     ],
 )
-def test_a_responses_output_that_takes_no_text_is_followed_by_a_message(output):
-    attached = NEWS.attach([output])
+def test_a_responses_output_that_takes_no_text_is_followed_by_a_message(news, output):
+    attached = news.attach([output])
     openai_responses(attached)
-    assert attached == [output, {"role": "user", "content": NEWS.text}] == NEWS.attach(attached)
+    assert attached == [output, {"role": "user", "content": news.text}] == news.attach(attached)
 
 
 @pytest.mark.parametrize("as_objects", [False, True])
 @pytest.mark.parametrize(
     "part", [{"text": "Hi"}, {"function_response": {"name": "look", "response": {"output": 42}}}]
 )
-def test_gemini(part, as_objects):
+def test_gemini(news, part, as_objects):
     from google.genai.types import Content
 
     message = {"role": "user", "parts": [part]}
     given = [Content(**message) if as_objects else message]
-    attached = NEWS.attach(given)
+    attached = news.attach(given)
     dumped = Content.model_validate(attached[0]).model_dump(exclude_none=True)
 
     assert Content.model_validate(given[0]).model_dump(exclude_none=True) == message
     assert "The disk is full" in str(dumped["parts"][-1])
     assert len(dumped["parts"]) == (2 if "text" in part else 1)
-    assert NEWS.attach(attached) == attached
+    assert news.attach(attached) == attached
 
 
 TOOL_RESULT = {"toolResult": {"toolUseId": ID, "content": [{"json": {"answer": 42}}]}}
@@ -181,23 +194,23 @@ CACHE_POINT = {"cachePoint": {"type": "default"}}
 
 
 @pytest.mark.parametrize("blocks", [[{"text": "Hi"}], [TOOL_RESULT], [TOOL_RESULT, CACHE_POINT]])
-def test_bedrock(blocks):
+def test_bedrock(news, blocks):
     from botocore.session import get_session
     from botocore.validate import validate_parameters
 
     converse = get_session().get_service_model("bedrock-runtime").operation_model("Converse")
-    attached = NEWS.attach([user(*blocks)])
+    attached = news.attach([user(*blocks)])
     validate_parameters({"modelId": "any", "messages": attached}, converse.input_shape)
     assert "The disk is full" in str(attached)
     assert len(attached[0]["content"]) == len(blocks) + (TOOL_RESULT not in blocks)
-    assert NEWS.attach(attached) == attached
+    assert news.attach(attached) == attached
 
 
-def test_langchains_prompt_value():
+def test_langchains_prompt_value(news):
     from langchain_core.prompts import ChatPromptTemplate
 
     value = ChatPromptTemplate([("system", "Be brief."), ("human", "Hi")]).invoke({})
-    assert [message.text for message in NEWS.attach(value)] == ["Be brief.", f"Hi\n\n{NEWS.text}"]
+    assert [message.text for message in news.attach(value)] == ["Be brief.", f"Hi\n\n{news.text}"]
 
 
 @pytest.mark.parametrize("given", [[], [SYSTEM], [HI, HELLO], [{"from": "me"}], [{"role": "user"}]])
@@ -209,24 +222,24 @@ def test_notices_stay_unread_if_the_text_cannot_be_placed(sqlite, caplog, given)
 
 
 @pytest.mark.parametrize("turn", CHAT)
-def test_langchains_messages_keep_their_class_and_the_originals_are_untouched(turn):
+def test_langchains_messages_keep_their_class_and_the_originals_are_untouched(news, later, turn):
     from langchain_core.messages import convert_to_messages, convert_to_openai_messages
 
     given = convert_to_messages(CHAT[turn])
-    attached = LATER.attach(NEWS.attach(given))
+    attached = later.attach(news.attach(given))
     assert given == convert_to_messages(CHAT[turn])
-    assert attached == convert_to_messages(LATER.attach(NEWS.attach(CHAT[turn])))
-    assert attached[-1].text.endswith(LATER.text)
+    assert attached == convert_to_messages(later.attach(news.attach(CHAT[turn])))
+    assert attached[-1].text.endswith(later.text)
     openai_chat(convert_to_openai_messages(attached))
 
 
 @pytest.mark.parametrize("last", ["Hi", ("human", "Hi"), {"type": "human", "content": "Hi"}])
-def test_langchains_shorthands(last):
+def test_langchains_shorthands(news, last):
     from langchain_core.messages import convert_to_messages
 
-    attached = NEWS.attach([("system", "Be brief."), last])
-    assert convert_to_messages(attached)[1].text.endswith(NEWS.text)
-    assert NEWS.attach(attached) == attached
+    attached = news.attach([("system", "Be brief."), last])
+    assert convert_to_messages(attached)[1].text.endswith(news.text)
+    assert news.attach(attached) == attached
 
 
 def test_an_sdks_reply_passes_through(sqlite):
@@ -240,9 +253,10 @@ def test_an_sdks_reply_passes_through(sqlite):
         assert notification_context().attach(history)[1] is history[1]
 
 
-@pytest.mark.parametrize("quote", [NEWS.text, NEWS.text[:30], NEWS.text[30:]])
-@pytest.mark.parametrize("context", [LATER, NotificationContext()])
-def test_text_that_quotes_one_of_our_blocks_is_untouched(quote, context):
+@pytest.mark.parametrize("quote", [QUOTE, QUOTE[:30], QUOTE[30:]])
+@pytest.mark.parametrize("has_news", [True, False])
+def test_text_that_quotes_one_of_our_blocks_is_untouched(later, quote, has_news):
+    context = later if has_news else notification_context()
     asked = {"role": "user", "content": f"What does this mean?\n\n{quote}"}
     *earlier, last = context.attach([asked, CALL, RESULT | {"content": quote}])
     assert (earlier, last["content"][: len(quote)]) == ([asked, CALL], quote)
@@ -250,16 +264,104 @@ def test_text_that_quotes_one_of_our_blocks_is_untouched(quote, context):
 
 
 @pytest.mark.parametrize("wrong", [None, "Hi", HI, 5, [HI, None]])
-def test_what_is_not_a_list_of_messages_is_refused(wrong):
+def test_what_is_not_a_list_of_messages_is_refused(news, wrong):
     with pytest.raises(ValueError, match=r"messages(\[1\])? must be"):
-        NEWS.attach(wrong)
+        news.attach(wrong)
 
 
-def test_the_all_clear_claims_nothing_about_a_hosts_notice(sqlite):
+def test_the_all_clear_is_said_once_and_only_after_trouble_that_the_checks_found(sqlite, clock):
+    def turn():
+        context = api.notification_context()
+        history[:] = context.attach([*history, "Hi"])
+        api.mark_read(context.ids)
+        return history[-1]
+
+    history = []
     tick()
     api.notify("Backups are failing", severity="critical")
-    context = api.notification_context()
-    history = context.attach(["Hi"])
-    api.mark_read(context.ids)
-    added = api.notification_context().attach([*history, "And now?"])[-1]
-    assert ("from the checks" in added, "is over" in added) == (True, False)
+    assert ("Backups are failing" in turn(), turn()) == (True, "Hi")
+    tick(disk_free_band=0)
+    turn()
+    tick()
+    assert ("All clear" in turn(), turn()) == (True, "Hi")
+
+
+SUMMARY = {"type": "compaction", "content": "We talked."}
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_added"),
+    [
+        ({"role": "assistant", "content": [SUMMARY, text("Hello")]}, True),
+        ({"type": "compaction", "id": ID, "encrypted_content": "AAAA"}, True),
+        ({"role": "assistant", "content": [SUMMARY | {"content": None}]}, False),
+    ],
+    ids=["Anthropic", "OpenAI", "one that failed"],
+)
+def test_a_condition_is_given_again_after_a_compaction(sqlite, reply, is_added):
+    from anthropic.types.beta import BetaMessageParam
+
+    tick(disk_free_band=0)
+    history = notification_context().attach([*notification_context().attach([HI]), reply, HI])
+    strictly(BetaMessageParam, history) if "role" in reply else openai_responses(history)
+    assert ("The disk is almost full" in history[-1]["content"]) == is_added
+    assert notification_context().attach([*history, HELLO, HI])[-1] == HI
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "search_result", "source": "s", "title": "t", "content": [text("42")]},
+        {"type": "tool_reference", "tool_name": "look"},
+    ],
+)
+def test_text_goes_after_a_result_that_may_hold_none(news, block):
+    result = {"type": "tool_result", "tool_use_id": ID, "content": [block]}
+    attached = news.attach([HI, USE, user(result)])
+    anthropic(attached)
+    assert attached[-1] == user(result, text(news.text))
+
+
+def test_a_result_for_the_models_own_code_is_untouched_and_the_notices_wait(sqlite):
+    caller = {"type": "code_execution_20250825", "tool_id": "srvtoolu_1"}
+    history = [HI, USE | {"content": [USE["content"][0] | {"caller": caller}]}, USED]
+    anthropic(history)
+    notify("Look")
+    context = notification_context()
+    assert (context.attach(history), context.ids) == (history, [])
+    assert "Look" in notification_context().attach([*history, HELLO, HI])[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"type": "user_input", "content": [text("Hi")]},
+        *(
+            {"type": "function_result", "call_id": ID, "result": result}
+            for result in ("42", [text("42")], {"answer": 42})
+        ),
+    ],
+)
+def test_geminis_interactions(news, step):
+    from google.genai.interactions import FunctionResultStep, UserInputStep
+
+    step_type = UserInputStep if step["type"] == "user_input" else FunctionResultStep
+    for given in (step, step_type(**step)):
+        attached = news.attach([given])
+        assert "The disk is full" in step_type.model_validate(attached[0]).model_dump_json()
+        assert news.attach(attached) == attached
+
+
+def test_the_time_is_given_when_the_last_one_is_an_hour_old_or_from_yesterday(sqlite, clock):
+    def turn(at, **options):
+        clock.move_to(f"2027-01-{at}+08:00")
+        api.system_prompt("c")
+        history[:] = notification_context("c").attach([*history, "Hi"], **options)
+        return history[-1].partition("</now>")[0].partition("<now>")[2]
+
+    history = []
+    tick()
+    assert [turn(at) for at in ("04T12:00", "04T12:10")] == ["", ""]
+    assert turn("04T23:50") == "Monday 2027-01-04 23:50 +08:00"
+    assert (turn("04T23:55"), turn("05T00:01", time=False)) == ("", "")
+    assert turn("05T00:05") == "Tuesday 2027-01-05 00:05 +08:00"

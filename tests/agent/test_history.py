@@ -34,17 +34,21 @@ def incident_lines(text):
 
 def test_the_next_morning_the_agent_knows_what_happened(night):
     memory, habitat = incident_lines(api.system_prompt("morning"))
-    assert memory == "- Memory limit in use was ≥97% on 2027-01-04 from 02:10 to 02:15 (5 min)."
-    assert habitat.startswith(
-        "- The habitat was down on 2027-01-04 from 02:15 to 05:10 (2 h 55 min)"
+    assert (
+        memory
+        == "- Memory was nearly full on 2027-01-04 from 02:10 to 02:15 (5 min; ≥97% at worst)."
     )
-    assert incident_lines(api.notification_context("early").text) == [memory, habitat]
+    assert habitat.startswith(
+        "- The habitat was down on 2027-01-04 from about 02:15 to 05:10 (2 h 55 min)"
+    )
+    early = api.notification_context("early").text
+    assert all(line.replace(" on 2027-01-04", "") in early for line in (memory, habitat))
     assert api.notification_context("morning").text == api.notification_context().text == ""
 
 
 def test_the_prompt_says_nothing_of_incidents_when_there_are_none_in_a_week(night, clock):
     clock.tick(7 * 86400 + 1)
-    assert "ncident" not in api.system_prompt()
+    assert "Over, in" not in api.system_prompt()
 
 
 def test_the_prompt_has_five_at_most_and_naps_do_not_crowd_out_an_outage(sqlite, clock):
@@ -53,7 +57,7 @@ def test_the_prompt_has_five_at_most_and_naps_do_not_crowd_out_an_outage(sqlite,
         tick(**readings)
     outage, *naps = incident_lines(api.system_prompt())
     assert (outage[:23], len(naps)) == ("- Redis was unavailable", 4)
-    assert naps[-1].endswith("from 21:00 to 22:00 (1 h 0 min). It has happened 9 times in 30 days.")
+    assert naps[-1].endswith("from 21:00 to 22:00 (1 h). That has happened 9 times in 30 days.")
 
 
 @pytest.mark.parametrize("language", ["en", "zh-hans"])
@@ -135,12 +139,13 @@ def test_the_context_counts_the_ended_incidents_that_it_leaves_out(sqlite, clock
         tick()
     tick(redis="error", disk_free_band=0)
     tick()
-    assert "- Not shown: 2 more." in api.notification_context("c").text
+    assert "7 times in 30 days. Not shown: 2 more." in api.notification_context("c").text
 
 
 def test_a_long_cause_keeps_its_end_and_a_short_one_is_whole(sqlite, add):
     causes = [f"OperationalError: {'connection failed: ' * 8}Connection refused"] * 4 + ["Short"]
     add(*(api.Marker(f"m{n}", "M", partial(api.Reading, "error", c)) for n, c in enumerate(causes)))
     tick()
-    incidents = api.system_prompt().partition("Incidents in")[2]
-    assert (incidents.count("Connection refused."), incidents.count(", Short.")) == (4, 1)
+    tick(**{f"m{n}": "up" for n in range(5)})
+    incidents = api.system_prompt().partition("Over, in")[2]
+    assert (incidents.count("Connection refused."), incidents.count(": Short.")) == (4, 1)

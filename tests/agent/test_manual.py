@@ -21,7 +21,14 @@ from tests.support.site import ROOT
 
 OPENAI, ANTHROPIC, PYDANTIC_AI, LANGCHAIN, MANY_USERS, IDLE = (
     example("docs/recipes.md", word)
-    for word in ("tool_call_id", "drop_block", "pydantic_ai", "langchain", "public=", "def watch")
+    for word in (
+        "tool_call_id",
+        "cache_control",
+        "pydantic_ai",
+        "langchain",
+        "public=",
+        "def watch",
+    )
 )
 
 
@@ -67,9 +74,8 @@ def test_the_view_reports_a_full_disk_and_only_appends(chat, clock):
     told, later, last = chat(), chat(), chat()
 
     assert (first, told[:2], later[:4], last[:6]) == ("Hi", [prompt, first], told, later)
-    assert ["[id:" in turn[-1] for turn in (told, later)] == [True, False]
-    assert "critical, Free disk: <1GiB (712 MiB left" in later[-1]
-    assert last[-1] == "Hi"
+    assert "critical: The disk is almost full (since 12:00): 712 MiB left" in told[-1]
+    assert later[-1] == last[-1] == "Hi"
     assert api.user_activity(fresh=True).windows["today"].user_messages == 4
     assert tick().markers["model.status"] == "ok"
 
@@ -83,8 +89,8 @@ def test_the_view_tells_the_model_that_postgres_is_down(postgres, chat, noticed)
             tick()
         prompt, *_, turn = chat()
     assert "Host: habitat-1" in prompt
-    assert "The database is unavailable" in turn
-    assert ("critical, PostgreSQL: error" in turn) == noticed
+    assert ("database is unavailable" in turn) != noticed
+    assert ("critical: PostgreSQL is un" in turn) == noticed
 
 
 def test_a_frozen_redis_costs_the_view_one_short_wait(chat, redis):
@@ -94,7 +100,7 @@ def test_a_frozen_redis_costs_the_view_one_short_wait(chat, redis):
         began = time.monotonic()
         turns = [chat() for _ in range(4)]
         assert time.monotonic() - began < 2
-    assert all("Free disk: <1GiB" in str(turn[1:]) for turn in turns)
+    assert all("The disk is almost full" in str(turn[1:]) for turn in turns)
 
 
 def test_the_context_that_the_manual_shows(sqlite, clock):
@@ -109,9 +115,11 @@ def test_the_context_that_the_manual_shows(sqlite, clock):
 def test_the_template(sqlite):
     tick(disk_free_band=0)
     (source,) = examples("docs/prompts.md", "django")
-    assert "Free disk: <1GiB" in Template(source, name="prompt.txt").render(Context({"key": "c"}))
+    assert "The disk is almost full" in Template(source, name="prompt.txt").render(
+        Context({"key": "c"})
+    )
     tick(hub_version="2")
-    assert "system prompt: Version = 2" in Template(source, name="prompt.txt").render(
+    assert "Version changed to 2" in Template(source, name="prompt.txt").render(
         Context({"key": "c"})
     )
 
@@ -148,9 +156,9 @@ def test_a_tool_loop_hears_of_changes_and_never_edits_its_history(sqlite, loop):
     added = [str(request["messages"][-1]) for request in requests]
 
     assert "The backup failed" in added[0]
-    assert "Free disk fell to <1GiB" in added[2]
-    assert ["<notification_context>" in text for text in added] == [1, 1, 1, 1, 0, 1, 1]
-    assert "Free disk was <1GiB on" in added[-1]
+    assert "The disk is almost full" in added[2]
+    assert ["<notification_context>" in text for text in added] == [1, 0, 1, 0, 0, 1, 0]
+    assert "All clear" in added[-2]
     assert api.list_notifications() == []
 
 
@@ -213,7 +221,7 @@ def test_the_pydantic_ai_agent_keeps_one_system_prompt_while_the_disk_shrinks(sq
         tick(disk_free_band=2 * GIB - (turn + 1) * 10 * MIB)
         history = ask(FunctionModel(model), "c", "Hi", history).all_messages()
     asked = [message.parts[-1].content for message in history[::2]]
-    assert (len(prompts), "1-2GiB" in asked[0], asked[1:]) == (1, True, ["Hi"] * 7)
+    assert (len(prompts), "Wrong now" in asked[0], asked[1:]) == (1, True, ["Hi"] * 7)
 
 
 def test_the_site_with_many_users(sqlite, monkeypatch, django_user_model):
@@ -228,7 +236,7 @@ def test_the_site_with_many_users(sqlite, monkeypatch, django_user_model):
     prepare, hi = run(MANY_USERS).prepare, [{"role": "user", "content": "Hi"}]
     prompt, messages, ids = prepare(visitor, thread, hi)
     assert ("Today: 1 user message," in prompt, "habitat-1" in prompt, ids) == (True, False, [])
-    assert "critical, Free disk (since" in messages[0]["content"]
+    assert "critical: " in messages[0]["content"]
     prompt, _, ids = prepare(operator, thread, hi)
     assert ("No message from the user" in prompt, "habitat-1" in prompt, len(ids)) == (
         True,
@@ -263,5 +271,25 @@ def test_the_idle_agent_acts_once_on_each_critical_condition(sqlite, clock):
 
     run(IDLE).watch(woken.append, SimpleNamespace(wait=wait))
     assert len(woken) == 2
-    assert "critical, Free disk: <1GiB (500 MiB left" in woken[0]
-    assert "critical, Free disk: <1GiB (300 MiB left" in woken[1]
+    assert "500 MiB left" in woken[0]
+    assert "300 MiB left" in woken[1]
+
+
+def test_the_tool_runner_gets_whole_answers(sqlite):
+    api.notify("The backup failed")
+    tools = {tool.name: tool for tool in run(example("docs/recipes.md", "beta_tool")).tools}
+    assert "limit" in tools["notification_list"].to_dict()["input_schema"]["properties"]
+    assert '"title": "The backup failed"' in tools["notification_list"].call({"limit": 5})
+
+
+def test_langchains_settings_for_claude_survive_a_new_prompt():
+    """ChatAnthropic passes both settings on to the SDK as they are."""
+    from anthropic import Anthropic
+
+    options, hi = run(LANGCHAIN).FOR_CLAUDE, [{"role": "user", "content": "Hi"}]
+    with Provider(0) as provider, provider.client(Anthropic) as client:
+        for system in ("Monday", "Tuesday"):
+            client.beta.messages.create(
+                model="any", max_tokens=9, system=system, messages=hi, **options
+            )
+    assert len(provider.requests) == 2

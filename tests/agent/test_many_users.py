@@ -35,7 +35,7 @@ def test_public_text_has_labels_and_times_and_nothing_else(sqlite, clock, config
 
     context = api.notification_context("c", public=True)
     for text in (api.system_prompt("c", public=True), context.text):
-        assert re.search(r"Search.*2027-01-04 12:00", text)
+        assert re.search(r"Search.*12:00", text)
         assert not re.search(PRIVATE, text)
     assert context.ids == []
 
@@ -44,7 +44,7 @@ def test_a_public_conversation_hears_that_the_trouble_in_its_prompt_is_over(sqli
     tick(disk_free_band=0)
     api.system_prompt("c", public=True)
     tick()
-    assert "Free disk" in api.notification_context("c", public=True).text
+    assert "The disk was low on space" in api.notification_context("c", public=True).text
     assert "Wrong" not in api.notification_context("c", public=True).text
     assert api.notification_context("new", public=True).text == ""
 
@@ -77,7 +77,10 @@ def test_the_tags_take_the_keywords(sqlite):
         {% env_health_baseline public=True %}{% user_activity_stats activity=own %}
         {% notification_context "c" public=True %}"""
     text = Template(source).render(Context({"own": messages_of("ann", 1)}))
-    assert (text.count("critical, Free disk"), text.count("Today: 1 user message,")) == (3, 2)
+    assert (
+        text.count("critical: The disk is almost full"),
+        text.count("Today: 1 user message,"),
+    ) == (3, 2)
     assert "habitat-1" not in text
 
 

@@ -47,7 +47,7 @@ def test_the_official_client_lists_a_notice_and_marks_it_read(postgres, site, co
 
             assert "Version: 2" in (await call("system_prompt", conversation="c"))["text"]
             context = await call("notification_context", conversation="earlier")
-            assert "system prompt: Version = 2" in context["text"]
+            assert "Version changed to 2" in context["text"]
             assert context["ids"] == [notice["id"]]
 
             postgres.stop()

@@ -17,8 +17,7 @@ def test_with_both_servers_stopped_the_agent_still_knows(postgres, redis, notice
         text, context = system_prompt("c"), notification_context()
     assert "Version: 2\n" in text
     assert "activity is unavailable" in text
-    assert "database is unavailable" in context.text
-    assert ("PostgreSQL: connected → error" in context.text) == noticed
+    assert ("PostgreSQL is unavailable" if noticed else "database is unavailable") in context.text
     assert context.ids == []
 
     if noticed:
@@ -39,8 +38,8 @@ def test_a_server_that_the_last_tick_could_not_reach_is_not_tried(postgres, redi
         tick()
     reads = redis_reads()
     with connections["postgres"].execute_wrapper(lambda *query: tried.append("postgres")):
-        assert "PostgreSQL: error" in system_prompt("c")
-        assert "Redis: connected → error" in notification_context().text
+        assert "PostgreSQL is unavailable" in system_prompt("c")
+        assert "Redis is unavailable" in notification_context().text
     assert (tried, redis_reads()) == ([], reads)
 
 
@@ -52,7 +51,7 @@ def test_a_read_only_database_is_still_read(postgres):
         postgres.drop_connections()
         assert tick().action == "held"
         assert system_prompt("c") == frozen
-        assert "PostgreSQL: error" in system_prompt("new")
+        assert "PostgreSQL is unavailable" in system_prompt("new")
         assert "Earlier" in notification_context().text
 
 

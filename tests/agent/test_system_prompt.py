@@ -41,8 +41,8 @@ def test_they_are_short_on_the_worst_day_too(postgres, redis, clock):
     baseline = api.env_health_baseline()
     tick(**readings)
     text = f"{baseline}\n\n{api.user_activity_stats()}"
-    assert (text.count("usually"), text.count("error ("), "filling (" in text) == (2, 2, True)
-    assert (text.count("not over yet"), len(text) < 2400) == (5, True)
+    assert (text.count("is unavailable"), "is filling" in text) == (2, True)
+    assert (text.count("(since "), len(text) < 2400) == (6, True)
 
 
 def test_a_conversation_keeps_its_bytes(database, redis, site):
@@ -152,7 +152,7 @@ def test_tags_obey_autoescaping_and_functions_return_plain_text(sqlite):
         assert not isinstance(text, SafeData)
         assert "<" not in render(f"{{% {tag} %}}")
         assert render(f"{{% autoescape off %}}{{% {tag} %}}{{% endautoescape %}}") == text
-    assert "Free disk: <1GiB" in system_prompt()
+    assert "The disk is almost full" in system_prompt()
 
 
 def test_a_markers_text_cannot_close_the_section(sqlite):

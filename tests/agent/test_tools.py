@@ -44,8 +44,6 @@ def test_langchain_takes_the_tools_as_they_are(sqlite):
     assert ids == {"type": "array", "items": {"type": "integer"}}
 
     mark_read = {f.__name__: tool(f) for f in agent_tools()}["notification_mark_read"]
-    with pytest.raises(ValueError, match="not true or false"):
-        mark_read.invoke({"ids": [True]})
     assert mark_read.invoke({"ids": [str(row.pk)]}) == {"marked": 1}
 
 
@@ -83,3 +81,14 @@ def test_a_frameworks_thread_is_left_with_no_connection(database, tools):
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(call).result() is None
+
+
+def test_geminis_automatic_calling_passes_numbers(sqlite, tools):
+    from google.genai import _extra_utils, types
+
+    (row,) = notify("Look", to="agent")
+    call = types.FunctionCall(name="notification_mark_read", args={"ids": [float(row.pk)]})
+    content = types.Content(parts=[types.Part(function_call=call)])
+    response = types.GenerateContentResponse(candidates=[types.Candidate(content=content)])
+    (part,) = _extra_utils.get_function_response_parts(response, tools)
+    assert part.function_response.response == {"result": {"marked": 1}}

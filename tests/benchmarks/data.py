@@ -21,9 +21,9 @@ FROM generate_series(1, %(size)s) n
 # All are closed. They are 20 minutes apart, so 10,000 reach back further than the timeline does.
 INCIDENTS = """
 INSERT INTO envhealth_incident
-    (instance, identity, key, level, value, cause, started_at, ended_at, occurrence)
+    (instance, identity, key, level, value, cause, started_at, ended_at, occurrence, was_unstable)
 SELECT '', md5(n::text), (ARRAY['redis', 'postgres', 'home_storage'])[n %% 3 + 1], 'critical',
-    '"error"', 'Connection refused', began, began + interval '10 minutes', 1
+    '"error"', 'Connection refused', began, began + interval '10 minutes', 1, false
 FROM generate_series(1, %(size)s) n,
     LATERAL (SELECT now() - (%(size)s - n + 1) * interval '20 minutes' AS began) times
 """

@@ -27,6 +27,7 @@ from envhealth.markers import outcomes
 from envhealth.models import Baseline, Conversation, Message, Snapshot
 from envhealth.store import baseline
 from tests.benchmarks import data
+from tests.support import reader
 from tests.support.site import ROOT
 
 
@@ -202,11 +203,19 @@ def context():
     def read():
         assert len(api.notification_context().ids) >= 200
 
-    # Notices are folded only if the baseline has been through one.
+    # A tick's notices are covered only if the baseline has been through one.
     for readings in ({}, {"hub_version": "other"}, {}):
         api.run_tick(readings)
     many, few = _with_inbox(1_000_000, read), _with_inbox(1_000, read)
     yield compare("Notification context, 1,000,000 rows", many, few, 300, 1.5)
+
+
+def week_of_context():
+    """From the recording, which a test keeps equal to what the code says."""
+    recording = ROOT / "tests/week/__snapshots__/test_week/test_every_word[en].txt"
+    mine, first = reader.size_of_blocks(recording.read_text()), reader.FIRST_RECORDED
+    figures = f"{mine:,} | {first:,} | {mine / first:.2f} | {verdict(mine / first, 0.5)}"
+    yield f"| Characters that the recorded week adds to a conversation | {figures} |"
 
 
 @cache
@@ -288,6 +297,7 @@ ALL = [
     recording,
     tracking,
     context,
+    week_of_context,
     admin_list,
     admin_incidents,
     activity,

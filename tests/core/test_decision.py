@@ -49,7 +49,7 @@ def test_the_action(values, dev, action, keys):
         ("disk_free_band", "2-4GiB", "1-2GiB", "warning"),
         ("disk_free_band", "<1GiB", "1-2GiB", "info"),
         ("disk_free_band", "4-8GiB", "2-4GiB", "info"),
-        ("rss_band", "512-1024MiB", "1024-1536MiB", "warning"),
+        ("rss_band", "512-1024MiB", "1024-1536MiB", "info"),
         ("rss_band", "512-1024MiB", "0-512MiB", "info"),
         ("mcp_connected", 3, 2, "warning"),
         ("mcp_connected", 2, 3, "info"),
@@ -104,10 +104,10 @@ def test_an_unstable_marker_speaks_again_only_to_be_more_severe():
 
 def test_a_clock_stepped_back_does_not_keep_a_marker_unstable():
     life = Life()
-    for version in "2345":
+    for version in "2121":
         life.told(hub_version=version)
     assert life.told(-600) == []
-    assert life.told(30) == ["5 info settled"]
+    assert life.told(30) == ["1 info settled"]
 
 
 def test_a_long_outage_is_held_in_bounded_space_and_keeps_its_worst_moment():

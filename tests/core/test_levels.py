@@ -5,7 +5,7 @@ import pytest
 from envhealth.api import Bands, Marker
 from envhealth.core.decision import begin
 from tests.support.life import FAILS, Life
-from tests.support.readings import GIB, MIB
+from tests.support.readings import GIB
 
 QUEUE = Bands([100, 1000], ["short", "long", "endless"])
 LOG = Bands([GIB], ["<1GiB", "≥1GiB"])
@@ -63,7 +63,6 @@ def test_reaching_a_best_band_that_is_labelled_like_a_full_disk_is_info():
     ("key", "before", "after", "told"),
     [
         ("m", 5, 50_000, "endless critical"),
-        ("rss_band", 300 * MIB, 900 * MIB, "512-1024MiB warning"),
         ("mcp_connected", 3, 1, "1 warning"),
     ],
 )

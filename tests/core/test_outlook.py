@@ -46,9 +46,7 @@ def test_the_condition_has_the_rate_and_the_time_left():
         disk.decide(disk_free_band=int(free * GIB) + 1)
     condition = disk.state.marker_state("disk_outlook").condition
     assert condition.level == "warning"
-    assert condition.cause in {
-        f"{rate} GiB an hour, full in about 4 h 0 min" for rate in (19.9, 20)
-    }
+    assert condition.cause in {f"{rate} GiB an hour, full in about 4 h" for rate in (19.9, 20)}
 
 
 @pytest.mark.parametrize("after", [50, 100], ids=["the fall stops", "space is freed"])

@@ -1,4 +1,4 @@
-"""A marker that learns its range is quiet about the usual, and not about a leak."""
+"""A marker that learns its range is quiet about the usual."""
 
 import random
 from dataclasses import replace
@@ -35,7 +35,7 @@ class Memory(Life):
 
 def test_first_moves_are_told_and_a_return_to_a_worse_band_gives_the_range():
     life = Memory()
-    assert life.through(2, 0) == ["1024-1536MiB warning", "0-512MiB info"]
+    assert life.through(2, 0) == ["1024-1536MiB info", "0-512MiB info"]
     assert life.range is None
     assert life.through(1) == ["512-1024MiB info range"]
     assert life.range == ("0-512MiB", "1024-1536MiB")
@@ -51,31 +51,13 @@ def test_moves_within_the_range_change_the_value_and_nothing_else():
 
 
 def test_moves_among_ordinary_bands_are_never_flapping():
-    assert Memory().through(1, 2, 3, 4, 5)[-1] == "2560-3072MiB warning"
+    assert Memory().through(1, 2, 3, 4, 5)[-1] == "2560-3072MiB info"
 
 
 def test_a_band_outside_the_range_is_info_with_the_wider_range():
     life = Memory(1, 0, 1)
     (change,) = life.decide(rss_band=2000 * MIB).notice.changes
     assert (change.severity, change.steps[0].range) == ("info", ("0-512MiB", "1536-2048MiB"))
-
-
-def test_an_hour_worse_than_any_before_is_a_warning_and_so_is_told_its_end():
-    life = Memory(*[0] * DAY, 4, 0, 4, 0)
-    life.pushes.clear()
-    assert life.through(*[4, 3] * 6) == []
-    assert life.through(4) == ["2048-2560MiB warning stayed"]
-    assert life.through(*[3] * 20, 2) == []
-    assert life.through(1, 0) == ["512-1024MiB info returned"]
-    assert life.pushes == ["2048-2560MiB warning"]
-    assert life.through(*[3] * 30) == []  # the price: that hour is usual now
-
-
-def test_memory_that_warms_up_on_its_first_day_is_not_pushed():
-    life = Memory(*[2] * 20, *[3] * 100, *[4] * (DAY - 121))
-    assert life.pushes == []
-    life.through(5)
-    assert life.pushes == ["2560-3072MiB warning"]
 
 
 def test_bands_are_forgotten_after_eight_days():
@@ -86,21 +68,13 @@ def test_bands_are_forgotten_after_eight_days():
     assert life.range == ("0-512MiB", "512-1024MiB")
     assert life.through(3) == ["1536-2048MiB info range"]
     life.through(*[0] * 9, minutes=1440)
-    assert (life.range, life.through(1)) == (None, ["512-1024MiB warning"])
-
-
-def test_an_unusual_hour_is_forgotten_after_eight_days():
-    life = Memory(*[2] * 14, 0, 2, 0)
-    for _ in range(9):
-        life.through(2, 0)
-        life.through(0, minutes=1440)
-    assert life.through(*[2] * 13) == ["1024-1536MiB warning stayed"]
+    assert (life.range, life.through(1)) == (None, ["512-1024MiB info"])
 
 
 def test_a_reset_forgets_the_range():
     life = Memory(1, 0, 1, 0)
     life.decide(how=begin)
-    assert life.through(1) == ["512-1024MiB warning"]
+    assert life.through(1) == ["512-1024MiB info"]
 
 
 def test_a_range_never_hides_a_bad_band_and_the_way_out_gives_the_range():
@@ -111,12 +85,6 @@ def test_a_range_never_hides_a_bad_band_and_the_way_out_gives_the_range():
         assert life.told(61, disk_free_band=int(1.5 * GIB)) == ["1-2GiB warning"]
         (change,) = life.decide(61, disk_free_band=3 * GIB).notice.changes
         assert change.steps[0].range == ("2-4GiB", "4-8GiB")
-
-
-def test_a_critical_move_is_told_within_a_range():
-    bands = Bands([1, 2], ["a", "b", "c"])
-    life = Life(Marker("m", "M", int, bands, "critical", learn_range=True), m=0)
-    assert [life.told(61, m=n) for n in (1, 0, 1)] == [["b critical"], ["a info"], ["b critical"]]
 
 
 def test_no_range_spans_a_bad_band():
@@ -150,23 +118,6 @@ def test_what_is_remembered_is_bounded(days, minutes):
         life.record()
         largest = max(largest, len(baseline.encode(life.state)))
     assert largest < 8 << 10
-
-
-def test_there_is_no_hour_rule_before_the_range():
-    life = Memory(*[0] * 13)
-    assert life.through(*[2] * 15) == ["1024-1536MiB warning"]
-
-
-def test_a_gap_in_the_readings_interrupts_an_hour():
-    life = Memory(*[0] * 13, 2, 0, *[2] * 6)
-    life.decide(rss_band=None)
-    assert [step for step in life.through(*[2] * 12) if "stayed" in step] == []
-
-
-def test_the_end_of_a_long_leak_is_measured_from_where_it_began():
-    life = Memory(*[0] * 13, 8, 0, *[4] * 13, *[8] * 13)
-    assert life.through(5) == []
-    assert life.through(3) == ["1536-2048MiB info returned"]
 
 
 def test_a_clock_set_back_does_not_keep_a_band_for_ever():

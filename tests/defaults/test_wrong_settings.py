@@ -42,7 +42,7 @@ def test_the_host_goes_on_and_a_critical_disk_is_pushed(sqlite, webhook, configu
     configure(**{key: [*wrong, webhook.url] if key == "NOTIFY_URLS" else wrong})
     tick(disk_free_band=0)
     assert "<1GiB" in webhook.lines[0]
-    assert "<1GiB" in start_and_take_a_turn()[1]
+    assert "The disk is almost full" in start_and_take_a_turn()[1]
     with pytest.raises(SystemCheckError, match=key):
         call_command("check")
 

@@ -53,7 +53,7 @@ def test_a_weekday_job_alarms_on_the_tuesday_that_it_misses_and_not_at_the_weeke
     values = [at("08T03:01", run=""), at("09T12:00"), at("10T12:00"), at("11T03:01", run="")]
     values += [at("12T04:00"), at("12T04:05"), at("12T12:00")]
     assert (values, webhook.types) == (["ok"] * 5 + ["overdue"] * 2, ["warning"])
-    assert condition()["cause"] == "no run at 03:00 on 2027-01-12"
+    assert condition()["cause"] == "no run at 2027-01-12 03:00"
 
 
 def test_one_that_never_starts_is_overdue_and_then_critical(sqlite, configure, at, settings):
@@ -72,7 +72,7 @@ def test_one_that_hangs_is_still_running(sqlite, configure, at, clock, limit, la
     at("05T03:00")
     with api.track("backup"):
         assert (at("05T03:10"), at(late)) == ("ok", "overdue")
-        assert condition()["cause"] == "still running since 03:00 on 2027-01-05"
+        assert condition()["cause"] == "still running since 2027-01-05 03:00"
     assert tick().markers["backup.status"] == "ok"
 
 

@@ -23,7 +23,7 @@ def output(*arguments):
 
 
 def test_the_tick_prints_a_line_or_json_or_nothing(sqlite, configure):
-    assert output("envhealth_tick") == "baseline_init: the present is the baseline\n"
+    assert output("envhealth_tick") == "baseline_init: the current values are now the baseline\n"
     assert output("envhealth_tick", "-v0") == ""
     configure(VERSION="2")
     assert output("envhealth_tick", "--dry-run") == "notified: Version changed to 2 (dry run)\n"
@@ -95,7 +95,7 @@ def test_the_loop_ticks_at_once_and_stops_cleanly(sqlite, site, number):
         wait_for_output(process, "baseline_init")
         process.send_signal(number)
         assert process.wait(30) == 0
-    assert process.log.read_text() == "baseline_init: the present is the baseline\n"
+    assert process.log.read_text() == "baseline_init: the current values are now the baseline\n"
 
 
 def test_prune_keeps_what_is_unread_recent_present_or_anothers(database, configure):

@@ -27,10 +27,10 @@ def test_a_second_disk_has_levels_and_its_notices_name_the_path(sqlite, media, w
     for mebibytes in (0, 92, 98, 10):
         use(media, mebibytes)
         tick()
-    assert [(row.severity, row.title.partition(" (")[0]) for row in inbox()] == [
-        ("warning", "Disk use of media rose to 90-97%"),
-        ("critical", "Disk use of media rose to ≥97%"),
-        ("info", "Disk use of media fell to <90%"),
+    assert [(row.severity, row.title) for row in inbox()] == [
+        ("warning", "The disk media is low on space"),
+        ("critical", "The disk media is almost full"),
+        ("info", "The disk media is fine again"),
     ]
     assert f"8 MiB left on {media}" in inbox()[0].body
     assert webhook.types == ["warning", "failure", "success"]
@@ -42,8 +42,8 @@ def test_a_small_disk_has_an_outlook_that_ends_with_the_fall(sqlite, media, cloc
         use(media, 5 * step)
         tick()
     filling, steady = titles()
-    assert filling.startswith("The disk media is filling: ")
-    assert filling.endswith(f"MiB an hour, full in about 1 h 10 min; on {media}")
+    assert filling == "The disk media is filling"
+    assert f"MiB an hour, full in about 1 h 10 min; on {media}" in inbox()[0].body
     assert steady == "The disk media is no longer filling"
 
 
@@ -104,5 +104,5 @@ def test_a_missing_disk_does_not_get_the_advice_for_a_full_one(
     for _ in range(4):
         tick()
         clock.tick(300)
-    assert webhook.lines[0].endswith("directory; Fix what keeps it from being read.)")
-    assert "Disk use of media could not be read from" in api.system_prompt()
+    assert webhook.lines[1:] == ["Fix what keeps it from being read."]
+    assert "Disk use of media cannot be read (since" in api.system_prompt()

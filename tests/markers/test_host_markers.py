@@ -33,8 +33,8 @@ def test_a_reading_has_its_format_and_detail_and_a_condition_its_advice(sqlite, 
     tick(queue=0)
     tick()
     line = "Queue: <10 → 10-50 (20 jobs; most are for redis://***@mail"
-    assert (titles(), inbox()[0].body) == (["Queue rose to 10-50 (20 jobs)"], f"{line})")
-    assert webhook.lines == [f"{line}; Start another worker.)"]
+    assert (titles(), inbox()[0].body) == (["Queue rose to 10-50"], "\n".join(webhook.lines))
+    assert webhook.lines == [f"{line})", "Start another worker."]
     assert api.environment_status()["conditions"][0]["advice"] == "Start another worker."
     call_command("envhealth_status", stdout=(stream := StringIO()))
     assert "\n  Start another worker.\n" in stream.getvalue()
@@ -54,7 +54,7 @@ def test_a_format_that_fails_is_a_problem_and_costs_no_notice(sqlite, add):
     add(Marker("queue", "Queue", lambda: 20, QUEUE, format=lambda count: count / 0))
     tick(queue=0)
     tick()
-    assert titles() == ["Queue rose to 10-50 (20)"]
+    assert titles() == ["Queue rose to 10-50"]
     assert "format function of queue" in api.environment_status()["problems"][0]
 
 
@@ -104,7 +104,7 @@ def test_a_probe_that_returns_none_between_calls_is_quiet(sqlite, add, clock, fi
     assert (titles(), Baseline.objects.count()) == ([], 1)
     for reading in (None, 60, None):
         result = tick(errors=reading)
-    assert (titles(), result.critical) == (["Error rate rose to ≥50 (60)"], {"errors": "≥50"})
+    assert (titles(), result.critical) == (["Error rate rose to ≥50"], {"errors": "≥50"})
 
 
 @pytest.mark.swallows("Incorrect API key")

@@ -16,6 +16,10 @@ INHERITED = {"sys/fs/cgroup/mem ory/a/memory.stat": f"hierarchical_memory_limit 
 SIDECAR = {f"proc/7/root/{name}": text for name, text in v2("", 100, 99).items()}
 
 
+def fullest(pid):
+    return max(memory.uses(pid), key=lambda use: use.used / use.limit)
+
+
 @pytest.mark.parametrize(
     ("mount", "membership", "files", "use"),
     [
@@ -53,20 +57,20 @@ SIDECAR = {f"proc/7/root/{name}": text for name, text in v2("", 100, 99).items()
 )
 def test_the_fullest_cgroup_is_found(tree, mount, membership, files, use):
     tree({"proc/self/mountinfo": f"{OTHER}\n{mount}", "proc/7/cgroup": membership} | files)
-    found = memory.fullest(7)
+    found = fullest(7)
     assert (found.group and (found.used // MIB, found.limit // MIB, found.group)) == use
 
 
 def test_the_cache_of_zfs_is_not_in_use(tree):
     tree({"proc/spl/kstat/zfs/arcstats": f"name type data\nc_min 4 {MIB}\nsize 4 {1 << 50}"})
-    assert memory.fullest(None).used == 0
+    assert fullest(None).used == 0
 
 
 def test_an_lxc_container_is_not_credited_with_its_hosts_cache(tree, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=100, available=1))
     lxcfs = "40 20 0:41 /proc/meminfo /proc/meminfo rw - fuse.lxcfs lxcfs rw"
     tree({"proc/spl/kstat/zfs/arcstats": f"size 4 {6 * GIB}", "proc/self/mountinfo": lxcfs})
-    assert memory.fullest(None).used == 99
+    assert fullest(None).used == 99
 
 
 def test_the_kernels_caches_are_not_in_use_under_cgroup_v1(tree, monkeypatch):
@@ -74,7 +78,7 @@ def test_the_kernels_caches_are_not_in_use_under_cgroup_v1(tree, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: idle)
     tree({"proc/self/mountinfo": V1.format(top="/"), "proc/7/cgroup": "3:cpu,memory:/a"})
     tree(v1("a", 512, 507) | {"sys/fs/cgroup/mem ory/a/memory.kmem.usage_in_bytes": 385 * MIB})
-    assert memory.fullest(7).used == 122 * MIB
+    assert fullest(7).used == 122 * MIB
 
 
 def test_a_cgroup_that_cannot_be_reached_is_a_blind_spot(sqlite, tree, configure, tmp_path):
@@ -94,8 +98,8 @@ def test_a_habitat_at_its_limit_is_critical(sqlite, tree, configure, tmp_path):
         tree(v2("web", 512, used))
         run_tick({key: raw for key, raw in STEADY.items() if key != "memory_limit_band"})
     assert [(row.severity, row.title) for row in inbox()] == [
-        ("critical", "Memory limit in use rose to ≥97% (97.4%)"),
-        ("info", "Memory limit in use fell to <90% (83.9%)"),
+        ("critical", "Memory is about to run out"),
+        ("info", "Memory is no longer nearly full"),
     ]
     assert "499 MiB of the 512 MiB allowed to the cgroup /web" in inbox()[0].body
 
@@ -106,9 +110,7 @@ def test_a_range_is_told_and_shown_and_its_moves_leave_no_history(database):
     rows = Baseline.objects.count()
     assert tick(rss_band=1200 * MIB).action == "quiet"
 
-    assert (
-        titles()[-1] == "Memory varies between 0 and 1536 MiB; moves within that will not be told"
-    )
+    assert titles()[-1] == "Memory (RSS) varies between 0 and 1536 MiB"
     ends = ["0-512MiB", "1024-1536MiB"]
     assert [row.payload["changes"][0].get("range") for row in inbox()] == [None, None, ends]
     status = environment_status()
@@ -120,6 +122,5 @@ def test_a_filling_disk_is_told_with_its_rate_and_the_time_left(sqlite, clock):
     for number in range(7):
         clock.tick(300)
         tick(disk_free_band=(200 - 10 * number) * GIB)
-    assert [(row.severity, row.title) for row in inbox()] == [
-        ("warning", "The disk is filling: 120 GiB an hour, full in about 1 h 10 min")
-    ]
+    assert [(row.severity, row.title) for row in inbox()] == [("warning", "The disk is filling")]
+    assert "120 GiB an hour, full in about 1 h 10 min" in inbox()[0].body

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -40,11 +41,12 @@ def test_the_oldest_that_runs_counts_whatever_the_order_of_registering(start):
 
 
 def test_memory_adds_up_over_names_and_counts_no_process_twice(start, monkeypatch):
-    monkeypatch.setattr(psutil.Process, "memory_info", lambda self: type("Memory", (), {"rss": 1}))
+    for name in ("memory_info", "memory_full_info"):
+        monkeypatch.setattr(psutil.Process, name, lambda self: SimpleNamespace(rss=1, pss=1))
     start("worker"), start("beat")
-    assert Habitat().rss() == 2
+    assert Habitat().rss().value == 2
     register_habitat()
-    assert Habitat().rss() == 1 + len(psutil.Process().children(recursive=True))
+    assert Habitat().rss().value == 1 + len(psutil.Process().children(recursive=True))
 
 
 def test_renewing_puts_back_what_runs_even_after_another_has_registered(home, start):

@@ -24,7 +24,7 @@ def test_serve_shows_a_password_once_stops_cleanly_and_tells_of_its_restart(sqli
             assert server.wait(30) == 0
         logs.append(server.log.read_text())
 
-    assert logs[0].startswith("baseline_init: the present is the baseline\n  hostname")
+    assert logs[0].startswith("baseline_init: the current values are now the baseline\n  hostname")
     assert all(log.endswith("Stopped.\n") for log in logs)
     (password,) = re.findall(r"password (\S+)", "".join(logs))
     check = f"print(User.objects.get(username='admin').check_password({password!r}))"

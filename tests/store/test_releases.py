@@ -20,7 +20,7 @@ from django.db import connection
 from envhealth import api
 from envhealth.activity.source import Counts
 from envhealth.infra.push_targets import Target
-from tests.support.readings import GIB, MIB, tick, titles
+from tests.support.readings import GIB, MIB, inbox, tick, titles
 from tests.support.webhook import Webhook
 
 RELEASED = Path(__file__).with_name("released")
@@ -124,3 +124,16 @@ def test_envhealths_own_version_is_dropped_without_a_notice(sqlite, home, config
     (home / "env-health-baseline.json").write_text(json.dumps(stored))
     configure(VERSION=None)
     assert api.environment_status()["markers"]["hub_version"] == "not_configured"
+
+
+def test_an_upgrade_of_a_healthy_machine_raises_no_alarm(upgrade, webhook, second, clock):
+    """The sample's troubles end at the first tick. Its memory stays where it was."""
+    upgrade("1b7122f")
+    healthy, before = AS_IT_WAS | {"disk_free_band": 6 * GIB}, len(titles())
+    for _ in range(3 * 30):
+        for name in ("model", "backup"):
+            api.track(name).record(None)
+        tick(**healthy)
+        clock.tick(1200)
+    assert {row.severity for row in inbox()[before:]} == {"info"}
+    assert set(webhook.types) == {"success"}

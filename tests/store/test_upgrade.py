@@ -39,7 +39,7 @@ def test_a_released_database_and_baseline_tell_what_was_held_and_nothing_else(sq
     assert [tick(**present).action for _ in range(2)] == ["notified", "quiet"]
 
     assert len(earlier) == 5
-    assert titles() == [*earlier, "2 changes: PostgreSQL is back after 5 min; Version changed to 2"]
+    assert titles() == [*earlier, "PostgreSQL is back after 5 min. Version changed to 2"]
     assert api.environment_status()["unstable"] == ["mcp_connected"]
     assert list(Baseline.objects.order_by("id").values_list("revision", flat=True)) == [
         *range(1, 10)
@@ -53,7 +53,7 @@ def test_a_released_baselines_waiting_pushes_are_sent(sqlite, file, clock, webho
     file.write_bytes(sample)
     clock.move_to("2027-01-04T04:45Z")
     assert tick(postgres="connected", mcp_connected=3, hub_version="2").action == "notified"
-    assert titles() == ["2 changes: PostgreSQL is back after 15 min; Version changed to 2"]
+    assert titles() == ["PostgreSQL is back after 15 min. Version changed to 2"]
     assert inbox()[0].payload["markers"]["hostname"] == STEADY["hostname"]
     assert [line.partition(" (")[0] for line in webhook.lines] == [
         "MCP connections: 2 → 3",
@@ -82,7 +82,7 @@ def test_version_01s_alarm_gets_its_recovery_and_its_waiting_push_and_silence_go
     assert (len(earlier), titles()) == (2, earlier)
     tick(**readings, redis="connected")
 
-    assert [line.partition(" (")[0] for line in webhook.lines] == [
+    assert [line.partition(" (")[0] for line in webhook.lines if "→" in line] == [
         "Free disk: 4-8GiB → <1GiB",
         "Redis: error → connected",
     ]
@@ -92,7 +92,7 @@ def test_version_01s_alarm_gets_its_recovery_and_its_waiting_push_and_silence_go
     ]
     assert api.environment_status()["silences"][-1]["reason"] == "deploy"
     assert "- Redis: error\n" in api.system_prompt("c")
-    assert "Redis was unavailable on" in api.notification_context("c").text
+    assert "Redis was unavailable from" in api.notification_context("c").text
 
 
 @pytest.mark.parametrize("is_small", [False, True])

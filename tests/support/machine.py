@@ -15,7 +15,7 @@ FIRST_PID = 1 << 23  # above any pid that Linux gives out
 GROUP = "agent.service"
 
 
-@dataclass
+@dataclass(eq=False)
 class Process:
     """As much of `psutil.Process` as envhealth uses."""
 
@@ -26,6 +26,9 @@ class Process:
 
     def status(self):
         return psutil.STATUS_SLEEPING if self.is_alive else psutil.STATUS_ZOMBIE
+
+    def name(self):
+        return "python"
 
     def create_time(self):
         return self.created

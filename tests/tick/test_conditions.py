@@ -36,10 +36,10 @@ def test_a_notice_a_push_and_the_status_give_the_number(sqlite, webhook, clock):
     tick(disk_free_band=600 * MIB)
 
     (row,) = inbox()
-    assert row.title == "Free disk fell to <1GiB (712 MiB left)"
-    assert row.body == "Free disk: 4-8GiB → <1GiB (712 MiB left)"
+    assert row.title == "Free disk fell to <1GiB"
     advice = "Delete old logs, caches or backups, or enlarge the volume."
-    assert webhook.lines == [f"Free disk: 4-8GiB → <1GiB (712 MiB left; {advice})"]
+    assert webhook.lines == ["Free disk: 4-8GiB → <1GiB (712 MiB left)", advice]
+    assert row.body.splitlines() == webhook.lines
     assert (row.payload["changes"][0]["reading"], row.payload["changes"][0]["cause"]) == (
         712 * MIB,
         "",
@@ -63,8 +63,8 @@ def test_redis_that_is_out_of_memory_refuses_writes_and_the_recovery_says_so(sql
         tick()
         assert environment_status()["conditions"][0]["cause"] == "out of memory"
     tick()
-    assert titles()[0] == "Redis refuses writes: out of memory"
-    assert inbox()[1].body.endswith("the cause was: out of memory)")
+    assert titles()[0] == "Redis refuses writes"
+    assert inbox()[1].body.endswith("cause: out of memory)")
 
 
 def test_the_recovery_notice_has_the_cause_of_a_database_outage(postgres, clock):
@@ -84,20 +84,20 @@ def test_a_title_leads_with_the_worst_thing_that_is_still_true(sqlite):
     tick(postgres="error")
     tick(postgres="connected", mcp_connected=1, hub_version="2")
     assert titles() == [
-        "3 changes: MCP connections fell to 1; PostgreSQL is back after under a minute; "
+        "2 of 3 MCP servers are not connected. PostgreSQL is back after under a minute. "
         "Version changed to 2"
     ]
 
 
 @pytest.mark.parametrize(
-    ("language", "title"),
-    [("en", "Restarts are frequent: 3 restarts of the habitat"), ("zh-hans", "栖息地重启了 3 次")],
+    ("language", "text"),
+    [("en", "3 restarts of the habitat"), ("zh-hans", "3 次")],
 )
-def test_a_third_restart_says_so(sqlite, configure, language, title):
+def test_a_third_restart_says_so(sqlite, configure, language, text):
     configure(LANGUAGE=language)
     for start in "01234":
         tick(boot_started_at=start)
-    assert (len(titles()), title in titles()[-1]) == (3, True)
+    assert (len(titles()), text in inbox()[-1].body) == (3, True)
 
 
 @pytest.mark.swallows("Input/output error")
@@ -107,14 +107,14 @@ def test_the_check_fails_on_a_full_disk_whose_probe_then_fails(sqlite, add, webh
     run_tick()
     with pytest.raises(CommandError, match="Critical: disk_free_band is <1GiB"):
         check()
-    assert titles() == ["Free disk cannot be read: OSError: Input/output error"]
+    assert titles() == ["Free disk cannot be read"]
     assert [message["type"] for message in webhook.messages] == ["failure"]
 
 
 def test_the_check_fails_on_a_custom_critical_marker_and_not_on_a_warning(sqlite, add):
     add(Marker("queue", "Queue", int, QUEUE, "critical"))
     tick(queue=5, disk_free_band=int(1.5 * GIB))
-    assert "Warning: Free disk: 1-2GiB (1.5 GiB left; since " in check()
+    assert "Warning: The disk is low on space (since " in check()
     tick(queue=500)
     with pytest.raises(CommandError, match="Critical: queue is long"):
         check()
@@ -127,8 +127,8 @@ def test_a_built_in_can_be_replaced_and_keeps_its_rules(sqlite, add):
     for free in (30, 15, 5):
         tick(disk_free_band=free * GIB)
     assert [(row.severity, row.title) for row in inbox()] == [
-        ("warning", "Free disk fell to lowish (15 GiB left)"),
-        ("critical", "Free disk fell to low (5 GiB left)"),
+        ("warning", "Free disk fell to lowish"),
+        ("critical", "Free disk fell to low"),
     ]
 
 

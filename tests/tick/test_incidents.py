@@ -81,8 +81,8 @@ def test_a_real_outage_of_postgres(postgres, webhook):
     with postgres.stopped():
         tick()
         tick()
-        assert "critical, PostgreSQL: error (OperationalError" in api.notification_context("c").text
-        assert "PostgreSQL was unavailable from" in api.system_prompt("new")
+        assert "critical: PostgreSQL is unavailable" in api.notification_context("c").text
+        assert "PostgreSQL is unavailable (since" in api.system_prompt("new")
         (during,) = api.environment_status()["incidents"]
     tick()
     api.mark_read(api.notification_context().ids)
@@ -92,7 +92,7 @@ def test_a_real_outage_of_postgres(postgres, webhook):
     assert (row.ended_at >= row.started_at, "OperationalError" in row.cause) == (True, True)
     assert webhook.types == ["failure", "success"]
     for text in (api.notification_context("c").text, api.system_prompt("new")):
-        assert "PostgreSQL was unavailable on" in text
+        assert "PostgreSQL was unavailable " in text
 
 
 @pytest.mark.parametrize("fault", ["stopped", "frozen"])
@@ -185,7 +185,8 @@ def test_the_count_covers_thirty_days_however_many_the_state_keeps(sqlite, clock
         at = now - timedelta(days=days)
         Incident.objects.create(key="redis", level="critical", started_at=at, ended_at=at)
     tick(redis="error")
-    assert "It has happened 41 times in 30 days." in api.system_prompt()
+    tick()
+    assert "That has happened 41 times in 30 days." in api.system_prompt()
 
 
 def test_a_row_that_was_edited_by_hand_does_not_corrupt_the_baseline(sqlite):

@@ -75,8 +75,7 @@ def test_the_process_file_of_the_first_release_is_not_read(sqlite, home, start, 
     tick_probing("boot_started_at")
     for _ in range(3):
         running = registration.read()[""][-1].identity.pid
-        with mock.patch("os.getpid", lambda pid=running: pid):
-            registration.note_stop()
+        registration.note_exit(running)
         registration.psutil.Process(running).kill()
         registration.psutil.Process(running).wait()
         clock.tick(300)

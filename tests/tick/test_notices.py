@@ -34,8 +34,8 @@ def test_a_change_is_one_notice_each_for_the_user_and_the_agent(database):
 
     assert (result.action, result.changed_keys) == ("notified", ["hub_version", "redis"])
     for (row,) in (inbox("user"), inbox("agent")):
-        assert row.title == "2 changes: Redis is unreachable; Version changed to 2.0"
-        assert row.body == "Version: 1.0.0 → 2.0\nRedis: not_configured → error"
+        assert row.title == "Redis is unreachable. Version changed to 2.0"
+        assert row.body.startswith("Version: 1.0.0 → 2.0\nRedis: not configured → error\nCheck")
         assert (row.severity, row.source_kind, row.read_at) == ("critical", "system", None)
         assert row.source_ref == result.source_ref
         assert row.source_ref.startswith("env-health:hub_version,redis:")
@@ -50,10 +50,12 @@ def test_a_change_is_one_notice_each_for_the_user_and_the_agent(database):
 def test_each_redis_outage_is_news(postgres, redis, clock):
     tick()
     for switch in (redis.stop, redis.start) * 2:
-        clock.tick(3 * 3600)
+        for _ in range(9):
+            clock.tick(900)
+            tick()
         switch()
         assert tick().action == "notified"
-    expected = ["Redis is unreachable", "Redis is back after 3 h 0 min"] * 2
+    expected = ["Redis is unreachable", "Redis is back after 2 h 15 min"] * 2
     assert titles("user") == titles("agent") == expected
 
 
@@ -72,14 +74,12 @@ def test_the_recovery_notice_tells_the_whole_outage(postgres, clock, monkeypatch
 
     (row,) = inbox()
     assert row.severity == "critical"
-    assert row.title == (
-        "2 changes: PostgreSQL is back after 35 min; Free disk is back to 4-8GiB (6 GiB left)"
-    )
+    assert row.title == ("PostgreSQL is back after 35 min. Free disk went back to 4-8GiB")
     assert re.sub("OperationalError.*refused", "refused", row.body).splitlines() == [
-        "Free disk: 4-8GiB → <1GiB (2027-01-04 12:05 +08:00; 512 MiB left)",
-        "Free disk: <1GiB → 4-8GiB (2027-01-04 12:35 +08:00; 6 GiB left; after 30 min)",
-        "PostgreSQL: connected → error (2027-01-04 12:05 +08:00; refused)",
-        "PostgreSQL: error → connected (after 35 min)",
+        "Free disk: 4-8GiB → <1GiB (12:05; 512 MiB left)",
+        "Free disk: <1GiB → 4-8GiB (12:35; 6 GiB left)",
+        "PostgreSQL: connected → error (12:05; refused)",
+        "PostgreSQL: error → connected",
     ]
     history = Baseline.objects.order_by("id").values_list("revision", "source_ref")
     assert list(history) == [(1, ""), *((number, row.source_ref) for number in (2, 3, 4))]
@@ -89,8 +89,8 @@ def test_jitter_is_one_notice_and_a_real_fall_is_told_at_once(sqlite):
     actions = [tick(disk_free_band=int(n * GIB)).action for n in (4.1, 3.99, 4.01, 3.98, 4.02, 0.5)]
     assert actions == ["baseline_init", "notified", "quiet", "quiet", "quiet", "notified"]
     assert [(row.severity, row.title) for row in inbox()] == [
-        ("info", "Free disk fell to 2-4GiB (3.9 GiB left)"),
-        ("critical", "Free disk fell to <1GiB (512 MiB left)"),
+        ("info", "Free disk fell to 2-4GiB"),
+        ("critical", "Free disk fell to <1GiB"),
     ]
 
 

@@ -33,9 +33,9 @@ def test_only_problems_and_their_recoveries_are_pushed(sqlite, webhook, clock):
         clock.tick(3600)
         tick(disk_free_band=int(free * GIB), hub_version=str(free))
     assert webhook.titles == [
-        "[habitat-1] Free disk fell to <1GiB (512 MiB left)",
-        "[habitat-1] Free disk rose to 1-2GiB (1.5 GiB left)",
-        "[habitat-1] Free disk rose to 2-4GiB (3 GiB left)",
+        "[habitat-1] Free disk fell to <1GiB",
+        "[habitat-1] Free disk rose to 1-2GiB",
+        "[habitat-1] Free disk rose to 2-4GiB",
     ]
 
 
@@ -55,7 +55,7 @@ def test_bad_news_about_an_unstable_marker_never_waits(sqlite, webhook, clock, f
         clock.tick(300)
         tick(boot_started_at=start)
     *_, last = (line for line in webhook.lines if line.startswith("Habitat"))
-    assert re.match(r"Habitat started: \w → stopped", last)
+    assert re.match(r"Habitat: \w → stopped", last)
 
 
 @pytest.mark.parametrize("mood", ["refuses", "hangs"])
@@ -80,8 +80,8 @@ def test_a_failing_target_is_retried_alone_and_stops_nothing(
         assert failing.titles == webhook.titles
     assert [title.partition("] ")[2] for title in webhook.titles] == [
         "Test message",
-        "Free disk fell to <1GiB (0 MiB left)",
-        "Free disk rose to 4-8GiB (6 GiB left)",
+        "Free disk fell to <1GiB",
+        "Free disk rose to 4-8GiB",
     ]
     assert SECRET not in caplog.text + stored + json.dumps(environment_status())
 
@@ -96,16 +96,12 @@ def test_an_incident_that_the_target_missed_is_one_line_with_its_times(sqlite, w
     webhook.mood = "takes"
     for _ in range(2):
         tick(redis="connected")
-    assert webhook.lines == [
-        "Redis: error → connected (after 20 min; was error on 2027-01-04 from 12:10 to 12:30)"
-    ]
+    assert webhook.lines == ["Redis: error → connected (from 12:10 to 12:30)"]
     assert environment_status()["problems"] == []
 
 
 @pytest.mark.swallows("it refused")
-@pytest.mark.parametrize(
-    ("hours", "lines"), [(5, ["Queue: 1 → 2 (2027-01-04 12:00 +08:00)"]), (7, [])]
-)
+@pytest.mark.parametrize(("hours", "lines"), [(5, ["Queue: 1 → 2 (at 12:00)"]), (7, [])])
 def test_a_change_without_an_incident_is_retried_for_six_hours_and_has_no_recovery(
     sqlite, webhook, clock, add, hours, lines
 ):
@@ -128,7 +124,7 @@ def test_a_late_alert_gives_the_value_that_is_true_by_then(sqlite, webhook, cloc
     tick(queue=5)
     webhook.mood = "takes"
     tick(queue=2)
-    assert webhook.lines == ["Queue: 2 (was 5 at 2027-01-04 12:00 +08:00)"]
+    assert webhook.lines == ["Queue: 2 (was 5 at 12:00)"]
 
 
 @pytest.mark.swallows("it refused")
@@ -148,7 +144,7 @@ def test_a_tick_without_the_setting_leaves_what_was_sent_alone(sqlite, webhook, 
     tick(redis="connected", disk_free_band=0)
     configure(NOTIFY_URLS=[webhook.url])
     tick(redis="connected", disk_free_band=0)
-    assert [line.partition(" (")[0] for line in webhook.lines] == [
+    assert [line.partition(" (")[0] for line in webhook.lines if "→" in line] == [
         "Redis: connected → error",
         "Free disk: 4-8GiB → <1GiB",
         "Redis: error → connected",
@@ -161,7 +157,7 @@ def test_a_new_target_hears_of_what_is_wrong_and_not_of_what_is_over(sqlite, con
     with Webhook() as webhook:
         configure(NOTIFY_URLS=[webhook.url])
         tick(disk_free_band=0)
-    assert [line.partition(":")[0] for line in webhook.lines] == ["Free disk"]
+    assert [line.partition(":")[0] for line in webhook.lines if "→" in line] == ["Free disk"]
 
 
 @pytest.mark.parametrize(
@@ -184,7 +180,7 @@ def test_a_critical_incident_is_pushed_again_each_day(
         clock.tick(4 * 3600)
     assert (heard, inbox()) == (pushed_at, [])
     assert all("] Reminder: " in title for title in webhook.titles[1:])
-    assert all("since 2027-01-04 12:00" in line for line in webhook.lines)
+    assert all("since 2027-01-04 12:00" in push["message"] for push in webhook.messages[1:])
 
 
 def test_dev_pushes_no_stop(sqlite, webhook, configure):
@@ -248,8 +244,8 @@ def test_an_alarm_that_still_holds_is_sent_after_a_long_absence(sqlite, webhook,
     clock.tick(3 * 86400)
     webhook.mood = "takes"
     tick(disk_free_band=100 * MIB)
-    (line,) = webhook.lines
-    assert line.startswith("Free disk: 4-8GiB → <1GiB (since 2027-01-04 12:00 +08:00; 100 MiB left")
+    line, _advice = webhook.lines
+    assert line.startswith("Free disk: 4-8GiB → <1GiB (since 2027-01-04 12:00; 100 MiB left")
 
 
 @pytest.mark.swallows("several recipients")
@@ -306,4 +302,4 @@ def test_a_hosts_notice_that_is_pushed_late_has_its_time(sqlite, webhook, clock)
     api.notify("The backup failed", "No space.", push=True)
     clock.tick(86400)
     tick()
-    assert webhook.lines == ["2027-01-04 12:00 +08:00", "No space."]
+    assert webhook.lines == ["2027-01-04 12:00", "No space."]

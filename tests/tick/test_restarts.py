@@ -83,7 +83,7 @@ def test_an_exec_is_a_restart_and_loses_the_connections(sqlite, program, tmp_pat
         (tmp_path / "again").touch()
         wait_for_output(habitat, "ready again")
         result = tick_probing("boot_started_at", "mcp_connected")
-    assert "The habitat has restarted" in titles()[0]
+    assert "The habitat has had an unplanned restart" in titles()[0]
     assert result.markers["mcp_connected"] == 0
 
 
@@ -104,7 +104,7 @@ def test_planned_restarts_make_no_incident_and_no_push(
             look()
     assert look().markers["restarts"] == "normal"
     assert (api.list_incidents(), webhook.messages) == ([], [])
-    assert all("for a new version" in title for title in titles()) == (plan != "silence")
+    assert not any("unplanned" in title for title in titles())
 
 
 def test_with_a_pid_file_a_new_version_is_planned_and_other_restarts_count(sqlite, webhook, clock):
@@ -199,7 +199,8 @@ def test_a_restarts_cause_claims_only_what_the_evidence_shows(
     look(memory_limit_band=memory)
     (row,) = api.list_incidents("boot_started_at")
     assert (row.cause, row.ended_at) == (cause, row.started_at)
-    assert titles()[0].endswith(f"The habitat has restarted, {cause}".removesuffix(", "))
+    assert titles()[0].endswith("The habitat has had an unplanned restart")
+    assert cause in inbox()[0].body
 
 
 def test_a_reboot_is_the_cause_also_of_a_later_start(sqlite, clock, monkeypatch):
@@ -209,10 +210,8 @@ def test_a_reboot_is_the_cause_also_of_a_later_start(sqlite, clock, monkeypatch)
     for start in ("stopped", "stopped", "b"):
         clock.tick(300)
         tick(boot_started_at=start)
-    assert titles() == [
-        "The habitat has stopped, as the machine rebooted",
-        "The habitat has restarted, as the machine rebooted",
-    ]
+    assert titles() == ["The habitat has stopped", "The habitat is back after 10 min"]
+    assert all("the machine rebooted" in row.body for row in inbox())
 
 
 def test_a_worker_that_is_killed_for_lack_of_memory_is_a_warning(sqlite, kills, webhook):
@@ -225,11 +224,11 @@ def test_a_worker_that_is_killed_for_lack_of_memory_is_a_warning(sqlite, kills, 
     assert [look().action for _ in range(2)] == ["notified", "quiet"]
 
     assert webhook.types == ["failure", "warning"]
-    assert "2 changes: 1 process was killed for lack of memory; Memory" in webhook.titles[1]
+    assert "1 process was killed for lack of memory. Memory" in webhook.titles[1]
     assert (inbox()[-1].severity, api.list_incidents("boot_started_at")) == ("warning", [])
 
 
-def test_the_next_morning_the_prompt_says_when_for_how_long_why_and_how_often(sqlite, clock):
+def test_the_next_morning_the_prompt_says_when_for_how_long_and_why(sqlite, clock):
     def run(start, until, **readings):
         while timezone.now().isoformat() < until:
             tick(boot_started_at=start, **readings)
@@ -242,8 +241,8 @@ def test_the_next_morning_the_prompt_says_when_for_how_long_why_and_how_often(sq
     run("stopped", "2027-01-03T21:12")
     run("2027-01-04T05:12:00+08:00", "2027-01-03T21:30")
     assert (
-        "- The habitat was down on 2027-01-04 from 02:15 to 05:12 (2 h 57 min), probably out of "
-        "memory. It is the second time in 30 days.\n"
+        "- The habitat was down on 2027-01-04 from about 02:15 to 05:12 (2 h 57 min): probably out "
+        "of memory.\n"
     ) in api.system_prompt("morning")
 
 
@@ -254,7 +253,7 @@ def test_kills_that_go_on_are_one_incident_with_an_end(sqlite, kills, webhook, c
         clock.tick(600)
         look()
         if count == 10:
-            assert "warning, Out-of-memory kills: 10" in api.notification_context().text
+            assert "warning: Processes keep being killed" in api.notification_context().text
     assert [title.partition("] ")[2] for title in webhook.titles][-3:] == [
         "Processes keep being killed for lack of memory",
         "Processes keep being killed for lack of memory",
@@ -289,7 +288,8 @@ def test_a_deploy_of_two_workers_is_one_restart_whichever_registers_first(sqlite
     deploy("1")
     time.sleep(1.1)  # start times are whole seconds
     deploy("2")
-    assert ("worker has restarted, for a new" in titles()[0], api.list_incidents()) == (True, [])
+    assert titles() == ["Version changed to 2. The process worker has restarted"]
+    assert api.list_incidents() == []
 
 
 def test_a_lost_baseline_does_not_count_old_restarts_again(sqlite, redis, crash, home, clock):
@@ -308,14 +308,12 @@ def test_a_deploy_after_a_stop_is_not_given_as_the_reason_for_the_stop(sqlite, c
     tick()
     tick(boot_started_at="stopped")
     tick(boot_started_at="b", hub_version="2")
-    assert (
-        "was down on 2027-01-04 at 12:00, and came back with a new version." in api.system_prompt()
-    )
+    assert "was down on 2027-01-04 at 12:00." in api.system_prompt()
 
 
 def test_an_unstable_habitat_that_runs_is_not_said_to_be_down(sqlite, clock):
     for start in ("a", "stopped", "b", "stopped", "c"):
         tick(boot_started_at=start)
-    assert "down on and off from 2027-01-04 12:00 (fine at the moment" in api.system_prompt()
+    assert "not running" not in api.system_prompt()
     tick(boot_started_at="stopped")
-    assert "down from 2027-01-04 12:00 (not over yet)" in api.system_prompt()
+    assert "The habitat was down on and off, and that may go on (since" in api.system_prompt()

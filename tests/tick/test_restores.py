@@ -37,7 +37,7 @@ def test_a_redeploy_with_a_new_home_host_and_version_is_one_notice(
     backups.wipe(home)
     for _ in range(2):
         tick(hostname="habitat-2", hub_version="2")
-    assert titles() == ["2 changes: Host changed to habitat-2; Version changed to 2"]
+    assert titles() == ["Host changed to habitat-2. Version changed to 2"]
 
 
 def test_a_deploy_on_a_fresh_home_during_a_database_outage_is_told_afterwards(postgres, home):
@@ -60,7 +60,7 @@ def test_a_restored_inbox_is_told_again_and_nobody_else_is(database, webhook, ea
 
     actions = [tick(disk_free_band=0, hub_version="2").action for _ in range(2)]
     assert actions == ["notified", "quiet"]
-    assert titles()[-1] == "2 changes: Free disk fell to <1GiB (0 MiB left); Version changed to 2"
+    assert titles()[-1] == "Free disk fell to <1GiB. Version changed to 2"
     assert len(webhook.messages) == 1
 
 
@@ -172,7 +172,7 @@ def test_trouble_from_a_silence_is_reported_after_a_deploy_wipes_home(
     assert tick(**readings).action == "held"
     api.end_silence()
     assert [tick(**readings).action for _ in range(2)] == ["notified", "quiet"]
-    assert (titles()[-1], webhook.types) == ("Free disk fell to <1GiB (0 MiB left)", ["failure"])
+    assert (titles()[-1], webhook.types) == ("Free disk fell to <1GiB", ["failure"])
 
 
 def test_the_recovery_of_postgres_is_pushed_though_home_was_wiped_meanwhile(

@@ -173,7 +173,7 @@ def test_the_clock_is_stepped_back_during_an_outage(postgres, redis, clock):
     clock.tick(-86400)
     assert [tick().action, tick().action] == ["notified", "quiet"]
     assert steps_of("postgres") == steps_of("redis") == OUTAGE
-    assert titles() == ["2 changes: PostgreSQL is connected; Redis is connected"]
+    assert titles() == ["PostgreSQL is back. Redis is back"]
     assert environment_status()["last_tick"] == "2027-01-03T12:05:00+08:00"
 
 

@@ -149,7 +149,7 @@ class Week:
         self._connect()
 
     def _connect(self, missing=()):
-        api.report_mcp(len(SERVERS) - len(missing), len(SERVERS))
+        api.report_mcp(len(SERVERS) - len(missing), len(SERVERS), missing=missing)
 
     def _begin_leak(self):
         self._leak_began = self._now

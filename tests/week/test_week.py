@@ -1,11 +1,41 @@
 """The recorded week. After a change of wording, run with `--snapshot-update` and read the diff."""
 
+import re
+
 import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from envhealth.markers import habitat
 from envhealth.models import Incident
 from tests.support.backups import wipe
+from tests.support.reader import FIRST_RECORDED, blocks, size_of_blocks, wrong_now
+from tests.week.script import at
+
+NIGHT = r"was down from about (2027-01-07 )?02:15 to 05:12 .*killed for lack of memory"
+# At each of these turns: a word of each thing that is wrong, and a recent event or its cause.
+QUESTIONS = {
+    "Mon 14:03": ([], "Version changed to 1.1"),
+    "Tue 09:16": (["github"], "github is not connected"),
+    "Tue 15:21": (["Redis"], "github was disconnected from 09:00 to 11:00"),
+    "Wed 18:21": (["keeps growing"], "Redis was unavailable .*Connection refused"),
+    "Thu 01:02": (["keeps growing", "nearly full"], "about 2\\d\\d MiB an hour"),
+    "Thu 05:13": ([], NIGHT),
+    "Thu 08:32": ([], NIGHT),
+    "Fri 14:16": (["model"], "529 - Overloaded"),
+    "Sat 08:32": (["backup"], "no run since 2027-01-08 03:00"),
+    "Sun 08:32": ([], "backup was overdue from 2027-01-09 05:30 to 2027-01-10 03:00"),
+}
+
+
+def assert_answers(now, prompt, messages, troubles, event):
+    seen = blocks(messages)
+    wrong = wrong_now(prompt, seen)
+    assert len(wrong) == len(troubles), now
+    assert all(word in line for word, line in zip(troubles, wrong, strict=True)), now
+    text = "\n".join([prompt, *(message["content"] for message in messages)])
+    assert re.search(event, text), now
+    dates = re.findall(r"(?:As of|Today is \w+|<now>\w+) (\d{4}-\d\d-\d\d)", text)
+    assert dates[-1] == f"{now:%Y-%m-%d}"
 
 
 class TextFile(SingleFileSnapshotExtension):
@@ -17,6 +47,10 @@ class TextFile(SingleFileSnapshotExtension):
 def test_every_word(sqlite, redis, week, settings, snapshot, language):
     settings.LANGUAGE_CODE, week.redis = language, redis
     assert week.play().transcript == snapshot(extension_class=TextFile)
+    if language == "en":  # the week takes long to play, so this shares it
+        assert size_of_blocks(week.transcript) <= FIRST_RECORDED / 2
+        for when, answers in QUESTIONS.items():
+            assert_answers(at(when), *week.requests[at(when)], *answers)
 
 
 @pytest.mark.long

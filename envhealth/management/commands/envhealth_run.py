@@ -1,15 +1,20 @@
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 from django.utils import translation
 
 from envhealth.conf import conf
+from envhealth.core.marker import MAX_CAUSE
+from envhealth.core.text import shorten
 from envhealth.infra import threads
 from envhealth.infra.child import Child, exit_as
 from envhealth.infra.errors import describe
 from envhealth.management.base import EnvhealthCommand
+from envhealth.markers import registration
 from envhealth.markers.tracking import track
+from envhealth.tick import schedule
 from envhealth.words import causes
 
 
@@ -18,31 +23,46 @@ class Command(EnvhealthCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("words", nargs="+", metavar="NAME -- COMMAND")
+        parser.add_argument(
+            "--habitat",
+            action="store_true",
+            help="Watch the command as the habitat, and tick while it runs. Give no NAME.",
+        )
 
     def needs_state(self, options: Mapping[str, Any]) -> bool:
         return False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        name, *command = options["words"]
+        name, *command = ["", *options["words"]] if options["habitat"] else options["words"]
         if not command:
             raise CommandError(
                 "Give a name and a command, as in `envhealth_run backup -- pg_dump`."
             )
-        self._try(lambda: track(name).store(is_start=True))
-        status, last_line = self._run(command)
-        with translation.override(conf.language):
-            failure = causes.of_exit(status, last_line) if status else None
-        self._try(lambda: track(name).record(failure))
-        exit_as(status)
-
-    def _run(self, command: list[str]) -> tuple[int, str]:
-        """Return its status and its last line of stderr. A failure to start is as in a shell."""
+        if not options["habitat"]:
+            self._try(lambda: track(name).store(is_start=True))
         try:
             child = Child(command)
-        except OSError as error:
-            self.stderr.write(problem := f"{command[0]}: {error.strerror}")
-            return 127 if isinstance(error, FileNotFoundError) else 126, problem
-        return child.wait(), child.last_line
+        except OSError as error:  # with the statuses that a shell gives
+            self.stderr.write(last_line := f"{command[0]}: {error.strerror}")
+            pid, status = 0, 127 if isinstance(error, FileNotFoundError) else 126
+        else:
+            pid = child.pid
+            if options["habitat"]:
+                self._try(partial(self._watch, pid))
+            status, last_line = child.wait(), child.last_line
+
+        with translation.override(conf.language):
+            cause = shorten(causes.of_exit(status, last_line), MAX_CAUSE)
+        if not options["habitat"]:
+            self._try(lambda: track(name).record(cause if status else None))
+        elif pid:
+            self._try(
+                partial(registration.note_exit, pid, "" if child.was_asked_to_stop else cause)
+            )
+        exit_as(status)
+
+    def _watch(self, pid: int) -> None:
+        schedule.tick_in_background(schedule.register("", pid, ticks=True, is_command=True))
 
     def _try(self, record: Callable[[], object]) -> None:
         """Whatever is wrong with envhealth, even a HOME that hangs, the command still runs."""

@@ -1,11 +1,11 @@
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
+from django.utils.text import capfirst
 
 from envhealth.core.state import undelivered
 from envhealth.infra import clock, push_targets
 from envhealth.management.base import EnvhealthCommand, marker_table
-from envhealth.markers import wording
 from envhealth.markers.builtin import POSTGRES
 from envhealth.store.status import (
     Status,
@@ -15,6 +15,8 @@ from envhealth.store.status import (
     status_as_dict,
     unsavable,
 )
+from envhealth.words import amounts, states
+from envhealth.words.notices import Writer
 
 _PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
@@ -52,21 +54,22 @@ def _lines(status: Status) -> list[str]:
             "No baseline can be read." if status.errors else "No baseline yet: run envhealth_tick."
         ]
     if status.checked_at is not None:
-        age = clock.duration(clock.now() - status.checked_at)
+        age = amounts.duration(clock.now() - status.checked_at)
         stale = " (stale: ticks have stopped)" if status.stale else ""
         lines.append(f"Last tick: {clock.stamp(status.checked_at)}, {age} ago{stale}")
-    for row in status.conditions.values():
-        lines.append(f"{row.level.capitalize()}: {row.text}")
-        lines += [f"  {row.advice}"] if row.advice else []
-    lines += [f"Job: {name}, {wording.runs(job)}" for name, job in status.jobs.items()]
+    for key in status.troubled:
+        lines.append(capfirst(status.trouble(key).text))
+        lines += [f"  {row.advice}"] if (row := status.conditions.get(key)) and row.advice else []
+    lines += [f"Job: {name}, {states.runs(job)}" for name, job in status.jobs.items()]
     lines += [f"Unstable: {key}" for key in state.unstable]
-    lines += [f"Range: {key}, {wording.span(ends)}" for key, ends in status.ranges.items()]
-    lines += [f"Silence: {wording.silence(each, status.registry)}" for each in status.silences]
+    lines += [f"Range: {key}, {states.span(ends)}" for key, ends in status.ranges.items()]
+    lines += [f"Silence: {states.silence(each, status.registry)}" for each in status.silences]
     lines += [
-        f"Incident: {wording.incident_sentence(incident, status.registry[incident.key])}"
+        f"Incident: {states.past(status.registry[incident.key], incident).text}"
         for incident in status.incidents
+        if incident.ended_at is not None
     ]
-    held = wording.body(undelivered(state), status.registry)
+    held = Writer(status.registry, state.markers).body(undelivered(state))
     lines += [f"Held: {line}" for line in held.splitlines()]
     lines += [f"Blind: {warning}" for warning in blindness_warnings(state)]
     return lines + [

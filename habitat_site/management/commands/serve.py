@@ -1,10 +1,12 @@
 import errno
+import os
 import re
 import secrets
 import signal
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,11 +17,10 @@ from django.core.wsgi import get_wsgi_application
 from django.db import Error, connections
 from waitress.server import create_server
 
-from envhealth.api import register_habitat
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
 from envhealth.management.base import EnvhealthCommand, marker_table, tick_line
-from envhealth.markers import registration
+from envhealth.markers import crashes, registration
 from envhealth.tick import schedule, startup
 from envhealth.tick.run import Tick, TickResult, logged
 from habitat_site import embedded
@@ -44,7 +45,9 @@ class Command(EnvhealthCommand):
         with _listen(options["address"]) as listener, schedule.until_interrupted():
             if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # its terminal was closed
                 signal.signal(signal.SIGHUP, signal.default_int_handler)
-            register_habitat()
+            crashes.watch()
+            if not registration.has_command():
+                schedule.register("", os.getpid(), ticks=True)
             begin = partial(self._begin, create_admin=options["create_admin"])
             if must_wait := startup.is_starting():
                 self.say(
@@ -67,7 +70,8 @@ class Command(EnvhealthCommand):
                 f"Serving http://{host}:{port}/admin/ and ticking every 5 minutes. Ctrl-C stops."
             )
             server.run()
-        registration.note_stop()
+        with suppress(OSError):
+            registration.note_exit(os.getpid())
         self.say("Stopped.")
 
     def _begin(self, *, create_admin: bool) -> None:

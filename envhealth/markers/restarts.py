@@ -1,23 +1,29 @@
 """Gathering the evidence about each process's restarts, and turning the verdict into readings."""
 
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Callable
 
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.core import flapping, incidents, restarts
 from envhealth.core.fields import Value
-from envhealth.core.inputs import TickInput
+from envhealth.core.inputs import Pause, TickInput
 from envhealth.core.marker import MAX_CAUSE, NOT_MEASURED, Reading
 from envhealth.core.restarts import NOT_STARTED, Evidence, Restart, Start
-from envhealth.core.state import IncidentState, Level, ProcessLog, State, make_id
+from envhealth.core.state import IncidentState, Level, MarkerState, ProcessLog, State, make_id
 from envhealth.core.text import shorten
-from envhealth.infra import clock
-from envhealth.markers import backup, builtin, memory, registration
-from envhealth.markers.builtin import MEMORY_LIMIT, OOM_KILLS, RESTARTS, VERSION
+from envhealth.markers import backup, builtin, memory, processes, registration, system
+from envhealth.markers.builtin import (
+    HABITAT,
+    MCP_CONNECTED,
+    MEMORY_LIMIT,
+    OOM_KILLS,
+    RESTARTS,
+    VERSION,
+)
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registration import ProcessRecord
+from envhealth.words import amounts, causes
 
 
 def observe(
@@ -41,11 +47,17 @@ def observe(
         log, found = restarts.review(old, evidence)
         logs[key] = _with_cgroup(log, habitat, name)
 
-        # 2. Record its restarts. Within a crash loop, they and their kills are not reported.
+        # 2. Record its restarts. A kill that is a stop's cause, or in a crash loop, is not news.
+        if (pause := inputs.pause) and _was_down(
+            old, found, evidence, pause, state.markers.get(key)
+        ):
+            state = incidents.add_outage(state, key, pause.began)
+            found = [replace(found[0], at=found[-1].at)]
+        is_stop = "stopped" in (evidence.value, state.markers.get(key)) and not evidence.was_stopped
         state = _with_incidents(state, key, found, evidence.value)
-        readings[key] = _process_reading(reading, log, found, state.markers.get(key))
-        in_loop = sum(restart.in_crash_loop for restart in found)
-        if old.oom and (killed := restarts.kills_in_cgroup(old, evidence) - in_loop) > 0:
+        readings[key] = _process_reading(reading, log, found, state, key, evidence.version)
+        told = is_stop + sum(restart.in_crash_loop for restart in found)
+        if old.oom and (killed := restarts.kills_in_cgroup(old, evidence) - told) > 0:
             kills[old.oom.cgroup_file] = killed  # processes may share a cgroup
 
     total = 0 if is_first else state.observed.oom_kills + sum(kills.values())
@@ -56,12 +68,7 @@ def observe(
 def summary(state: State, now: int) -> dict[str, Reading]:
     """The readings of `restarts` and, once there has been a kill, of `oom_kills`."""
     loops = [
-        _("%(count)d restarts of %(name)s since %(time)s")
-        % {
-            "name": builtin.process_name(key) or _("the habitat"),
-            "count": loop.count,
-            "time": clock.stamp(loop.since),
-        }
+        causes.of_crash_loop(builtin.process_name(key) or "", loop)
         for key, log in state.observed.processes.items()
         if (loop := log.crash_loop)
     ]
@@ -90,11 +97,12 @@ def _evidence(
     log, stop = state.observed.processes.get(key), state.open_incidents.get(key)
     memory_limit = state.marker_state(MEMORY_LIMIT.key).condition
     version = inputs.readings.get(VERSION.key, NOT_MEASURED).value
+    record = habitat.last_record(builtin.process_name(key) or "")
     return Evidence(
         now=now,
         last_tick_at=min(last.at, now) if last else now,
         value=value,
-        started_at=_as_time(value),
+        started_at=amounts.start_time(value),
         starts=tuple(starts),
         version=str(version),
         oom=memory.oom_counts(log.oom.cgroup_file) if log and log.oom else None,
@@ -107,7 +115,8 @@ def _evidence(
         was_memory_critical=memory_limit is not None and memory_limit.level == "critical",
         is_muted=bool(inputs.muting(key)) or (stop is not None and stop.quiet),
         was_stopped=state.markers.get(key) == "stopped",
-        was_stopped_on_purpose=habitat.was_stopped_on_purpose(builtin.process_name(key) or ""),
+        was_stopped_on_purpose=record is not None and record.stopped_on_purpose,
+        exit_cause=record.exit_cause if record else "",
     )
 
 
@@ -118,7 +127,19 @@ def _with_cgroup(log: ProcessLog, habitat: Habitat, name: str) -> ProcessLog:
         return replace(log, oom=memory.oom_counts(""), is_cgroup_hidden=False)
     file = memory.oom_file(process.identity.pid)
     is_hidden = not file and memory.is_hidden(process.identity.pid)
-    return replace(log, oom=memory.oom_counts(file), is_cgroup_hidden=is_hidden)
+    return replace(
+        log, oom=memory.oom_counts(file), is_cgroup_hidden=is_hidden, ticks_itself=process.ticks
+    )
+
+
+def _was_down(
+    log: ProcessLog, found: list[Restart], evidence: Evidence, pause: Pause, before: Value | None
+) -> bool:
+    """Whether the ticks paused because the process was down, so that no tick could see that."""
+    is_linked = pause.reason == "rebooted" or (log.ticks_itself and pause.reason != "slept")
+    is_running = before not in (None, *NOT_STARTED) and evidence.value not in NOT_STARTED
+    ends_pause = bool(found) and evidence.now - found[-1].at <= incidents.LONGEST_PAUSE
+    return is_linked and is_running and ends_pause and not found[0].is_planned
 
 
 def _with_incidents(state: State, key: str, found: list[Restart], value: Value) -> State:
@@ -126,46 +147,74 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
     if found and key in state.open_incidents:
         if value not in NOT_STARTED:
             # A new version explains the start, but it may be the fix for a crash.
-            is_deploy = found[0].cause == "version"
-            cause = _("and came back with a new version") if is_deploy else _wording(found[0].cause)
+            cause = "" if found[0].cause == "version" else causes.of_restart(found[0].cause)
             state = incidents.note_restart(state, key, found[0].at, cause)
         found = found[1:]
     for number, restart in enumerate(found):
         if not (restart.is_planned or restart.in_crash_loop):
             at, id_ = restart.at, make_id(key, restart.at, value, number)
             incident = IncidentState(
-                id_, key, "warning", "restarted", at, at, _wording(restart.cause)
+                id_, key, "warning", incidents.RESTARTED, at, at, causes.of_restart(restart.cause)
             )
             state = incidents.add_closed(state, incident)
     return state
 
 
 def _process_reading(
-    reading: Reading, log: ProcessLog, found: list[Restart], before: Value | None
+    reading: Reading, log: ProcessLog, found: list[Restart], state: State, key: str, version: object
 ) -> Reading:
-    causes = [restart.cause for restart in found if restart.cause]
-    cause = log.stop_cause if reading.value == "stopped" else causes[-1] if causes else ""
+    cause = next((restart.cause for restart in reversed(found) if restart.cause), "")
+    if reading.value == "stopped":
+        cause = log.stop_cause
+    elif cause == "version" and version != state.markers.get(VERSION.key):
+        cause = ""  # the same notice has the new version
     # A stop and the end of one are always reported.
-    is_plain_restart = before not in NOT_STARTED and reading.value not in NOT_STARTED
+    is_plain_restart = (
+        state.markers.get(key) not in NOT_STARTED and reading.value not in NOT_STARTED
+    )
     is_looping = log.crash_loop is not None and all(r.in_crash_loop for r in found)
     return replace(
         reading,
-        detail=reading.detail or _wording(cause),
+        detail=reading.detail or causes.of_restart(cause),
         restarts=len(found),
+        is_unplanned=is_plain_restart and not all(restart.is_planned for restart in found),
         is_silent=is_plain_restart and is_looping,
     )
 
 
-def _wording(cause: str) -> str:
-    return {
-        "version": _("for a new version"),
-        "reboot": _("as the machine rebooted"),
-        "memory": _("killed for lack of memory"),
-        "probably memory": _("probably out of memory"),
-    }.get(cause, "")
+def since_last_tick(state: State, get_inputs: Callable[[], TickInput]) -> tuple[State, list[str]]:
+    """For a reader: the state with the starts that no tick has seen yet, and their markers' keys.
 
-
-def _as_time(value: Value) -> int | None:
-    with suppress(ValueError, OverflowError):
-        return int(datetime.fromisoformat(str(value)).timestamp())
-    return None
+    Otherwise an agent that has just restarted would not know, or be told that it is not running.
+    """
+    starts, logs, habitat, started = (
+        registration.read_starts(),
+        state.observed.processes,
+        Habitat(),
+        {},
+    )
+    for key, log in logs.items():
+        name, was = builtin.process_name(key) or "", state.markers.get(key)
+        has_start = name in starts and starts[name][-1].id != log.last_start_id
+        may_differ = has_start or was in ("stopped", "suspended")
+        if may_differ and isinstance(habitat.process_state(name), ProcessRecord):
+            started[key] = habitat.started_at(name)
+    started = {k: v for k, v in started.items() if v not in (state.markers.get(k), *NOT_STARTED)}
+    if not started:
+        return state, []
+    inputs, readings = get_inputs(), {key: Reading(value) for key, value in started.items()}
+    pause = incidents.find_pause(state.last_tick, inputs.now, uptime := processes.uptime())
+    readings[VERSION.key] = Reading(system.version())
+    inputs = replace(
+        inputs, readings=readings, pause=pause, uptime=uptime, dev=inputs.dev or habitat.is_dev()
+    )
+    state, _readings = observe(state, inputs, habitat, is_first=False)
+    for key in started:
+        state = incidents.close(state, key, inputs.now)
+    marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
+    values: dict[str, Value] = dict(started)
+    if HABITAT.key in started:  # these two came with the new process
+        values |= {VERSION.key: system.version(), MCP_CONNECTED.key: habitat.mcp_connected()}
+    return replace(state, markers=state.markers | values, marker_states=marker_states), list(
+        started
+    )

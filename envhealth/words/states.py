@@ -1,0 +1,201 @@
+"""How a marker is, or was: its value, its trouble and its incidents."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
+
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from envhealth.core.marker import Marker, Trouble
+from envhealth.core.silences import Silence
+from envhealth.core.state import UNKNOWN, UNMOUNTED, IncidentState, Range, Tracked
+from envhealth.core.text import one_line, shorten, storable
+from envhealth.infra import clock
+from envhealth.words import amounts
+from envhealth.words.grammar import annotated, explained, sentence, tidy
+
+LEVELS = {
+    "info": gettext_lazy("Info"),
+    "warning": gettext_lazy("Warning"),
+    "critical": gettext_lazy("Critical"),
+}
+VALUES = {
+    "connected": gettext_lazy("connected"),
+    "error": gettext_lazy("error"),
+    "not_configured": gettext_lazy("not configured"),
+    "unknown": gettext_lazy("unknown"),
+    "unstable": gettext_lazy("unstable"),
+    "stopped": gettext_lazy("stopped"),
+    "steady": gettext_lazy("steady"),
+    "filling": gettext_lazy("filling"),
+    "ok": gettext_lazy("fine"),
+    "wrong": gettext_lazy("wrong"),
+    "read_only": gettext_lazy("read-only"),
+    "no_inodes": gettext_lazy("out of inodes"),
+    "unwritable": gettext_lazy("unwritable"),
+    "unmounted": gettext_lazy("not mounted"),
+    "suspended": gettext_lazy("suspended"),
+    "restarted": gettext_lazy("restarted"),
+    "normal": gettext_lazy("normal"),
+    "frequent": gettext_lazy("frequent"),
+    "failing": gettext_lazy("failing"),
+    "overdue": gettext_lazy("overdue"),
+    "paused": gettext_lazy("paused"),
+}
+
+
+class Sentence(NamedTuple):
+    """`text` starts with `gist`. The rest is a reading or a cause, which may differ each time."""
+
+    gist: str
+    text: str
+
+
+def level(grade: str) -> str:
+    """A level or a severity."""
+    return str(LEVELS.get(grade, grade))
+
+
+def value(marker: Marker, raw: object, today: date | None = None) -> str:
+    """A host's own values are shown as they are."""
+    if marker.is_process and (started := amounts.start_time(raw)):
+        return _("running since %s") % amounts.moment(started, today)
+    return str(VALUES.get(str(raw), raw) if marker.is_builtin else raw)
+
+
+def reading(marker: Marker, number: float | None) -> str:
+    if number is None:
+        return ""
+    if marker.format:
+        with suppress(Exception):  # the tick reports a host's function that fails
+            return shorten(one_line(storable(str(marker.format(number)))), 100)
+    return str(number) if isinstance(number, int) else f"{number:.6g}"
+
+
+def span(ends: Range) -> str:
+    """Bands such as `0-512MiB` and `512-1024MiB` read as one span."""
+    if (low := re.fullmatch(r"(\d+)-\d+MiB", ends[0])) and (
+        high := re.fullmatch(r"\d+-(\d+)MiB", ends[1])
+    ):
+        ends = low[1], f"{high[1]} MiB"
+    return _("between %(low)s and %(high)s") % {"low": ends[0], "high": ends[1]}
+
+
+def advice(marker: Marker, raw: object) -> str:
+    # The marker's own advice is about its bad bands.
+    other = {UNKNOWN: _("Fix what keeps it from being read."), UNMOUNTED: _("Mount it again.")}
+    return other.get(str(raw)) or shorten(one_line(storable(str(marker.advice))), 200)
+
+
+def fill(template: str, marker: Marker, raw: object, cause: str, **more: object) -> str:
+    facts = {"label": marker.label, "name": marker.phrases.name, "value": value(marker, raw)}
+    return tidy(template % (facts | more | {"cause": cause}))
+
+
+def is_growing(marker: Marker, trouble: Trouble) -> bool:
+    is_band = marker.bands is not None and trouble.value in marker.bands
+    return marker.may_grow and is_band and marker.level_of(trouble.value) == "ok"
+
+
+def tenses(marker: Marker, trouble: Trouble, *, public: bool = False) -> tuple[str, str]:
+    """Templates for the trouble as it is, and as it was. With `public`, they have no value."""
+    if trouble.value == UNKNOWN:
+        return _("%(label)s cannot be read"), _("%(label)s could not be read")
+    if is_growing(marker, trouble):
+        now = (
+            _("%(label)s keeps growing")
+            if public
+            else _("%(label)s keeps growing, now at %(value)s")
+        )
+        return now, _("%(label)s kept growing")
+    now = _("There is a problem with %(label)s") if public else _("%(label)s reached %(value)s")
+    if not (public or marker.bands):
+        now = _("%(label)s reads %(value)s")
+    return marker.phrases.trouble(trouble) or (now, _("There was a problem with %(label)s"))
+
+
+def present(
+    marker: Marker,
+    trouble: Trouble,
+    since: str,
+    number: float | None = None,
+    *,
+    is_unstable: bool = False,
+    is_last_known: bool = False,
+    public: bool = False,
+) -> Sentence:
+    """`The disk is almost full (since 13:10): 712 MiB left.` `public` has no value or cause."""
+    trouble = Trouble(trouble.value, trouble.level) if public else trouble
+    # An unstable marker may be fine at this moment, so its trouble is given in the past tense.
+    comes_and_goes = is_unstable and not marker.is_counter
+    template = tenses(marker, trouble, public=public)[comes_and_goes]
+    what = fill(template, marker, trouble.value, trouble.cause)
+    what = _("%s on and off, and that may go on") % what if comes_and_goes else what
+    notes = [since and _("since %s") % since, _("as last measured") if is_last_known else ""]
+    gist = tidy(annotated(what, notes))
+    details = [
+        "" if public or is_growing(marker, trouble) else reading(marker, number),
+        "" if "%(cause)s" in template else trouble.cause,
+    ]
+    return Sentence(gist, sentence(explained(gist, _("; ").join(filter(None, details)))))
+
+
+def standing(grade: str, what: Sentence) -> Sentence:
+    """`critical: Redis is unavailable.`"""
+    return Sentence(*(tidy(explained(level(grade).lower(), part)) for part in what))
+
+
+def past(
+    marker: Marker, incident: IncidentState, today: date | None = None, *, public: bool = False
+) -> Sentence:
+    """`Redis was unavailable from 2027-01-04 02:15 to 05:12 (2 h 57 min): out of memory.`"""
+    trouble = Trouble(incident.value, incident.level, "" if public else incident.cause)
+    template = tenses(marker, trouble, public=public)[1]
+    what = fill(template, marker, incident.value, trouble.cause)
+    what = _("%s on and off") % what if incident.was_unstable and not marker.is_counter else what
+    gist = tidy(
+        _("%(what)s %(period)s") % {"what": what, "period": period(marker, incident, today)}
+    )
+
+    lasted = (incident.ended_at or 0) - incident.started_at
+    notes = [amounts.duration(lasted)] if lasted >= 60 else []
+    if (
+        not public
+        and (marker.bands or not marker.is_builtin)
+        and incident.value not in (UNKNOWN, UNMOUNTED)
+    ):
+        notes.append(_("%s at worst") % shorten(str(incident.value), 30))
+    # The last reading of a built-in band's detail would belie the worst value.
+    is_reading = marker.bands and marker.is_builtin and not is_growing(marker, trouble)
+    is_given = "%(cause)s" in template or (is_reading and incident.value != UNKNOWN)
+    sentences = [sentence(explained(annotated(gist, notes), "" if is_given else trouble.cause))]
+    if incident.occurrence == 2:
+        sentences.append(_("That was the second time in 30 days."))
+    elif incident.occurrence > 2:
+        sentences.append(_("That has happened %d times in 30 days.") % incident.occurrence)
+    return Sentence(gist, tidy(" ".join(sentences)))
+
+
+def period(marker: Marker, incident: IncidentState, today: date | None = None) -> str:
+    if incident.ended_at is None:
+        return _("from %s onwards") % amounts.moment(incident.started_at, today)
+    return amounts.period(incident.started_at, incident.ended_at, today, about=marker.is_process)
+
+
+def runs(job: Tracked) -> str:
+    """`last run 2027-01-04 03:00 +01:00; next run 2027-01-05 03:00 +01:00`"""
+    last = _("last run %s") % clock.stamp(job.last_at) if job.last_at else _("no run yet")
+    following = [_("next run %s") % clock.stamp(job.next_at)] if job.next_at else []
+    return _("; ").join([last, *following])
+
+
+def silence(active: Silence, markers: Mapping[str, Marker], until: str = "") -> str:
+    facts = {"time": until or clock.stamp(active.until)}
+    text = _("Changes are silenced until %(time)s") % facts
+    if active.keys is not None:
+        facts["markers"] = _(", ").join(str(markers[key].label) for key in active.keys)
+        text = _("Changes of %(markers)s are silenced until %(time)s") % facts
+    return tidy(annotated(text, [active.reason]))
