@@ -99,9 +99,9 @@ class Notification(InstanceRow):
                 name="envhealth_notification_ticks",
             ),
             models.Index(
-                fields=["instance", "-id"],
-                condition=models.Q(read_at=None, source_kind="host", severity="critical"),
-                name="envhealth_notification_urgent",
+                fields=["-severity_rank", "-id"],
+                condition=models.Q(read_at=None, source_kind="host", recipient_kind="user"),
+                name="envhealth_notification_hosts",
             ),
         ]
 

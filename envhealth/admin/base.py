@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.exceptions import PermissionDenied
 from django.db import Error
 from django.db.models import Q, QuerySet
@@ -39,6 +40,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     class Media:
         css = {"all": ["envhealth/admin.css"]}
+        js = ["envhealth/admin.js"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -86,6 +88,14 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[lists.CappedChangeList]:
         return lists.CappedChangeList
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        try:
+            return super().get_changelist_instance(request)
+        except (IncorrectLookupParameters, OverflowError) as error:  # such as a date in the year 1
+            text = gettext("That filter cannot be used, so all rows are shown.")
+            self.message_user(request, text, "error")
+            raise IncorrectLookupParameters from error
 
     def get_paginator(
         self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any

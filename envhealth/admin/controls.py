@@ -18,7 +18,7 @@ from envhealth.infra.db import optional_query, run_query
 from envhealth.infra.errors import InvalidInputError
 from envhealth.models import Notification
 from envhealth.store import silences
-from envhealth.store.status import Status
+from envhealth.store.status import Status, read_status
 from envhealth.tick.run import TickResult, run_tick
 
 Reply = tuple[str, str]
@@ -74,7 +74,9 @@ def check() -> Reply:
 
 def end_silence(serial: str) -> Reply:
     if re.fullmatch(r"[0-9]{1,30}", serial) and silences.end_one(int(serial)):
-        return "success", gettext("The silence has ended. The next tick reports what it held.")
+        if read_status().silences:
+            return "success", gettext("That silence has ended. What another one covers stays held.")
+        return "success", gettext("The silence has ended. The next tick reports anything it held.")
     return "warning", gettext("That silence had already ended. Nothing changed.")
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +16,8 @@ from envhealth.markers import builtin
 from envhealth.markers.registry import Registry
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status
-from envhealth.words import states
+from envhealth.words import amounts, states
+from envhealth.words.grammar import tidy
 from envhealth.words.notices import Writer
 
 UNBROKEN = 24  # a value up to this long stays on one line
@@ -25,18 +25,32 @@ UNBROKEN = 24  # a value up to this long stays on one line
 
 def value(shown: object, level: str = "ok") -> str:
     """A marker's value, shown as a coloured badge if its level is not ok."""
-    text = "-" if shown is None else str(states.VALUES.get(str(shown), shown))
-    with suppress(ValueError, OverflowError):
-        if (moment := datetime.fromisoformat(text)).tzinfo and "T" in text:
-            text = f"{clock.local(moment):%Y-%m-%d %H:%M:%S}"
+    text = _text(shown)
     classes = ["eh-value"] if len(text) <= UNBROKEN else []
     classes += [] if level == "ok" else ["eh-badge", f"eh-{level}"]
     return format_html('<span class="{}">{}</span>', " ".join(classes), text)
 
 
+def value_of(marker: Marker, shown: object, level: str = "ok") -> str:
+    """A process's value is its start time, which needs a few words."""
+    if marker.is_process and amounts.start_time(shown):
+        return prose(states.value(marker, shown))
+    return value(shown, level)
+
+
+def subject(label: str, shown: object) -> str:
+    """`Redis error`. Chinese has no space between two of its own words."""
+    gap = " " if tidy(both := f"{label[-1:]} {_text(shown)[:1]}") == both else ""
+    return format_html('{}{}<span class="eh-read">{}</span>', label, gap, value(shown))
+
+
+def _text(shown: object) -> str:
+    return "-" if shown is None else str(states.VALUES.get(str(shown), shown))
+
+
 def prose(text: str) -> str:
-    """Escape text, and keep each band such as 1-2GiB from wrapping at its hyphen."""
-    parts = re.split(r"(\b\d{1,9}-\d{1,9}(?:[MG]iB|%))", text)
+    """Escape text, and keep a date, or a band such as 1-2GiB, from wrapping at a hyphen."""
+    parts = re.split(r"(\b\d{1,9}-\d{1,9}(?:[MG]iB|%|-\d\d))", text)
     pairs = zip(parts[::2], [*parts[1::2], ""], strict=True)
     return format_html_join("", '{}<span class="eh-value">{}</span>', pairs)
 
@@ -81,7 +95,7 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
     rows = [
         {
             "label": registry.label(key),
-            "value": value(state.markers[key], grade),
+            "value": value_of(registry[key], state.markers[key], grade),
             "level": grade != "ok" and states.level(grade),
             "unstable": key in state.unstable,
             "reading": states.reading(registry[key], state.marker_state(key).reading),
@@ -96,14 +110,20 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
     return render_to_string("admin/envhealth/markers.html", {"rows": rows})
 
 
-def change_table(entries: Iterable[ChangeEntry], registry: Registry) -> str:
-    rows = [row for entry in entries for row in _step_rows(entry, registry[entry.key])]
+def change_table(
+    entries: Iterable[ChangeEntry], registry: Registry, levels: Mapping[str, str] | None = None
+) -> str:
+    """`levels` are for a revision, as in `marker_table`."""
+    rows = [row for entry in entries for row in _step_rows(entry, registry[entry.key], levels)]
     return render_to_string("admin/envhealth/changes.html", {"rows": rows})
 
 
-def _step_rows(entry: ChangeEntry, marker: Marker) -> list[dict[str, Any]]:
+def _step_rows(
+    entry: ChangeEntry, marker: Marker, levels: Mapping[str, str] | None
+) -> list[dict[str, Any]]:
     def row(before: Any, after: Any, *notes: str) -> dict[str, Any]:
-        values = value(before), value(after, marker.level_of(after))
+        level = marker.level_of(after) if levels is None else levels.get(marker.key, "ok")
+        values = value_of(marker, before), value_of(marker, after, level)
         return {"label": marker.label, "before": values[0], "after": values[1], "notes": notes}
 
     return [

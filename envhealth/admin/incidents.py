@@ -1,6 +1,9 @@
 """The list of incidents, with the timeline above it, and one incident's page."""
 
-from datetime import timedelta
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.contrib import admin
@@ -12,20 +15,17 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display, lists, timeline
+from envhealth.admin import base, display, lists, related, timeline
 from envhealth.infra import clock
 from envhealth.markers.registry import Registry
-from envhealth.models import Incident, Notification
-from envhealth.store import incidents, payload
+from envhealth.models import Incident
+from envhealth.store import incidents
 from envhealth.store.status import read_status
 from envhealth.words import amounts, states
 
 MAX_RELATED = 20
 # Markers are read every 5 minutes, so one incident may lead to another without overlapping it.
 NEARBY = timedelta(minutes=15)
-# An unstable marker's last notice comes 30 minutes after the end, and a silence may hold it.
-LAST_STEP_WITHIN = timedelta(hours=1)
-DELIVERED_WITHIN = timedelta(days=8)
 
 
 class MarkerFilter(admin.SimpleListFilter):
@@ -44,8 +44,9 @@ class MarkerFilter(admin.SimpleListFilter):
 
 class IncidentChangeList(lists.CappedChangeList):
     def get_filters_params(self, params: Any = None) -> dict[str, Any]:
-        """`days` belongs to the timeline."""
-        return {k: v for k, v in super().get_filters_params(params).items() if k != "days"}
+        """`days` and `day` belong to the timeline."""
+        found = super().get_filters_params(params)
+        return {name: value for name, value in found.items() if name not in ("days", "day")}
 
     def get_query_string(self, new_params: Any = None, remove: Any = None) -> str:
         """A filter or another page opens at the list, and not at the timeline above it."""
@@ -76,15 +77,29 @@ class IncidentAdmin(base.ReadOnlyAdmin):
     get_readonly_fields = get_fields
 
     def also_matching(self, search_term: str) -> Q:
-        """Labels are not stored, because they depend on the language."""
-        term = search_term.casefold()
-        return Q(key__in=[key for key, label in _subjects().items() if term in label.casefold()])
+        """Labels and the words for values are not stored, because they depend on the language."""
+
+        labels, values = _subjects().items(), states.VALUES.items()
+        found = Q()
+        for word in search_term.casefold().split():
+            keys = [key for key, label in labels if word in label.casefold()]
+            options = [Q(value=value) for value, text in values if word in text.casefold()]
+            options += [  # Chinese has no space between a label and a value
+                Q(key=key, value=value)
+                for key, label in labels
+                for value, text in values
+                if word == f"{label}{text}".casefold()
+            ]
+            stored = Q(value__icontains=word) | Q(cause__icontains=word)
+            found &= reduce(or_, options, Q(key__in=keys) | stored)
+        return found
 
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
         if not request.GET.get("q"):  # a search shows its results first
             days = {str(days): days for days in timeline.PERIODS}.get(request.GET.get("days", ""))
             instance = lists.chosen_instance(request, Incident)
-            drawn = timeline.Timeline(instance, days or timeline.PERIODS[0])
+            day = _day(request.GET.get("day", ""))
+            drawn = timeline.Timeline(instance, days or timeline.DEFAULT_PERIOD, day)
             context = context | {"timeline": drawn, "periods": timeline.PERIODS}
         return super().list_view(request, context)
 
@@ -94,12 +109,12 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         row = context["original"]
         marker = read_status(local_only=True).registry[row.key]
         context["subtitle"] = states.past(marker, incidents.from_row(row)).text
+        context["story"] = display.prose(context["subtitle"])
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("marker"))
     def subject(self, row: Incident) -> str:
-        label = Registry().label(row.key)
-        return format_html('{} <span class="eh-read">{}</span>', label, display.value(row.value))
+        return display.subject(Registry().label(row.key), row.value)
 
     @admin.display(description=_("level"))
     def level_badge(self, row: Incident) -> str:
@@ -125,7 +140,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("cause"))
     def why(self, row: Incident) -> str:
-        return row.cause or "-"
+        return display.prose(row.cause or "-")
 
     @admin.display(description=_("what to do"))
     def advice(self, row: Incident) -> str:
@@ -134,8 +149,12 @@ class IncidentAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("notifications"))
     def notices(self, row: Incident) -> str:
         lines = [
-            (self.url("notification_change", n.pk), n.title, display.when(n.created_at))
-            for n in _notices_of(row)
+            (
+                self.url("notification_change", n.pk),
+                display.prose(n.title),
+                display.when(n.created_at),
+            )
+            for n in related.notices_of(row)
         ]
         return format_html_join("", '<div><a href="{}">{}</a> {}</div>', lines) or "-"
 
@@ -158,8 +177,10 @@ class IncidentAdmin(base.ReadOnlyAdmin):
                 "url": self.url("incident_change", row.pk),
                 "subject": self.subject(row),
                 "level": self.level_badge(row),
-                "period": states.period(Registry()[row.key], incidents.from_row(row)),
-                "cause": row.cause,
+                "period": display.prose(
+                    states.period(Registry()[row.key], incidents.from_row(row))
+                ),
+                "cause": row.cause and display.prose(row.cause),
             }
             for row in rows[:MAX_RELATED]
         ]
@@ -172,22 +193,8 @@ def _subjects() -> dict[str, str]:
     return {key: registry.label(key) for key in lists.distinct(Incident, "key")}
 
 
-def _notices_of(row: Incident) -> list[Notification]:
-    """Those with a change of its marker, from its start to the first change after its end."""
-    ended = row.ended_at or timezone.now()
-    notices = Notification.objects.filter(
-        instance=row.instance,
-        recipient_kind="user",
-        source_kind="system",
-        source_ref__contains=row.key,
-        created_at__range=(row.started_at, ended + DELIVERED_WITHIN),
-    )
-    found = []
-    for notice in notices.order_by("created_at", "id")[:MAX_RELATED]:
-        changes = [c for c in payload.parse(notice.payload).changes if c.key == row.key]
-        times = [clock.local(step.at) for change in changes for step in change.steps]
-        if any(row.started_at <= at <= ended + LAST_STEP_WITHIN for at in times):
-            found.append(notice)
-        if row.ended_at and any(at >= row.ended_at for at in times):
-            break
-    return found
+def _day(text: str) -> date | None:
+    with suppress(ValueError):
+        if date(2000, 1, 1) <= (day := date.fromisoformat(text)) <= clock.today():
+            return day
+    return None

@@ -14,12 +14,14 @@ from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display, lists
+from envhealth.admin import base, display, lists, related
 from envhealth.conf import conf
 from envhealth.infra import validate
 from envhealth.markers.registry import Registry
 from envhealth.models import AgentNotification, Baseline, Notification
 from envhealth.store import payload
+from envhealth.store.incidents import from_row
+from envhealth.words import states
 
 
 class ReadFilter(admin.SimpleListFilter):
@@ -44,7 +46,7 @@ class InboxAdmin(base.ReadOnlyAdmin):
     change_form_template = "admin/envhealth/notification/change_form.html"
     list_display_links = ["headline"]
     list_filter = [ReadFilter, "severity", "source_kind", lists.InstanceFilter, "created_at"]
-    search_fields = ["title", "body", "source_ref"]
+    search_fields = ["title", "body"]
     ordering = ["-created_at", "-id"]
     actions = ["mark_read", "mark_unread"]
 
@@ -63,19 +65,19 @@ class InboxAdmin(base.ReadOnlyAdmin):
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         changes = []
         if obj and payload.parse(obj.payload).changes:
-            changes = (
-                ["changes", "revisions"] if base.may_view(request, "baseline") else ["changes"]
-            )
+            changes = ["changes", *["incidents"] * base.may_view(request, "incident")]
+            changes += ["revisions"] * base.may_view(request, "baseline")
         rest = ["instance_name", "created", "read", "id", "source_kind", "source_ref"]
         return ["severity_badge", "text", *changes, *rest]
 
     get_readonly_fields = get_fields
 
     def also_matching(self, search_term: str) -> Q | None:
-        """Ids as the agent is given them, such as `[id:12]` or `(ids: 12, 13)`."""
-        if re.fullmatch(r"[\[(]?(ids?:)?[0-9, ]+[\])]?", search_term):
+        """Ids as the agent is given them, such as `[id:12]` or `ids: 12, 13`, and references."""
+        if re.fullmatch(r"(?i)(?:unread|ids?|[0-9\s,:：\[\]()])+", search_term):
             return Q(pk__in=re.findall(r"[0-9]{1,18}", search_term)[: base.MAX_SEARCH_WORDS])
-        return None
+        # Part of a tick's reference would match by chance: all have one prefix, and then a hash.
+        return Q(source_ref=search_term) | Q(source_kind="host", source_ref__icontains=search_term)
 
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
         return super().list_view(request, context | {"newest_id": _newest_id()})
@@ -137,7 +139,17 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("body"))
     def text(self, row: Notification) -> str:
-        return format_html('<span class="eh-text">{}</span>', row.body or "-")
+        return format_html('<span class="eh-text">{}</span>', display.prose(row.body or "-"))
+
+    @admin.display(description=_("incidents"))
+    def incidents(self, row: Notification) -> str:
+        registry = Registry()
+        lines = [
+            (self.url("incident_change", found.pk), display.prose(told.gist))
+            for found in related.incidents_of(row)
+            for told in [states.past(registry[found.key], from_row(found))]
+        ]
+        return display.links(lines) or "-"
 
     @admin.display(description=_("revisions"))
     def revisions(self, row: Notification) -> str:

@@ -3,26 +3,31 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from datetime import timedelta
+from functools import cache, cached_property, partial
 from typing import Any, Self, TypeVar
 
 from django.db import Error
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
+from django.utils import timezone
 from django.utils.translation import gettext
 
 from envhealth.admin import display
 from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
 from envhealth.conf import conf
 from envhealth.core.state import worst
+from envhealth.infra import clock
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import describe
 from envhealth.models import Incident, Notification
+from envhealth.store.incidents import from_row
 from envhealth.store.status import Status, all_problems, blindness_warnings, read_status
 from envhealth.words import states
 
 T = TypeVar("T")
 
 MAX_LISTED = 3
+MAX_RECENT = 5
 
 logger = logging.getLogger("envhealth")
 
@@ -33,6 +38,7 @@ class Overview:
 
     instance: str
     status: Status
+    has_failed: bool = False
 
     @property
     def name(self) -> str:
@@ -68,8 +74,8 @@ class Overview:
         return [
             {
                 "level": display.badge(row.level),
-                "label": self.status.registry.label(key),
-                "value": display.value(row.value),
+                "subject": display.subject(self.status.registry.label(key), row.value),
+                "incident_id": cache(partial(self._incident_id, key)),
                 "reading": gettext("last known value") if row.last_known else row.reading,
                 "cause": row.cause,
                 "advice": row.advice,
@@ -78,6 +84,10 @@ class Overview:
             for key, row in self.status.conditions.items()
             for began in [opened[key].started_at if key in opened else row.since]
         ]
+
+    def _incident_id(self, key: str) -> int | None:
+        rows = Incident.objects.filter(instance=self.instance, key=key, ended_at=None)
+        return self._query(rows.values_list("pk", flat=True).first)
 
     @cached_property
     def problems(self) -> list[str]:
@@ -110,11 +120,19 @@ class Overview:
     def markers(self) -> str:
         return display.marker_table(self.status) if self.status.state.markers else ""
 
+    def _query(self, work: Callable[[], T]) -> T | None:
+        """The overview is also shown while the database is down. It then waits only once."""
+        if not (self.status.database_unreachable or self.has_failed):
+            try:
+                return run_query(work)
+            except Error as error:
+                logger.warning("The overview is incomplete: %s", describe(error))
+                self.has_failed = True
+        return None
+
 
 class OwnOverview(Overview):
     """This instance's status, and what else the database has that needs attention."""
-
-    has_failed = False
 
     @classmethod
     def read(cls) -> Self:
@@ -130,7 +148,7 @@ class OwnOverview(Overview):
     @property
     def tone(self) -> str:
         is_critical = any(found["level"] == "critical" for found in self.trouble_elsewhere)
-        return "critical" if is_critical or self.urgent_notices else super().tone
+        return "critical" if is_critical or self.urgent_level == "critical" else super().tone
 
     @cached_property
     def blindness(self) -> list[str]:
@@ -147,10 +165,27 @@ class OwnOverview(Overview):
         return COUNT_AHEAD if (self.unread or 0) > COUNT_AHEAD else None
 
     @cached_property
-    def urgent_notices(self) -> list[Notification]:
-        """The host's own unread critical notices. No marker stands for them."""
-        rows = _unread().filter(source_kind="host", severity="critical").order_by("-id")
-        return self._query(lambda: list(rows.only("title")[:MAX_LISTED])) or []
+    def urgent_notices(self) -> list[dict[str, Any]]:
+        """The first few unread alarms from any instance's host. No marker stands for them."""
+        rows = _alarms().order_by("-severity_rank", "-id").only("title", "severity", "instance")
+        return [
+            {
+                "row": row,
+                "badge": display.badge(row.severity),
+                "elsewhere": row.instance != conf.instance and display.instance(row.instance),
+            }
+            for row in self._query(lambda: list(rows[:MAX_LISTED])) or []
+        ]
+
+    @property
+    def urgent_level(self) -> str:
+        return self.urgent_notices[0]["row"].severity if self.urgent_notices else ""
+
+    @cached_property
+    def urgent_count(self) -> int:
+        """How many are as severe as the worst one."""
+        rows = _alarms().filter(severity=self.urgent_level).values("pk")
+        return self._query(rows[:COUNT_AHEAD].count) or 0
 
     @cached_property
     def trouble_elsewhere(self) -> list[dict[str, str]]:
@@ -162,30 +197,37 @@ class OwnOverview(Overview):
                 "level": row.level,
                 "badge": display.badge(row.level),
                 "instance": display.instance(row.instance),
-                "label": self.status.registry.label(row.key),
-                "value": display.value(row.value),
+                "subject": display.subject(self.status.registry.label(row.key), row.value),
             }
             for row in first or []
         ]
 
     @cached_property
-    def last_incident(self) -> dict[str, Any] | None:
-        """The one that ended last. The open ones are shown as conditions."""
-        rows = Incident.objects.own().exclude(ended_at=None).order_by("-ended_at", "-id")
-        if (row := self._query(rows.first)) is None:
-            return None
-        label = self.status.registry.label(row.key)
-        return {"id": row.pk, "label": label, "ended": display.when(row.ended_at)}
+    def ended_lately(self) -> list[Incident]:
+        """In the last 24 hours, the worst and then the longest first."""
+        rows = Incident.objects.own().filter(ended_at__gte=timezone.now() - timedelta(days=1))
+        by_weight = rows.order_by("level", F("started_at") - F("ended_at"), "-id")
+        return self._query(lambda: list(by_weight[: MAX_RECENT + 1])) or []
 
-    def _query(self, work: Callable[[], T]) -> T | None:
-        """The overview is also shown while the database is down. It then waits only once."""
-        if not (self.status.database_unreachable or self.has_failed):
-            try:
-                return run_query(work)
-            except Error as error:
-                logger.warning("The overview is incomplete: %s", describe(error))
-                self.has_failed = True
-        return None
+    @property
+    def has_more_recent(self) -> bool:
+        return len(self.ended_lately) > MAX_RECENT
+
+    @cached_property
+    def recent(self) -> list[dict[str, Any]]:
+        """Those that ended lately, or else the last one. The open ones are shown as conditions."""
+        closed = Incident.objects.own().exclude(ended_at=None).order_by("-ended_at", "-id")
+        rows = self.ended_lately[:MAX_RECENT] or self._query(lambda: list(closed[:1])) or []
+        return [
+            {"id": row.pk, "level": display.badge(row.level), "text": display.prose(told.text)}
+            for row in rows
+            for told in [states.past(self.status.registry[row.key], from_row(row), clock.today())]
+        ]
+
+
+def _alarms() -> QuerySet[Notification]:
+    rows = Notification.objects.filter(read_at=None, source_kind="host", recipient_kind="user")
+    return rows.filter(severity_rank__gt=0)
 
 
 def _unread() -> QuerySet[Notification]:

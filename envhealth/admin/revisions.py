@@ -4,15 +4,16 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest
-from django.utils.html import format_html_join
+from django.utils.html import format_html, format_html_join
+from django.utils.http import urlencode
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display, lists
+from envhealth.admin import base, display, instances, lists
 from envhealth.core.state import State
 from envhealth.markers.registry import Registry
-from envhealth.models import Baseline, Notification
-from envhealth.store import history, payload
+from envhealth.models import Baseline, Incident, Notification
+from envhealth.store import history, incidents, payload
 from envhealth.store.status import Status
 
 
@@ -35,21 +36,34 @@ class RevisionAdmin(base.ReadOnlyAdmin):
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         changelist = super().get_changelist_instance(request)
-        _add_notice_ids(changelist.result_list)
+        _add_notices(changelist.result_list)
         return changelist
+
+    def get_preserved_filters(self, request: HttpRequest) -> str:
+        """Django keeps them only on a model's main list, which here is the current baseline."""
+        if request.path == self.url("baseline_revisions") and request.GET:
+            return urlencode({"_changelist_filters": request.GET.urlencode()})
+        return super().get_preserved_filters(request)
+
+    def render_change_form(
+        self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        context["filters"] = request.GET.get("_changelist_filters")
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         row = super().get_object(request, *args, **kwargs)
-        _add_notice_ids([row] if row else [])
+        _add_notices([row] if row else [])
         return row
 
     @admin.display(description=_("changes"))
     def summary(self, row: Baseline) -> str:
         if row.changes:
-            label = Registry().label
+            registry = Registry()
             lines = [
-                (label(change.key), display.value(change.before), display.value(change.after))
-                for change in history.changes_of(row)
+                (marker.label, *(display.value_of(marker, v) for v in (c.before, c.after)))
+                for c in history.changes_of(row)
+                for marker in [registry[c.key]]
             ]
             return format_html_join("", "<div><b>{}</b> {} → {}</div>", lines)
         if row.source_ref:
@@ -58,9 +72,10 @@ class RevisionAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Any) -> str:
-        text = gettext("Show the notice")
-        links = display.links((self.url("notification_change", pk), text) for pk in row.notice_ids)
-        return links or (gettext("No longer kept") if row.source_ref else "-")
+        pairs = [(self.url("notification_change", n.pk), n.title) for n in row.found_notices]
+        if row.is_held:
+            return format_html("{}{}", display.links(pairs), gettext("Held"))
+        return display.links(pairs) or (gettext("No longer kept") if row.source_ref else "-")
 
     @admin.display(description=_("created"))
     def created(self, row: Baseline) -> str:
@@ -70,23 +85,33 @@ class RevisionAdmin(base.ReadOnlyAdmin):
     def change_table(self, row: Baseline) -> str:
         if not row.changes:
             return self.summary(row)
-        return display.change_table(history.changes_of(row), Registry())
+        return display.change_table(history.changes_of(row), Registry(), _levels(row))
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:
         markers = payload.parse({"markers": row.markers}).markers
-        status = Status(State(markers=markers))
-        levels = {key: status.registry[key].level_of(value) for key, value in markers.items()}
-        return display.marker_table(status, levels) if markers else "-"
+        return (
+            display.marker_table(Status(State(markers=markers)), _levels(row)) if markers else "-"
+        )
 
 
-def _add_notice_ids(rows: Any) -> None:
-    """Set `notice_ids` on each row, with one query."""
+def _levels(row: Baseline) -> dict[str, str]:
+    """A value was trouble only if it had an incident. One in IGNORE or under DEV has none."""
+    markers, registry = payload.parse({"markers": row.markers}).markers, Registry()
+    found = Incident.objects.filter(instance=row.instance, started_at__lte=row.created_at)
+    keys = incidents.lasting_past(found, row.created_at).values_list("key", flat=True)
+    return {key: registry[key].level_of(markers[key]) for key in keys if key in markers}
+
+
+def _add_notices(rows: Any) -> None:
+    """Set `found_notices` and `is_held` on each row, with two queries."""
     refs = {ref for row in rows for ref in row.source_ref.splitlines()}
     notices = Notification.objects.exclude(source_ref="").filter(
         source_ref__in=refs, recipient_kind="user"
     )
-    ids = {(n.instance, n.source_ref): n.pk for n in notices.only("instance", "source_ref")}
+    found = {(n.instance, n.source_ref): n for n in notices.only("instance", "source_ref", "title")}
+    held = instances.held_revisions({row.instance for row in rows})
     for row in rows:
         wanted = [(row.instance, ref) for ref in row.source_ref.splitlines()]
-        row.notice_ids = [ids[pair] for pair in wanted if pair in ids]
+        row.found_notices = [found[pair] for pair in wanted if pair in found]
+        row.is_held = row.identity in held

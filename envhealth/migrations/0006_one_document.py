@@ -77,6 +77,15 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RemoveIndex(model_name="notification", name="envhealth_notification_urgent"),
+        migrations.AddIndex(
+            model_name="notification",
+            index=models.Index(
+                fields=["-severity_rank", "-id"],
+                condition=models.Q(read_at=None, source_kind="host", recipient_kind="user"),
+                name="envhealth_notification_hosts",
+            ),
+        ),
         migrations.CreateModel(
             name="StoredState",
             fields=[

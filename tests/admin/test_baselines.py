@@ -29,7 +29,7 @@ def test_levels_readings_ranges_and_times_are_written_for_people(sqlite, page):
     text = part(page(BASELINES), "eh-current")
     assert "Free disk <1GiB Critical 712 MiB left" in text
     assert "Memory (RSS) 512-1024MiB 700 MiB usually 0-512MiB to 512-1024MiB" in text
-    assert "Habitat 2027-01-04 07:00:00 PostgreSQL not configured" in text
+    assert "Habitat running since 2027-01-04 07:00 PostgreSQL not configured" in text
 
 
 def test_the_page_shows_the_real_store(sqlite, redis, page):

@@ -1,9 +1,11 @@
 """A person's tour of the admin, in Chromium, against `serve`."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
 from envhealth import api
@@ -76,6 +78,7 @@ def test_the_tour(browse, home, elsewhere):
     with browse() as page:
         see_what_is_wrong(page)
         read_ones_own_notices(page)
+        go_back_after_a_new_notice(page)
         follow_an_incident(page)
         take_a_notice_from_the_agent(page)
         silence_and_check(page)
@@ -92,6 +95,10 @@ def see_what_is_wrong(page):
     overview = page.locator("#content > *").first
     expect(overview).to_contain_text("2 things are wrong")
     expect(overview).to_contain_text(re.compile(r"Free disk\s+<1GiB\s+· 712 MiB left\s+Began just"))
+    expect(overview.locator("#eh-recent a").first).to_contain_text("PostgreSQL was unavailable")
+    overview.get_by_role("link", name="Free disk").click()
+    expect(page.locator(".field-duration")).to_contain_text("open for")
+    page.go_back()
     overview.get_by_role("link", name="unread notices").click()
 
 
@@ -105,11 +112,34 @@ def read_ones_own_notices(page):
     expect(page.locator(".field-headline")).to_have_count(len(titles) - 1)
 
 
+def go_back_after_a_new_notice(page):
+    page.wait_for_load_state()
+    boxes = page.locator(".action-select")
+    chosen = {boxes.nth(n).get_attribute("value") for n in (0, 1)}
+    for n in (0, 1):
+        boxes.nth(n).check()
+    page.locator(".field-headline a").first.click()
+    expect(page.locator("h1")).to_have_text("Notification")
+    with ThreadPoolExecutor(1) as pool:  # Playwright has an event loop on this thread
+        pool.submit(lambda: (api.notify("New", to="user"), connections.close_all())).result()
+    page.go_back()
+    expect(page.locator(".field-headline").first).to_contain_text("New")
+    page.wait_for_load_state()
+    ticked = {box.get_attribute("value") for box in page.locator(".action-select:checked").all()}
+    assert ticked in (chosen, set())
+
+
 def follow_an_incident(page):
     page.locator("#nav-sidebar").get_by_role("link", name="Incidents").click()
     expect(page.locator(".field-duration").first).to_contain_text("open for")
     page.get_by_role("link", name="30 days", exact=True).click()
     expect(page.locator("#eh-timeline h2")).to_contain_text("The last 30 days")
+    page.get_by_role("link", name="24 hours", exact=True).click()
+    expect(page.locator("#eh-timeline h2")).to_contain_text("The last 24 hours")
+    page.wait_for_load_state()
+    page.locator("#eh-filters summary", has_text="Level").click()
+    page.keyboard.press("Escape")
+    expect(page.locator("#eh-filters details[open]")).to_have_count(0)
     page.locator("#eh-filters summary", has_text="Marker").click()
     page.locator("#eh-filters").get_by_role("link", name="Redis").click()
     expect(page.locator(".field-subject")).to_have_count(2)
@@ -118,7 +148,7 @@ def follow_an_incident(page):
     expect(page.locator(".field-advice")).to_contain_text("Check that the server runs")
     expect(page.locator(".field-overlapping")).to_contain_text("Free disk")
     page.locator(".field-notices").get_by_role("link", name="back after 35 min").click()
-    expect(page.locator("h1")).to_have_text("Notification")
+    expect(page.locator(".field-incidents")).to_contain_text("PostgreSQL was unavailable")
 
 
 def act_on_all(page):
@@ -220,6 +250,8 @@ def test_no_page_scrolls_sideways_and_what_matters_is_on_a_phones_first_screen(b
         for path, selector in first_screen.items():
             page.goto(path)
             expect(page.locator(selector).first).to_be_in_viewport(ratio=1)
+        page.goto(NOTIFICATIONS)
+        expect(page.locator("label[for=action-toggle]")).to_be_visible()
         page.goto(notice)
         box, table = (
             page.locator(f".field-changes {s}").bounding_box() for s in (".readonly", "table")

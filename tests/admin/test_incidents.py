@@ -27,7 +27,7 @@ def listed(markup):
 
 def bars(markup):
     """Each bar's left end, width and height, by its incident's id."""
-    bar = r'(\d+)/change/">\s*<title>.*?x="([\d.]+)%" width="([\d.]+)%" y="\d+" height="(\d+)"'
+    bar = r'(\d+)/change/[^"]*">\s*<title>.*?x="([\d.]+)%" width="([\d.]+)%" y="\d+" height="(\d+)"'
     found = re.findall(bar, markup, re.DOTALL)
     return {int(pk): (round(float(x)), round(float(w), 1), int(h)) for pk, x, w, h in found}
 
@@ -131,10 +131,11 @@ def test_a_notice_that_a_silence_held_is_found_and_needs_its_permission(sqlite, 
     assert linked(client.get(path).text, NOTIFICATIONS) == [inbox("user")[0].pk]
 
 
-def test_the_overview_says_when_the_last_one_was(sqlite, some, page):
+def test_after_a_calm_day_the_overview_has_the_last_incident(sqlite, some, page, clock):
+    clock.tick(86400)
     tick()
     markup = page("/admin/")
-    assert part(markup, "eh-last-incident") == (
-        "The last incident ended 1 hour ago (2027-01-04 11:00 +08:00) Redis"
+    assert part(markup, "eh-recent").startswith(
+        "The last incident that ended Critical Redis was unavailable on 2027-01-04 from 09:00"
     )
     assert f'href="{INCIDENTS}"' in markup.partition("</section>")[0]

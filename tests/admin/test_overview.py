@@ -44,10 +44,10 @@ def test_the_hosts_unread_critical_notice_is_not_all_well(sqlite, overview, page
     tick()
     api.notify("The backup is late", severity="warning")
     row, _ = api.notify("The backup failed", severity="critical")
-    assert overview().startswith("A critical notice is unread Critical The backup failed")
+    assert overview().startswith("1 critical notice is unread Critical The backup failed")
     assert "eh-is-critical" in page("/admin/")
     api.mark_read([row.pk])
-    assert overview().startswith("All is well")
+    assert overview().startswith("1 warning is unread")
 
 
 def test_trouble_on_another_instance_is_not_all_well(sqlite, overview, page, elsewhere):
