@@ -102,3 +102,13 @@ def test_the_chinese_catalogue_is_complete_and_compiled(program):
     assert translations(compiled) == translations(extracted), "Run `make messages`."
     for source, text in translations(extracted).items():
         assert set(re.findall(r"%\(\w+\)\w", text)) == set(re.findall(r"%\(\w+\)\w", source))
+
+
+def test_the_readmes_push_is_real(sqlite, webhook, clock):
+    api.track("model").record(None)
+    tick()
+    for _ in range(3):
+        api.track("model").record("TimeoutError: Request timed out")
+    tick()
+    (push,) = webhook.messages
+    assert example("README.md", "Calls to", "text") == f"{push['title']}\n{push['message']}\n"

@@ -1,4 +1,4 @@
-"""The examples in docs/prompts.md and docs/recipes.md, run as they are written."""
+"""The examples in the README, docs/prompts.md and docs/recipes.md, run as they are written."""
 
 import sys
 import time
@@ -33,24 +33,24 @@ OPENAI, ANTHROPIC, PYDANTIC_AI, LANGCHAIN, MANY_USERS, IDLE = (
 
 
 @pytest.fixture(params=[False, True], ids=["autocommit", "ATOMIC_REQUESTS"])
-def chat(request, postgres, client, settings, monkeypatch):
+def chat(request, postgres, admin_client, settings, monkeypatch):
     """Takes a turn through the view, and returns what the model was sent."""
     sent, histories = [], {}
 
-    async def load_history(conversation):
+    def load_history(conversation):
         return histories.get(conversation, [])
 
-    async def save_history(conversation, messages):
+    def save_history(conversation, messages):
         histories[conversation] = messages
 
-    async def complete(messages):
+    def complete(messages):
         if "Fail" in messages[-1]["content"]:
             raise ConnectionError
         sent.append([message["content"] for message in messages])
         return "Hello"
 
     def chat(text="Hi"):
-        assert client.post("/c", {"text": text}).json() == {"reply": "Hello"}
+        assert admin_client.post("/c", {"text": text}).json() == {"reply": "Hello"}
         return sent[-1]
 
     own = SimpleNamespace(complete=complete, load_history=load_history, save_history=save_history)
@@ -59,10 +59,16 @@ def chat(request, postgres, client, settings, monkeypatch):
     # In a host, PostgreSQL would be the default database.
     with monkeypatch.context() as patch:
         patch.setattr("django.db.transaction.DEFAULT_DB_ALIAS", "postgres")
-        view = run(examples("docs/prompts.md", "python")[0]).chat
+        view = run(example("README.md", "def chat")).chat
     settings.ROOT_URLCONF = ModuleType("urls")
     settings.ROOT_URLCONF.urlpatterns = [path("<conversation>", view)]
     return chat
+
+
+def test_the_view_is_for_the_operator_alone(chat, client, django_user_model):
+    assert client.post("/c", {"text": "Hi"}).status_code == 302
+    client.force_login(django_user_model.objects.create_user("visitor", is_staff=True))
+    assert client.post("/c", {"text": "Hi"}).status_code == 302
 
 
 def test_the_view_reports_a_full_disk_and_only_appends(chat, clock):
@@ -101,15 +107,6 @@ def test_a_frozen_redis_costs_the_view_one_short_wait(chat, redis):
         turns = [chat() for _ in range(4)]
         assert time.monotonic() - began < 2
     assert all("The disk is almost full" in str(turn[1:]) for turn in turns)
-
-
-def test_the_context_that_the_manual_shows(sqlite, clock):
-    tick()
-    api.system_prompt("c")
-    clock.tick(600)
-    tick(hub_version="1.1.0", disk_free_band=712 * MIB)
-    api.mark_read(api.notification_context().ids)
-    assert [api.notification_context("c").text + "\n"] == examples("docs/prompts.md", "text")
 
 
 def test_the_template(sqlite):

@@ -115,7 +115,7 @@ def test_the_readmes_steps_add_the_app_to_a_bare_project(from_wheel, home, tmp_p
     run(from_wheel / "django-admin", "startproject", "mysite", cwd=tmp_path)
     site = Site(home, [from_wheel / "python", "manage.py"], cwd=tmp_path / "mysite")
     site.env["PATH"] = f"{from_wheel}:{site.env['PATH']}"
-    installed, registered = examples("README.md", "python")
+    installed, registered = examples("README.md", "python")[:2]
     unimportable = "import sys; sys.modules['habitat_site'] = None\n"
     for name, text in [
         ("settings", installed + crontab.setting + unimportable),
