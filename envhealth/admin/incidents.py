@@ -22,6 +22,7 @@ from envhealth.models import Incident
 from envhealth.store import incidents
 from envhealth.store.status import read_status
 from envhealth.words import amounts, states
+from envhealth.words.grammar import tidy
 
 MAX_RELATED = 20
 # Markers are read every 5 minutes, so one incident may lead to another without overlapping it.
@@ -130,13 +131,15 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("duration"))
     def duration(self, row: Incident) -> str:
+        if row.ended_at == row.started_at:  # a restart, or trouble that was followed by a pause
+            return "-"
         lasted = amounts.duration(
             ((row.ended_at or timezone.now()) - row.started_at).total_seconds()
         )
         if row.ended_at:
             return format_html('<span class="eh-value">{}</span>', lasted)
         text = gettext("open for %(duration)s") % {"duration": lasted}
-        return format_html('<span class="eh-dot">{}</span>', text)
+        return format_html('<span class="eh-dot">{}</span>', tidy(text))
 
     @admin.display(description=_("cause"))
     def why(self, row: Incident) -> str:

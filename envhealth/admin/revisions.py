@@ -72,7 +72,10 @@ class RevisionAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Any) -> str:
-        pairs = [(self.url("notification_change", n.pk), n.title) for n in row.found_notices]
+        pairs = [
+            (self.url("notification_change", n.pk), display.prose(n.title))
+            for n in row.found_notices
+        ]
         if row.is_held:
             return format_html("{}{}", display.links(pairs), gettext("Held"))
         return display.links(pairs) or (gettext("No longer kept") if row.source_ref else "-")
