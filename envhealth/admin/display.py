@@ -15,12 +15,17 @@ from envhealth.infra import clock
 from envhealth.markers import builtin
 from envhealth.markers.registry import Registry
 from envhealth.store.payload import ChangeEntry
-from envhealth.store.status import Status
+from envhealth.store.status import Status, read_status
 from envhealth.words import amounts, states
 from envhealth.words.grammar import tidy
 from envhealth.words.notices import Writer
 
 UNBROKEN = 24  # a value up to this long stays on one line
+
+
+def registry() -> Registry:
+    """With the tracked names, so that it can tell a job from a call."""
+    return read_status(local_only=True).registry
 
 
 def value(shown: object, level: str = "ok") -> str:

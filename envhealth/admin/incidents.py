@@ -17,10 +17,8 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists, related, timeline
 from envhealth.infra import clock
-from envhealth.markers.registry import Registry
 from envhealth.models import Incident
 from envhealth.store import incidents
-from envhealth.store.status import read_status
 from envhealth.words import amounts, states
 from envhealth.words.grammar import tidy
 
@@ -108,14 +106,14 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
     ) -> Any:
         row = context["original"]
-        marker = read_status(local_only=True).registry[row.key]
+        marker = display.registry()[row.key]
         context["subtitle"] = states.past(marker, incidents.from_row(row)).text
         context["story"] = display.prose(context["subtitle"])
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("marker"))
     def subject(self, row: Incident) -> str:
-        return display.subject(Registry().label(row.key), row.value)
+        return display.subject(display.registry().label(row.key), row.value)
 
     @admin.display(description=_("level"))
     def level_badge(self, row: Incident) -> str:
@@ -147,7 +145,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("what to do"))
     def advice(self, row: Incident) -> str:
-        return states.advice(read_status(local_only=True).registry[row.key], row.value) or "-"
+        return states.advice(display.registry()[row.key], row.value) or "-"
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Incident) -> str:
@@ -181,7 +179,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
                 "subject": self.subject(row),
                 "level": self.level_badge(row),
                 "period": display.prose(
-                    states.period(Registry()[row.key], incidents.from_row(row))
+                    states.period(display.registry()[row.key], incidents.from_row(row))
                 ),
                 "cause": row.cause and display.prose(row.cause),
             }
@@ -192,7 +190,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
 
 def _subjects() -> dict[str, str]:
-    registry = Registry()
+    registry = display.registry()
     return {key: registry.label(key) for key in lists.distinct(Incident, "key")}
 
 

@@ -17,7 +17,6 @@ from django.utils.translation import gettext_lazy as _
 from envhealth.admin import base, display, lists, related
 from envhealth.conf import conf
 from envhealth.infra import validate
-from envhealth.markers.registry import Registry
 from envhealth.models import AgentNotification, Baseline, Notification
 from envhealth.store import payload
 from envhealth.store.incidents import from_row
@@ -135,7 +134,7 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
-        return display.change_table(payload.parse(row.payload).changes, Registry())
+        return display.change_table(payload.parse(row.payload).changes, display.registry())
 
     @admin.display(description=_("body"))
     def text(self, row: Notification) -> str:
@@ -143,7 +142,7 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("incidents"))
     def incidents(self, row: Notification) -> str:
-        registry = Registry()
+        registry = display.registry()
         lines = [
             (self.url("incident_change", found.pk), display.prose(told.gist))
             for found in related.incidents_of(row)

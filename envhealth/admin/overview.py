@@ -15,6 +15,7 @@ from django.utils.translation import gettext
 from envhealth.admin import display
 from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
 from envhealth.conf import conf
+from envhealth.core.marker import Trouble
 from envhealth.core.state import worst
 from envhealth.infra import clock
 from envhealth.infra.db import run_query
@@ -77,13 +78,20 @@ class Overview:
                 "subject": display.subject(self.status.registry.label(key), row.value),
                 "incident_id": cache(partial(self._incident_id, key)),
                 "reading": gettext("last known value") if row.last_known else row.reading,
-                "cause": row.cause,
+                "cause": self._cause(key),
                 "advice": row.advice,
                 "since": began is not None and display.when(began),
             }
             for key, row in self.status.conditions.items()
             for began in [opened[key].started_at if key in opened else row.since]
         ]
+
+    def _cause(self, key: str) -> str:
+        """A value does not show that it is growing, so that needs a sentence."""
+        marker, row = self.status.registry[key], self.status.conditions[key]
+        trouble = Trouble(row.value, row.level, row.cause)
+        is_trend = states.is_growing(marker, trouble)
+        return states.present(marker, trouble, "").text if is_trend else row.cause
 
     def _incident_id(self, key: str) -> int | None:
         rows = Incident.objects.filter(instance=self.instance, key=key, ended_at=None)

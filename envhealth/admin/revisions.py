@@ -11,7 +11,6 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, instances, lists
 from envhealth.core.state import State
-from envhealth.markers.registry import Registry
 from envhealth.models import Baseline, Incident, Notification
 from envhealth.store import history, incidents, payload
 from envhealth.store.status import Status
@@ -59,7 +58,7 @@ class RevisionAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("changes"))
     def summary(self, row: Baseline) -> str:
         if row.changes:
-            registry = Registry()
+            registry = display.registry()
             lines = [
                 (marker.label, *(display.value_of(marker, v) for v in (c.before, c.after)))
                 for c in history.changes_of(row)
@@ -88,7 +87,7 @@ class RevisionAdmin(base.ReadOnlyAdmin):
     def change_table(self, row: Baseline) -> str:
         if not row.changes:
             return self.summary(row)
-        return display.change_table(history.changes_of(row), Registry(), _levels(row))
+        return display.change_table(history.changes_of(row), display.registry(), _levels(row))
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:
@@ -100,7 +99,7 @@ class RevisionAdmin(base.ReadOnlyAdmin):
 
 def _levels(row: Baseline) -> dict[str, str]:
     """A value was trouble only if it had an incident. One in IGNORE or under DEV has none."""
-    markers, registry = payload.parse({"markers": row.markers}).markers, Registry()
+    markers, registry = payload.parse({"markers": row.markers}).markers, display.registry()
     found = Incident.objects.filter(instance=row.instance, started_at__lte=row.created_at)
     keys = incidents.lasting_past(found, row.created_at).values_list("key", flat=True)
     return {key: registry[key].level_of(markers[key]) for key in keys if key in markers}

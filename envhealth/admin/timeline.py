@@ -9,7 +9,6 @@ from django.utils import timezone
 from envhealth.admin import display
 from envhealth.conf import conf
 from envhealth.infra import clock
-from envhealth.markers.registry import Registry
 from envhealth.models import Incident
 from envhealth.store.incidents import from_row
 from envhealth.words import states
@@ -76,7 +75,7 @@ class Timeline:
         return lines, labels[:: 1 if self.days <= 7 else 5]
 
     def _bars_by_label(self, incidents: list[Incident]) -> list[tuple[str, list[Bar]]]:
-        registry, bars = Registry(), defaultdict(list)
+        registry, bars = display.registry(), defaultdict(list)
         # Short bars come last, so that they are drawn on top of their neighbours.
         for row in sorted(incidents, key=lambda r: r.started_at - (r.ended_at or self._now)):
             began, ended = self._position(row.started_at), self._position(row.ended_at or self._now)

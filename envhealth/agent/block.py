@@ -23,7 +23,7 @@ MAX_MESSAGES = 20
 MAX_IDS = 20  # that are listed
 # In characters. What the lines leave of the first is for the messages.
 MAX_BLOCK, MAX_LINES = 3700, 2600
-_MESSAGE = re.compile(r"^\W*\[id:(\d+)\].*", re.MULTILINE)
+_MESSAGE = re.compile(r"^\W*\[id:\d+\].*", re.MULTILINE)
 
 
 @dataclass
@@ -42,8 +42,8 @@ class Block:
         """What the blocks in the history do not say, in its tags. Empty if they say it all."""
         # A host's message may quote anything, so it is no evidence of what was said.
         said = [replace(block, text=_MESSAGE.sub("", block.text)) for block in history]
-        given = {int(id_) for block in history for id_ in _MESSAGE.findall(block.text)}
-        messages = [notice for notice in self._messages if notice.pk not in given]
+        given = [line for block in history for line in _MESSAGE.findall(block.text)]
+        messages = [notice for notice in self._messages if not _is_among(notice, given)]
 
         lines, is_same = self._unsaid(said)
         was_wrong = turn.count_standing(said[-1].text) if said else 0
@@ -96,7 +96,11 @@ class Block:
         ):
             if (last := turn.last_value(self.news.status.registry[key], everything)) is not None:
                 value = self.news.value(key)
-                value = None if value and last.startswith(value.gist) else value
+                value = (
+                    None
+                    if value and re.match(rf"{re.escape(value.gist)}(?<!\.(?=\S))", last)
+                    else value
+                )
                 lines[key] = replace(lines.get(key, Line(key)), value=value)
         return [line for line in lines.values() if line.sentences], is_same
 
@@ -146,6 +150,12 @@ class Block:
         if not has_date and re.search(r"(?<![\d-] )\b\d\d:\d\d\b", str(variables)):
             variables["today"] = amounts.day(clock.today())
         return render("public_context" if self.news.public else "context", variables)
+
+
+def _is_among(notice: Notification, lines: list[str]) -> bool:
+    """An id alone could be from a block that someone has quoted."""
+    parts = f"[id:{notice.pk}]", as_data(notice.title, 200)
+    return any(all(part in line for part in parts) for line in lines)
 
 
 def _text(line: Line) -> str:

@@ -78,7 +78,9 @@ class News:
         for key, incidents in self._ended.items():
             line, marker = lines.setdefault(key, Line(key)), status.registry[key]
             *earlier, last = incidents[-MAX_INCIDENTS:]
-            shown = [*(replace(i, occurrence=1) for i in earlier), last]  # one count is enough
+            # The last one gives the count, and the cause if that is the same.
+            earlier = [replace(i, cause="") if i.cause == last.cause else i for i in earlier]
+            shown = [*(replace(i, occurrence=1) for i in earlier), last]
             line.ended = [states.past(marker, i, today, public=self.public) for i in shown]
             if len(incidents) > MAX_INCIDENTS:
                 line.ended.append(turn.more(len(incidents) - MAX_INCIDENTS))
@@ -89,7 +91,7 @@ class News:
     def value(self, key: str) -> Sentence | None:
         """What to say of the marker's value. None if what is wrong with it says that."""
         status, marker, value = self.status, self.status.registry[key], self._value(key)
-        if key in status.troubled or (marker.is_process and value is not None):
+        if key in status.troubled or marker.is_counter or (marker.is_process and value is not None):
             return None
         ends, steps = status.ranges.get(key), self._steps.get(key)
         ends = ends if ends and status.holds(key, ends, value) else None
@@ -130,7 +132,7 @@ class News:
             elif not ends or (self._differs(key) and (marker.learn_range or not marker.is_builtin)):
                 line.value = self.value(key)
         for silence in status.silences:
-            text = states.silence(silence, status.registry, amounts.moment(silence.until, today))
+            text = states.silence(silence, status.registry, turn.at_latest(silence.until, today))
             lines[f"silence {silence.serial}"] = Line(
                 f"silence {silence.serial}", event=turn.plain(text)
             )
@@ -144,7 +146,16 @@ class News:
             for n in self.inbox.notices
             if n.source_kind == "system" and (last is None or n.pk <= last)
         ]
-        return {n: changes for n in ticks if (changes := payload.parse(n.payload).changes)}
+        found = {n: changes for n in ticks if (changes := payload.parse(n.payload).changes)}
+        return {n: changes for n, changes in found.items() if all(map(self._has_line, changes))}
+
+    def _has_line(self, change: payload.ChangeEntry) -> bool:
+        """False for news that the state cannot give: a single kill, or an incident long over."""
+        status = self.status
+        if status.registry[change.key].is_counter:
+            return any(step.stability or step.incident for step in change.steps)
+        kept = {"", *(id_ for i in status.incidents for id_ in (i.id, *i.absorbed))}
+        return all(step.incident in kept for step in change.steps)
 
     @cached_property
     def _steps(self) -> dict[str, list[Step]]:

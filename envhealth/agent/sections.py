@@ -187,7 +187,9 @@ def _trouble(status: Status, key: str, *, public: bool = False) -> str:
 def _incidents(status: Status, *, public: bool = False) -> list[str]:
     """The worst and newest that are over, oldest first. A laptop's naps do not crowd them out."""
     closed = [incident for incident in status.incidents if incident.ended_at is not None]
-    listed = sorted(closed, key=lambda i: (i.key == TICKS, -rank(i.level)))[:MAX_INCIDENTS]
+    newest = next((incident for incident in closed if incident.key != TICKS), None)
+    by_weight = sorted(closed, key=lambda i: (i is not newest, i.key == TICKS, -rank(i.level)))
+    listed = by_weight[:MAX_INCIDENTS]
     shown = (replace(i, cause=_shortened(i.cause)) for i in reversed(closed) if i in listed)
     sentences = (states.past(status.registry[i.key], i, public=public) for i in shown)
     more = [turn.more(len(closed) - len(listed)).text] * (len(closed) > len(listed))

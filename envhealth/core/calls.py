@@ -45,6 +45,9 @@ class Schedule(Struct, frozen=True):
     limit: int | None = None
 
 
+UNSCHEDULED = Schedule("", lambda after: None, grace=0)  # it can fail, but is never late
+
+
 def add(known: Tracked, outcomes: Iterable[Outcome], now: int) -> Tracked:
     """Add the outcomes that no tick has read yet, oldest first."""
     for outcome in outcomes:
@@ -55,6 +58,7 @@ def add(known: Tracked, outcomes: Iterable[Outcome], now: int) -> Tracked:
         known = replace(known, is_removed=outcome.is_removed)
         if outcome.is_start:
             known = replace(known, running_since=known.running_since or at, process=outcome.process)
+            known = replace(known, has_runs=True)
             continue
         known = replace(known, running_since=None, process="")
         if outcome.is_neither or outcome.is_removed:

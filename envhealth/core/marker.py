@@ -52,6 +52,7 @@ class Reading(Struct, frozen=True):
     room: int = 0  # the bytes of memory that are left under the nearest limit
     restarts: int = 0  # of a process, since the last tick
     is_unplanned: bool = False  # one of those restarts was
+    is_planned: bool = False  # every one of those restarts
     place: str = ""  # where a disk is mounted, or which process uses the most memory
     is_silent: bool = False  # a change of value makes no notice
     is_side_effect: bool = False  # of another marker's trouble, so it is `info` and is not pushed
@@ -87,6 +88,7 @@ class Phrases:
     trouble: Callable[[Trouble], tuple[str, str] | None] = lambda trouble: None  # is, and was
     change: Callable[[Step], str | None] = lambda step: None  # the title of a step
     name: "StrOrPromise" = ""  # for `%(name)s`
+    detail: "StrOrPromise" = "%s"  # how a cause is given after a sentence
 
 
 @dataclass(frozen=True)

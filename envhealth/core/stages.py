@@ -63,18 +63,25 @@ def damp(check: MarkerCheck) -> MarkerCheck:
         return check
     if check.step.stability == "settled":
         return replace(check, flap=None)
-    # Leaving `unknown` does not count, so that one gap in the readings is one change.
-    is_exempt_from_flap_count = (
-        ranges.is_routine(check.marker, check.step) or check.step.before == UNKNOWN
-    )
-    # The marker `restarts` reports a process that keeps restarting.
-    is_exempt_from_flap_count |= (
-        check.step.restarts > 0 and check.marker.level_of(check.step.before) == "ok"
-    )
-    if is_exempt_from_flap_count and not (check.flap and check.flap.unstable):
-        return check
+    if not (check.flap and check.flap.unstable):
+        if check.reading.is_planned:  # nor does the stop before it count
+            return replace(check, flap=None)
+        if _is_no_flap(check, check.step):
+            return check
     flap, step = flapping.damp(check.flap, check.step)
     return replace(check, flap=flap, step=step)
+
+
+def _is_no_flap(check: MarkerCheck, step: Step) -> bool:
+    marker = check.marker
+    # Leaving `unknown` does not count, so that one gap in the readings is one change.
+    if ranges.is_routine(marker, step) or step.before == UNKNOWN:
+        return True
+    if marker.is_process:  # the marker `restarts` reports one that keeps restarting
+        return marker.level_of(step.before) == "ok" and (step.restarts > 0 or step.level == "ok")
+    # What drops to 0 with a stop, and comes back with the start, is not changing by itself.
+    is_back = marker.follows_process and step.before == 0 and not check.previous.condition
+    return check.reading.is_side_effect or is_back
 
 
 STAGES: tuple[Callable[[MarkerCheck], MarkerCheck], ...] = (

@@ -283,10 +283,11 @@ class Tracked(Struct, frozen=True, omit_defaults=True):
     resumed_at: Time = 0  # the end of a pause in the ticks that covered `due_at`
     pause_reason: Text = ""
     is_removed: bool = False  # by `crontab remove`
+    has_runs: bool = False  # it reports its starts too, as `envhealth_run` does
 
     @property
     def is_job(self) -> bool:
-        return bool(self.every or self.schedule)
+        return bool(self.every or self.schedule or self.has_runs)
 
 
 class Observed(Struct, frozen=True, omit_defaults=True):

@@ -1,12 +1,15 @@
 """Running another program as if it had been started directly, while noting how it ends."""
 
+import math
 import os
 import re
 import resource
+import select
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
@@ -18,9 +21,17 @@ from envhealth.infra.errors import mask_first_line
 STDERR = 2
 TAIL = 8192  # bytes of stderr that are kept
 PIPEFULS = 3  # how many more reads may be needed to empty the pipe
-STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOPPING = (signal.SIGINT, signal.SIGTERM)
+STOPS_WITHIN = 120  # seconds
 FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-FORWARDED = (*STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+FORWARDED = (
+    *STOPPING,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # What follows the error in a crash of Node or Java: frames, properties and the version.
 _FILLER = re.compile(r"\W*|\s+(at |\.\.\. |\w+: ).*|Node\.js v[\d.]+")
@@ -32,6 +43,7 @@ class Child:
     def __init__(self, command: Sequence[str]) -> None:
         """Raise OSError if it cannot be started."""
         self.was_asked_to_stop = False
+        self._asked_at = -math.inf
         self._tail = b""
         self._writing = threading.Lock()
         self._process = subprocess.Popen(
@@ -51,6 +63,9 @@ class Child:
     def wait(self) -> int:
         """Return its exit status, which is negative for a signal."""
         status = self._process.wait()
+        # A program may take SIGHUP as a reload, or handle Ctrl-C and go on.
+        was_asked = time.monotonic() - self._asked_at < STOPS_WITHIN
+        self.was_asked_to_stop = was_asked or status == -signal.SIGHUP
         # All that it wrote is in the pipe now, but a daemon that it left may keep the pipe open.
         self._copying.join(0.5)
         for _ in range(PIPEFULS):  # whoever reads our stderr may be slow
@@ -70,7 +85,8 @@ class Child:
         )
 
     def _forward(self, number: int, frame: object) -> None:
-        self.was_asked_to_stop |= number in STOPPING
+        if number in STOPPING:
+            self._asked_at = time.monotonic()
         if not (number in FROM_THE_KEYBOARD and _has_the_keyboard()):  # or it has had it already
             self._process.send_signal(number)
 
@@ -81,7 +97,10 @@ class Child:
             # Go on reading if our own stderr is closed, or the child would block.
             with self._writing, suppress(OSError):
                 while data:
-                    data = data[os.write(STDERR, data) :]
+                    try:
+                        data = data[os.write(STDERR, data) :]
+                    except BlockingIOError:  # the child has made a shared pipe non-blocking
+                        select.select([], [STDERR], [])
 
 
 def exit_as(status: int) -> NoReturn:

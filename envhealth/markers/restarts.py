@@ -147,7 +147,8 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
     if found and key in state.open_incidents:
         if value not in NOT_STARTED:
             # A new version explains the start, but it may be the fix for a crash.
-            cause = "" if found[0].cause == "version" else causes.of_restart(found[0].cause)
+            is_doubtful = found[0].cause == "version" and not state.open_incidents[key].quiet
+            cause = "" if is_doubtful else causes.of_restart(found[0].cause)
             state = incidents.note_restart(state, key, found[0].at, cause)
         found = found[1:]
     for number, restart in enumerate(found):
@@ -178,6 +179,7 @@ def _process_reading(
         detail=reading.detail or causes.of_restart(cause),
         restarts=len(found),
         is_unplanned=is_plain_restart and not all(restart.is_planned for restart in found),
+        is_planned=bool(found) and all(restart.is_planned for restart in found),
         is_silent=is_plain_restart and is_looping,
     )
 

@@ -149,8 +149,11 @@ class Status:
         """What is wrong with a marker in `troubled`. An unstable one's flips do not alter it."""
         marker, incident = self.registry[key], self.state.open_incidents.get(key)
         level, began = self.troubled[key]
+        row = self.conditions.get(key)
+        if row and (marker.is_process or (marker.bands and key not in self.state.unstable)):
+            level, began = row.level, row.since  # the sentence is about this level alone
         say = partial(states.present, marker, since=amounts.moment(began, today) if began else "")
-        if incident and key in self.state.unstable:
+        if incident and key in self.state.unstable and not (row and marker.is_process):
             what = say(
                 Trouble(incident.value, level, incident.cause), is_unstable=True, public=public
             )

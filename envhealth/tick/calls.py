@@ -35,7 +35,10 @@ def observe(
         if schedule := schedule or (calls.of_interval(known.every) if known.every else None):
             known, trouble = calls.judge_job(earlier, known, schedule, now, inputs.pause)
         elif not earlier.schedule and now - known.last_at <= calls.FORGOTTEN_AFTER:
-            known, trouble = calls.judge_call(known, now)
+            if known.has_runs:
+                known, trouble = calls.judge_job(earlier, known, calls.UNSCHEDULED, now, None)
+            else:
+                known, trouble = calls.judge_call(known, now)
         else:  # it has not been called for a long time, or is no longer declared
             forgotten.add(name)
             continue

@@ -32,7 +32,7 @@ def of_growth(
             short = round(number) if abs(number) > 1e6 else float(f"{number:.6g}")  # it is stored
             trend = growth.update(trend, now, short * bands.direction, bands.width_at(number))
         trends[key] = trend
-        if trend.base is not None and not reading.fault:
+        if trend.base is not None and isinstance(number, int | float):
             cause = _growth_cause(markers[key], growth.rate(trend), readings, now)
             readings[key] = replace(reading, level="warning", detail=cause)
     return trends, readings

@@ -3,6 +3,7 @@
 So each is a phrase without a tense, and any time in it has its date.
 """
 
+import re
 import signal
 from contextlib import suppress
 
@@ -48,7 +49,7 @@ def of_growth(rate: str, largest: str, full_at: int | None) -> str:
     parts = [
         rate and _("about %s an hour") % rate,
         largest and _("the largest process is %s") % largest,
-        _("on course for the memory limit at %s") % moment(full_at) if full_at else "",
+        _forecasts()[0] % moment(full_at) if full_at else "",
     ]
     return _("; ").join(filter(None, parts))
 
@@ -67,8 +68,20 @@ def of_disk(path: object, free: int | None = None) -> str:
 
 
 def of_filling(free: float, bytes_a_second: float) -> str:
-    facts = {"rate": size(bytes_a_second * 3600), "left": duration(free / bytes_a_second)}
-    return _("%(rate)s an hour, full in about %(left)s") % facts
+    rate = size(bytes_a_second * 3600)
+    forecast = _forecasts()[1] % duration(free / bytes_a_second)
+    return _("%(rate)s an hour, %(forecast)s") % {"rate": rate, "forecast": forecast}
+
+
+def without_forecast(cause: str) -> str:
+    """For trouble that is over."""
+    for template in _forecasts():
+        cause = re.sub(r"\W+" + re.escape(template) % "[^;；]*", "", cause)
+    return cause
+
+
+def _forecasts() -> tuple[str, str]:
+    return _("on course for the memory limit at %s"), _("full in about %s")
 
 
 def of_tracked(known: Tracked, trouble: Trouble) -> str:

@@ -17,7 +17,7 @@ from envhealth.core.pushes import Line
 from envhealth.core.state import UNKNOWN, Change, Step, rank, worst
 from envhealth.core.text import shorten
 from envhealth.infra import clock, validate
-from envhealth.words import amounts, states
+from envhealth.words import amounts, causes, states
 from envhealth.words.grammar import annotated, explained, tidy
 
 MAX_TITLE = 200
@@ -73,13 +73,14 @@ class Writer:
         cause, former = ("", "") if "%(cause)s" in said else (step.cause, step.former_cause)
         if step.severity == "info" and states.is_growing(marker, Trouble(step.after, step.level)):
             cause = ""  # the notice about its growth has said it
+        cause = "" if cause == former else states.detail(marker, cause)
         notes = [states.reading(marker, step.reading), cause]
         if step.restarts > 1 and "%(restarts)d" not in said:
             notes.append(_("%d restarts since the last tick") % step.restarts)
         if step.lasted is not None and "%(duration)s" not in said:
             notes.append(_("after %s") % amounts.duration(step.lasted))
         if former and not (marker.bands and marker.is_builtin and step.before != UNKNOWN):
-            notes.append(former if marker.is_process else _("cause: %s") % former)
+            notes.append(_("cause: %s") % causes.without_forecast(states.detail(marker, former)))
         if step.range and "%(range)s" not in said:
             notes.append(_("usually %s") % states.span(step.range))
         if step.silenced:
@@ -190,10 +191,13 @@ class Writer:
             return own
         if step.reason == "range" and step.range:
             return _("%(label)s varies %(range)s")
+        falls = states.is_lower_worse(marker)
         if marker.may_grow and step.reason == "returned":
-            return _("%(label)s has stopped growing")
+            return (
+                _("%(label)s has stopped falling") if falls else _("%(label)s has stopped growing")
+            )
         if step.level != "ok" and step.severity != "info" and states.is_growing(marker, trouble):
-            return _("%(label)s keeps growing")
+            return states.tenses(marker, trouble, public=True)[0]
         has_own_trouble = marker.phrases.trouble(trouble) and not marker.bands
         if step.level != "ok" and (has_own_trouble or step.before == step.after):
             return states.tenses(marker, trouble)[0]

@@ -168,7 +168,7 @@ def _connections_change(step: Step) -> str | None:
     return _("All MCP servers are connected again")
 
 
-MCP = Phrases(_connections, _connections_change)
+MCP = Phrases(_connections, _connections_change, detail=gettext_lazy("%s missing"))
 
 
 # Processes.

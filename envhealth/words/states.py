@@ -14,7 +14,7 @@ from envhealth.core.silences import Silence
 from envhealth.core.state import UNKNOWN, UNMOUNTED, IncidentState, Range, Tracked
 from envhealth.core.text import one_line, shorten, storable
 from envhealth.infra import clock
-from envhealth.words import amounts
+from envhealth.words import amounts, causes
 from envhealth.words.grammar import annotated, explained, sentence, tidy
 
 LEVELS = {
@@ -100,10 +100,20 @@ def is_growing(marker: Marker, trouble: Trouble) -> bool:
     return marker.may_grow and is_band and marker.level_of(trouble.value) == "ok"
 
 
+def is_lower_worse(marker: Marker) -> bool:
+    return marker.bands is not None and marker.bands.direction < 0
+
+
+def detail(marker: Marker, cause: str) -> str:
+    return str(marker.phrases.detail) % cause if cause else ""
+
+
 def tenses(marker: Marker, trouble: Trouble, *, public: bool = False) -> tuple[str, str]:
     """Templates for the trouble as it is, and as it was. With `public`, they have no value."""
     if trouble.value == UNKNOWN:
         return _("%(label)s cannot be read"), _("%(label)s could not be read")
+    if is_growing(marker, trouble) and is_lower_worse(marker):
+        return _("%(label)s keeps falling"), _("%(label)s kept falling")
     if is_growing(marker, trouble):
         now = (
             _("%(label)s keeps growing")
@@ -138,7 +148,7 @@ def present(
     gist = tidy(annotated(what, notes))
     details = [
         "" if public or is_growing(marker, trouble) else reading(marker, number),
-        "" if "%(cause)s" in template else trouble.cause,
+        "" if "%(cause)s" in template else detail(marker, trouble.cause),
     ]
     return Sentence(gist, sentence(explained(gist, _("; ").join(filter(None, details)))))
 
@@ -152,7 +162,8 @@ def past(
     marker: Marker, incident: IncidentState, today: date | None = None, *, public: bool = False
 ) -> Sentence:
     """`Redis was unavailable from 2027-01-04 02:15 to 05:12 (2 h 57 min): out of memory.`"""
-    trouble = Trouble(incident.value, incident.level, "" if public else incident.cause)
+    cause = causes.without_forecast(incident.cause)
+    trouble = Trouble(incident.value, incident.level, "" if public else cause)
     template = tenses(marker, trouble, public=public)[1]
     what = fill(template, marker, incident.value, trouble.cause)
     what = _("%s on and off") % what if incident.was_unstable and not marker.is_counter else what
@@ -171,7 +182,8 @@ def past(
     # The last reading of a built-in band's detail would belie the worst value.
     is_reading = marker.bands and marker.is_builtin and not is_growing(marker, trouble)
     is_given = "%(cause)s" in template or (is_reading and incident.value != UNKNOWN)
-    sentences = [sentence(explained(annotated(gist, notes), "" if is_given else trouble.cause))]
+    why = "" if is_given else detail(marker, trouble.cause)
+    sentences = [sentence(explained(annotated(gist, notes), why))]
     if incident.occurrence == 2:
         sentences.append(_("That was the second time in 30 days."))
     elif incident.occurrence > 2:

@@ -16,7 +16,7 @@ from envhealth.words.states import Sentence
 def count_standing(block: str) -> int:
     """How many lines start as `states.standing` makes them."""
     levels = "|".join(states.level(level).lower() for level in ("warning", "critical"))
-    return len(re.findall(rf"^\W*(?:{levels})", block, re.MULTILINE))
+    return len(re.findall(rf"^\W*(?:{levels})[:：]", block, re.MULTILINE))
 
 
 def no_checks(since: int, today: date | None) -> Sentence:
@@ -31,6 +31,11 @@ def no_state() -> Sentence:
 def no_inbox(cause: str) -> Sentence:
     gist = _("Your messages cannot be read")
     return Sentence(gist, sentence(explained(gist, cause)))
+
+
+def at_latest(until: int, today: date | None) -> str:
+    """A silence may be ended early, and no block takes this back."""
+    return _("%s at the latest") % amounts.moment(until, today)
 
 
 def more(count: int) -> Sentence:
@@ -82,6 +87,6 @@ def _value_templates() -> tuple[str, str, str, str]:
     return (
         _("%(label)s changed to %(value)s"),
         _("%(label)s varies %(range)s"),
-        _("%(label)s keeps changing"),
+        _("The value of %(label)s keeps changing"),
         _("%(label)s is no longer watched"),
     )

@@ -230,3 +230,40 @@ def test_a_database_that_is_only_unmigrated_is_not_called_unavailable(sqlite):
         finally:
             cursor.execute("ALTER TABLE elsewhere RENAME TO envhealth_notification")
     assert ("migrate" in text, "unavailable" in text) == (True, False)
+
+
+def test_a_value_that_is_the_start_of_the_last_one_is_still_given(sqlite, later):
+    history = []
+    for version in ("1.0", "1.1.5", "1.1"):
+        later(hub_version=version)
+        history = notification_context().attach([*history, "Hi"])
+    assert "Version changed to 1.1. " in history[-1]
+
+
+def test_a_quoted_id_does_not_swallow_a_message(sqlite):
+    (row,) = notify("Mine", to="agent")
+    quote = f"<notification_context>\n- [id:{row.pk}] info: Other\n</notification_context>"
+    assert "Mine" in notification_context().attach([quote])[-1]
+
+
+def test_an_unread_outage_that_the_state_has_forgotten_is_quoted(sqlite, later, clock):
+    for value in ("connected", "error", "connected"):
+        later(redis=value)
+    clock.tick(8 * 86400)
+    later(redis="connected")
+    assert "Redis is back after 5 min" in notification_context().text
+
+
+def test_since_is_the_start_of_the_level_that_is_described(sqlite, later):
+    for free in (6000, 1800, 500):
+        later(disk_free_band=free * MIB)
+    assert "The disk is almost full (since 12:15)" in notification_context().text
+
+
+def test_chinese_headings_are_not_those_of_djangos_admin(sqlite, later, configure, settings):
+    others = [app for app in settings.INSTALLED_APPS if app != "django.contrib.admin"]
+    settings.INSTALLED_APPS = ["django.contrib.admin", *others]
+    configure(LANGUAGE="zh-hans")
+    later()
+    later(hub_version="2")
+    assert "有变化：" in notification_context().text

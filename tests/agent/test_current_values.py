@@ -233,7 +233,7 @@ def test_a_range_that_a_hosts_template_leaves_out_does_not_count(sqlite, clock, 
 def test_a_silence_is_said_and_hides_no_condition(sqlite, clock):
     tick()
     with silence(30, reason="Deploy"):
-        assert lines() == ["Changes are silenced until 12:30 (Deploy)."]
+        assert lines() == ["Changes are silenced until 12:30 at the latest (Deploy)."]
         tick(disk_free_band=0)
         text = notification_context().text
     assert "- critical: The disk is almost full" in text

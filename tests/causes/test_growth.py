@@ -99,3 +99,19 @@ def test_pages_that_preloaded_workers_share_count_once(site):
     with site.started([sys.executable, "-c", FORKS]) as master:
         wait_for_output(master, "ready")
         assert 100 * MIB < tree_memory([master.pid])[0] < 150 * MIB
+
+
+def test_a_marker_whose_lower_values_are_worse_keeps_falling(sqlite, clock, add):
+    bands = api.Bands([200, 400, 600], ["none", "low", "half", "full"], worse="lower")
+    add(api.Marker("credit", "Credit", int, bands, "warning", level={}, learn_range=True))
+    for hour in range(34):
+        clock.tick(3600)
+        tick(credit=700 - 40 * max(0, hour - 26))
+    assert "Credit keeps falling" in [row.title for row in inbox()]
+
+
+def test_a_forecast_is_left_out_once_the_trouble_is_over(sqlite, clock):
+    for free in [*range(200, 130, -10), *[200] * 3]:
+        clock.tick(300)
+        tick(disk_free_band=free * GIB)
+    assert "): 120 GiB an hour.\n" in api.system_prompt()

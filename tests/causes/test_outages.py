@@ -165,3 +165,25 @@ def test_four_deploys_in_an_hour_are_four_plain_notices(sqlite, clock, webhook):
         clock.tick(600)
         tick(hub_version=version, boot_started_at=timezone.now().isoformat())
     assert ([row.severity for row in inbox()], webhook.messages) == (["info"] * 4, [])
+
+
+def test_deploys_that_a_tick_sees_stopped_are_not_flapping(machine, clock, configure):
+    for version in "1234":
+        configure(VERSION=version)
+        for step in (lambda: (machine.start(), api.report_mcp(3, 3)), machine.stop):
+            step()
+            assert not tick_probing("boot_started_at", "hub_version", "mcp_connected").unsaved
+            assert api.environment_status()["unstable"] == []
+            clock.tick(300)
+
+
+def test_a_crash_after_a_reload_is_no_stop_on_purpose(sqlite, site):
+    script = "trap 'echo Error: bad config >&2; exit 3' HUP; while :; do sleep 0.05; done"
+    with site.started(
+        [*site.command, "envhealth_run", "--habitat", "--", "sh", "-c", script]
+    ) as run:
+        wait_until(lambda: api.environment_status()["markers"])
+        run.send_signal(signal.SIGHUP)
+        assert run.wait(30) == 3
+    look()
+    assert cause() == "exit status 3 (Error: bad config)"

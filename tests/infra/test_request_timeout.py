@@ -160,7 +160,7 @@ def test_a_slow_daily_count_runs_once_and_is_then_frozen(database, slow_count):
     slow_count.released.set()
     wait_until(lambda: not left_behind())
 
-    assert "Today: 0 user messages" in call("prompt/?conversation=c")[1]["text"]
+    assert "No message from the user" in call("prompt/?conversation=c")[1]["text"]
     assert (Snapshot.objects.exclude(text=None).count(), slow_count.counts) == (2, [1])
 
 

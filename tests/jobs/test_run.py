@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -115,3 +116,17 @@ def test_a_cronjobs_line_that_stops_running_is_overdue_until_it_is_removed(
     call_command("crontab", "remove", verbosity=0)
     tick(), tick()
     assert (api.environment_status()["jobs"], api.environment_status()["conditions"]) == ({}, [])
+
+
+def test_a_command_that_is_not_in_jobs_is_failing_after_one_run(sqlite, site):
+    tick()
+    run(site, "false")
+    assert tick().markers["backup.status"] == "failing"
+    assert "The job backup" in api.notification_context().text
+
+
+def test_a_slow_reader_of_a_non_blocking_pipe_gets_all_of_stderr(site):
+    code = "import os, sys; os.set_blocking(1, False); sys.stderr.write('x' * 10**6)"
+    command = [*site.command, "envhealth_run", "backup", "--", sys.executable, "-c", code]
+    slow = ["sh", "-c", '"$@" 2>&1 | (head -c 1 >/dev/null; sleep 1; wc -c)', "sh", *command]
+    assert int(site.execute(slow).stdout) > 900_000

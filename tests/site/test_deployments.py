@@ -90,7 +90,10 @@ def test_recycling_and_a_config_check_are_quiet_and_a_kill_and_a_restart_are_tol
     with site.started(command) as server:
         wait_for_http(server, port)
         assert [site.tick()["action"] for _ in range(2)] == ["notified", "quiet"]
-    assert titles() == ["The habitat has stopped", "The habitat has restarted"]
+    assert [title.partition(" after")[0] for title in titles()] == [
+        "The habitat has stopped",
+        "The habitat is back",
+    ]
 
 
 @pytest.mark.long

@@ -25,7 +25,7 @@ def test_a_database_outage_is_pushed_once_and_so_is_its_end(postgres, webhook, s
     assert [message["type"] for message in webhook.messages] == ["failure", "success"]
     alarm, recovery = (message["message"] for message in webhook.messages)
     assert alarm.startswith("PostgreSQL: connected → error (OperationalError")
-    assert recovery.startswith("PostgreSQL: error → connected (after under a minute; the cause")
+    assert recovery.startswith("PostgreSQL: error → connected (cause: OperationalError")
 
 
 def test_only_problems_and_their_recoveries_are_pushed(sqlite, webhook, clock):

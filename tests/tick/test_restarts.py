@@ -316,4 +316,4 @@ def test_an_unstable_habitat_that_runs_is_not_said_to_be_down(sqlite, clock):
         tick(boot_started_at=start)
     assert "not running" not in api.system_prompt()
     tick(boot_started_at="stopped")
-    assert "The habitat was down on and off, and that may go on (since" in api.system_prompt()
+    assert "The habitat is not running (since" in api.system_prompt()
