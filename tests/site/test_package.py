@@ -81,7 +81,7 @@ def test_the_installed_site_ticks_and_serves_with_templates_styles_and_chinese(
         for sheet in ("envhealth/admin.css", "admin/css/base.css"):
             assert fetch(f"{server.url}/static/{sheet}")[0] == 200
     pages = site.run("shell", "-v0", "-c", PROMPT_PAGE).stdout
-    assert all(text in pages for text in ("长期运行的助手", "栖息地已重启", "当前基线"))
+    assert all(text in pages for text in ("长期运行的助手", "栖息地已启动", "当前基线"))
 
 
 def test_the_stale_warnings_remedy_works_when_installed_and_extras_are_named(
@@ -131,7 +131,7 @@ def test_the_readmes_steps_add_the_app_to_a_bare_project(from_wheel, home, tmp_p
         wait_for_http(server, port)
         crontab.run_job(site)
     assert "No habitat is registered" not in site.run("envhealth_status").stdout
-    assert '"envhealth.notification"' in site.run("dumpdata").stdout
+    assert '"envhealth.baseline"' in site.run("dumpdata").stdout
 
     Path(site.cwd, "tests.py").write_text(example("docs/integration.md", "FullDiskTest"))
     before = site.run("envhealth_status", "--json").stdout

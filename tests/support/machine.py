@@ -89,6 +89,10 @@ class Machine:
         self.use(0)
         self.habitat.is_alive = False
 
+    def reset(self):
+        self.stop()
+        self._pids = count(FIRST_PID)
+
     def run_out_of_memory(self):
         self._kills += 1
         self._count_kills()

@@ -33,7 +33,7 @@ def test_the_reserve_lets_a_full_disk_take_the_baseline_and_a_sqlite_notice(smal
     fill(small_disk)
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "notified"
     assert site.tick(ENVHEALTH_VERSION="2")["action"] == "quiet"
-    assert site.run("envhealth_prompt").stdout.count("Version: 1 → 2") == 1
+    assert site.run("envhealth_prompt").stdout.count("Version changed to 2") == 1
 
     assert not (small_disk / "env-health-reserve.bin").exists()
     (small_disk / "filler").unlink()

@@ -111,7 +111,7 @@ def test_everything_hangs_at_once(postgres, redis, webhook, timed_tick):
     webhook.mood = "takes"
     timed_tick("3")
     assert_told_once(timed_tick, postgres=OUTAGE, redis=OUTAGE)
-    assert ["was error" in line for line in webhook.lines] == [True, True]
+    assert ["error → connected" in line for line in webhook.lines] == [True, True]
 
 
 @pytest.mark.long

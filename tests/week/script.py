@@ -85,7 +85,7 @@ class Week:
 
     def forget(self):
         """Make ready to play the week again."""
-        self.machine.stop()
+        self.machine.reset()
         self.entries = []
         wipe(conf.home)
         for model in apps.get_app_config("envhealth").get_models():
