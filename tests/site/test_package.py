@@ -81,7 +81,8 @@ def test_the_installed_site_ticks_and_serves_with_templates_styles_and_chinese(
         for sheet in ("envhealth/admin.css", "admin/css/base.css"):
             assert fetch(f"{server.url}/static/{sheet}")[0] == 200
     pages = site.run("shell", "-v0", "-c", PROMPT_PAGE).stdout
-    assert all(text in pages for text in ("长期运行的助手", "栖息地已启动", "当前基线"))
+    for text in ("长期运行的助手", "栖息地于", "当前基线"):
+        assert text in pages
 
 
 def test_the_stale_warnings_remedy_works_when_installed_and_extras_are_named(
