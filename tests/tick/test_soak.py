@@ -63,7 +63,8 @@ def test_threads_connections_files_and_memory_stay_flat(
 
     monkeypatch.setattr(schedule, "INTERVAL", 0)
     monkeypatch.setattr(Command, "_report", after_each_tick)
-    monkeypatch.setattr("envhealth.core.flapping.CHANGES", TICKS)  # weeks pass in minutes here
+    for limit in ("CHANGES", "CHANGES_WITHOUT_RETURN"):  # weeks pass in minutes here
+        monkeypatch.setattr(f"envhealth.core.flapping.{limit}", TICKS)
     monkeypatch.setattr(signal, "signal", lambda *arguments: None)
     register_habitat()
     with ExitStack() as fault:
