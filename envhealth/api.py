@@ -19,8 +19,8 @@ from envhealth.markers.tracking import track
 from envhealth.signals import environment_changed
 from envhealth.store.inbox import list_notifications, mark_read, notify
 from envhealth.store.incidents import list_incidents
+from envhealth.store.report import environment_status
 from envhealth.store.silences import end_silence, silence
-from envhealth.store.status import environment_status
 from envhealth.tick.run import run_tick
 from envhealth.tick.schedule import register_habitat
 

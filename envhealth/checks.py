@@ -62,14 +62,10 @@ def _imports() -> list[CheckMessage]:
     }
     hint = "MARKERS lists dotted paths of envhealth.api.Marker objects. DISKS maps names to paths."
     markers = Registry()
-    messages: list[CheckMessage] = [
-        *(_wrong(error, hint, "E002") for error in markers.problems),
-        *(
-            _wrong(error, "JOBS maps names to schedules.", "E006")
-            for error in jobs.declared().problems
-        ),
-        *(Warning(str(error), id="envhealth.W009") for error in markers.wrongly_ignored()),
-    ]
+    messages = [_wrong(error, hint, "E002") for error in markers.problems]
+    hint = "JOBS maps names to schedules."
+    messages += [_wrong(error, hint, "E006") for error in jobs.declared().problems]
+    messages += [Warning(str(error), id="envhealth.W009") for error in markers.wrongly_ignored()]
     for code, (loader, hint) in loaders.items():
         try:
             loader()

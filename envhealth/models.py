@@ -33,6 +33,9 @@ class InstanceRow(models.Model):
     class Meta:
         abstract = True
 
+    def __str__(self) -> str:
+        return f"{self._meta.object_name} {self.pk}"
+
 
 class Notification(InstanceRow):
     """One notice in one recipient's inbox."""
@@ -185,9 +188,6 @@ class StoredState(InstanceRow):
         default_permissions = []
         constraints = [models.UniqueConstraint(fields=["instance"], name="envhealth_state_once")]
 
-    def __str__(self) -> str:
-        return f"State of {self.instance!r}"
-
 
 class PushRequest(InstanceRow):
     """A notice from `notify(push=True)`. A tick deletes it once every target has it."""
@@ -199,9 +199,6 @@ class PushRequest(InstanceRow):
 
     class Meta:
         default_permissions = []
-
-    def __str__(self) -> str:
-        return self.title
 
 
 class Snapshot(InstanceRow):
@@ -225,9 +222,6 @@ class Snapshot(InstanceRow):
             )
         ]
 
-    def __str__(self) -> str:
-        return f"{self.section} of {self.conversation}"
-
 
 class Conversation(InstanceRow):
     """The kind that a conversation was first recorded with."""
@@ -240,9 +234,6 @@ class Conversation(InstanceRow):
         constraints = [
             models.UniqueConstraint(fields=["instance", "key"], name="envhealth_conversation_once")
         ]
-
-    def __str__(self) -> str:
-        return self.key
 
 
 class Message(InstanceRow):
@@ -267,9 +258,6 @@ class Message(InstanceRow):
                 name="envhealth_message_unchecked",
             ),
         ]
-
-    def __str__(self) -> str:
-        return f"Message at {self.at}"
 
 
 class DailyActivity(Message):

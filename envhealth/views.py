@@ -91,9 +91,7 @@ def _flag(name: str, given: str) -> bool:
 
 def _number(name: str, given: str) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", given):
-        raise InvalidInputError(
-            name, f"must be a whole number, not {text.shorten(repr(given), 40)}."
-        )
+        raise InvalidInputError(name, f"must be a whole number, not {text.quoted(given)}.")
     return int(given)
 
 
@@ -190,6 +188,5 @@ def outcomes(request: HttpRequest) -> dict[str, Any]:
 
 
 def mcp(request: HttpRequest) -> dict[str, Any]:
-    return {
-        "stored": api.report_mcp(**fields(request, "connected", "servers", optional=("missing",)))
-    }
+    counts = fields(request, "connected", "servers", optional=("missing",))
+    return {"stored": api.report_mcp(**counts)}

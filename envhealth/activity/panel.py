@@ -18,11 +18,9 @@ from envhealth.conf import SettingError, conf, load
 from envhealth.infra import clock, deadline, files, redis, threads
 from envhealth.infra.db import run_query, savepoints
 from envhealth.infra.errors import InvalidInputError, describe
-from envhealth.store import status
-from envhealth.store.status import read_status
+from envhealth.store.status import Status, read_status
 
 KEY = "anima:cache:user-activity-stats"
-
 FILE = "user-activity-stats"
 
 logger = logging.getLogger("envhealth")
@@ -113,7 +111,7 @@ def count(source: ActivitySource | None = None) -> Activity:
 class Cache:
     """Today's counts. They are kept in Redis, or in a file if Redis is not configured or fails."""
 
-    def __init__(self, status: status.Status) -> None:
+    def __init__(self, status: Status) -> None:
         self._uses_redis = status.may_try_redis
         self._suffix = files.project_suffix()
         self._redis_refuses = status.redis_fails

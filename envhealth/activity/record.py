@@ -11,12 +11,7 @@ from envhealth.activity import tables
 from envhealth.activity.tables import Entry
 from envhealth.core.text import shorten
 from envhealth.infra import validate
-from envhealth.infra.db import (
-    BusyError,
-    run_query,
-    unless_misconfigured,
-    with_lock_timeout,
-)
+from envhealth.infra.db import BusyError, run_query, unless_misconfigured, with_lock_timeout
 from envhealth.infra.errors import InvalidInputError
 
 ROLES = ("user", "agent", "assistant", "tool", "system")

@@ -10,6 +10,8 @@ from django.db.models.functions import TruncDate
 
 from envhealth.infra.clock import Span
 
+OPENED = "envhealth_opened"  # the annotation with the time of a conversation's first message
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -45,10 +47,8 @@ class ActivitySource:
         for name, span in spans.items():
             predates = Q(envhealth_opened__lt=span[0]) & Q((f"in_{name}__gt", 0))
             totals |= {
-                f"created_{name}": Count(
-                    "envhealth_opened", filter=in_span("envhealth_opened", span)
-                ),
-                f"updated_{name}": Count("envhealth_opened", filter=predates),
+                f"created_{name}": Count(OPENED, filter=in_span(OPENED, span)),
+                f"updated_{name}": Count(OPENED, filter=predates),
                 f"messages_{name}": Sum(f"in_{name}"),
             }
         row = per_conversation.aggregate(**totals)
@@ -70,8 +70,8 @@ class ActivitySource:
         return dict(self._by_day(span, zone).annotate(envhealth_count=Count("pk")))
 
     def _openings(self, span: Span) -> QuerySet[Any, Any]:
-        opened = self._conversations().filter(in_span("envhealth_opened", span))
-        return opened.values_list("envhealth_opened", flat=True)
+        opened = self._conversations().filter(in_span(OPENED, span))
+        return opened.values_list(OPENED, flat=True)
 
     def _conversations(self) -> QuerySet[Any, Any]:
         grouped = self.messages.order_by().values(self.conversation)

@@ -77,7 +77,6 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     def also_matching(self, search_term: str) -> Q:
         """Labels and the words for values are not stored, because they depend on the language."""
-
         labels, values = _subjects().items(), states.VALUES.items()
         found = Q()
         for word in search_term.casefold().split():
@@ -131,9 +130,8 @@ class IncidentAdmin(base.ReadOnlyAdmin):
     def duration(self, row: Incident) -> str:
         if row.ended_at == row.started_at:  # a restart, or trouble that was followed by a pause
             return "-"
-        lasted = amounts.duration(
-            ((row.ended_at or timezone.now()) - row.started_at).total_seconds()
-        )
+        ended = row.ended_at or timezone.now()
+        lasted = amounts.duration((ended - row.started_at).total_seconds())
         if row.ended_at:
             return format_html('<span class="eh-value">{}</span>', lasted)
         text = gettext("open for %(duration)s") % {"duration": lasted}
@@ -172,15 +170,13 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         return self._table(same.filter(started_at__lt=row.started_at).order_by("-started_at"))
 
     def _table(self, found: QuerySet[Incident]) -> str:
-        rows = list(found[: MAX_RELATED + 1])
+        rows, registry = list(found[: MAX_RELATED + 1]), display.registry()
         lines = [
             {
                 "url": self.url("incident_change", row.pk),
                 "subject": self.subject(row),
                 "level": self.level_badge(row),
-                "period": display.prose(
-                    states.period(display.registry()[row.key], incidents.from_row(row))
-                ),
+                "period": display.prose(states.period(registry[row.key], incidents.from_row(row))),
                 "cause": row.cause and display.prose(row.cause),
             }
             for row in rows[:MAX_RELATED]

@@ -22,7 +22,8 @@ from envhealth.infra.db import run_query
 from envhealth.infra.errors import describe
 from envhealth.models import Incident, Notification
 from envhealth.store.incidents import from_row
-from envhealth.store.status import Status, all_problems, blindness_warnings, read_status
+from envhealth.store.report import all_problems, blindness_warnings
+from envhealth.store.status import Status, read_status
 from envhealth.words import states
 
 T = TypeVar("T")
@@ -91,7 +92,7 @@ class Overview:
         marker, row = self.status.registry[key], self.status.conditions[key]
         trouble = Trouble(row.value, row.level, row.cause)
         is_trend = states.is_growing(marker, trouble)
-        return states.present(marker, trouble, "").text if is_trend else row.cause
+        return states.present(marker, trouble).text if is_trend else row.cause
 
     def _incident_id(self, key: str) -> int | None:
         rows = Incident.objects.filter(instance=self.instance, key=key, ended_at=None)

@@ -4,6 +4,7 @@ The newest block gives all that is wrong now. Anything else is said once, and th
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -53,9 +54,8 @@ class Block:
         has_more = messages or any(len(line.sentences) > bool(line.standing) for line in lines)
         if is_same and was_wrong == is_wrong and not has_more:
             return ""
-        text = self._render(
-            lines, messages, all_clear=bool(was_wrong and not is_wrong), has_date=has_date
-        )
+        all_clear = bool(was_wrong and not is_wrong)
+        text = self._render(lines, messages, all_clear=all_clear, has_date=has_date)
         # A host's template may omit the tags, but the next call finds the block by them.
         return text if not text or OPENING in text else f"{OPENING}{text}{CLOSING}"
 
@@ -79,9 +79,8 @@ class Block:
         for line in self._lines:
             forms = [(text, then.get(line.key, line)) for text, then in recent]
             if line.standing:
-                is_same &= any(
-                    then.standing and then.standing.gist in text for text, then in forms[-1:]
-                )
+                newest = forms[-1:]
+                is_same &= any(then.standing and then.standing.gist in t for t, then in newest)
             ended = [
                 sentence
                 for n, sentence in enumerate(line.ended)
@@ -91,17 +90,12 @@ class Block:
             lines[line.key] = replace(line, ended=ended, event=None if is_told else line.event)
 
         # The last word on a marker's value must be true, even if the prompt has that value too.
-        for key in (
-            {**self.news.status.state.markers, **lines} if said and not self.news.public else ()
-        ):
+        has_values = said and not self.news.public
+        for key in {**self.news.status.state.markers, **lines} if has_values else ():
             if (last := turn.last_value(self.news.status.registry[key], everything)) is not None:
                 value = self.news.value(key)
-                value = (
-                    None
-                    if value and re.match(rf"{re.escape(value.gist)}(?<!\.(?=\S))", last)
-                    else value
-                )
-                lines[key] = replace(lines.get(key, Line(key)), value=value)
+                is_true = value and re.match(rf"{re.escape(value.gist)}(?<!\.(?=\S))", last)
+                lines[key] = replace(lines.get(key, Line(key)), value=None if is_true else value)
         return [line for line in lines.values() if line.sentences], is_same
 
     @cached_property
@@ -112,16 +106,14 @@ class Block:
     def _lines(self) -> list[Line]:
         """As many as fit."""
         sizes = accumulate(len(_text(line)) + 3 for line in self._all_lines)
-        return [
-            line for line, size in zip(self._all_lines, sizes, strict=True) if size <= MAX_LINES
-        ]
+        return self._all_lines[: bisect_right(list(sizes), MAX_LINES)]
 
     @cached_property
     def _messages(self) -> list[Notification]:
         room = MAX_BLOCK - sum(len(_text(line)) + 3 for line in self._lines)
         notices = self.news.messages[:MAX_MESSAGES]
         sizes = accumulate(sum(len(str(part)) for part in _entry(n).values()) for n in notices)
-        return [notice for notice, size in zip(notices, sizes, strict=True) if size <= room]
+        return notices[: bisect_right(list(sizes), room)]
 
     def _render(
         self,
@@ -133,15 +125,14 @@ class Block:
         has_date: bool = False,
     ) -> str:
         ids, total = self.ids if ids is None else ids, self.news.inbox.total
+        left_out = len(self._all_lines) - len(self._lines)
         variables: dict[str, Any] = {
             "all_clear": all_clear,
             "conditions": [_text(line) for line in lines if line.standing],
             "ended": [_text(line) for line in lines if line.ended and not line.standing],
             "changes": [_text(line) for line in lines if not (line.standing or line.ended)],
             "notices": list(map(_entry, messages)),
-            "more": max(
-                min(total, MAX_COUNTED) - len(ids), len(self._all_lines) - len(self._lines)
-            ),
+            "more": max(min(total, MAX_COUNTED) - len(ids), left_out),
             "more_is_capped": total > MAX_COUNTED,
             "ids": ", ".join([*map(str, ids[-MAX_IDS:]), *["…"] * (len(ids) > MAX_IDS)]),
         }

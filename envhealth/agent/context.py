@@ -96,9 +96,8 @@ def _read(key: str, news: News) -> str | None:
     try:
         has_unread = True
         if key:
-            news.frozen, has_unread = snapshots.facts(
-                key, PUBLIC_BASELINE if news.public else BASELINE
-            )
+            section = PUBLIC_BASELINE if news.public else BASELINE
+            news.frozen, has_unread = snapshots.facts(key, section)
         if has_unread and not news.public:
             news.inbox = fetch_unread(news.status.last_notice_ref)
     except Error as error:

@@ -34,10 +34,7 @@ _Number = Annotated[int, BeforeValidator(_refuse_flag)]
 
 def build() -> MCPServer:
     server = MCPServer(
-        "envhealth",
-        instructions=INSTRUCTIONS,
-        version=__version__,
-        log_level="WARNING",
+        "envhealth", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
     )
     for tool in agent_tools():
         writes = tool.__name__ == "notification_mark_read"

@@ -75,9 +75,7 @@ def visible(messages: list[Any]) -> tuple[list[Earlier], int | None]:
         for found in (found for text in _texts(message) for found in _OURS.finditer(text)):
             with suppress(ValueError):  # someone has made it up
                 if found["time"]:
-                    given = datetime.fromisoformat(
-                        found["time"].replace(" +", "+").replace(" -", "-")
-                    )
+                    given = datetime.strptime(found["time"], "%Y-%m-%d %H:%M %z")
                     last_time, day = int(given.timestamp()), given.date()
                 else:
                     today = _TODAY.search(found[0])

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from envhealth.agent.render import as_data
 from envhealth.agent.snapshots import Facts
 from envhealth.core.incidents import LONGEST_PAUSE
-from envhealth.core.state import INBOX, UNKNOWN, IncidentState, Step, undelivered
+from envhealth.core.state import INBOX, UNKNOWN, IncidentState, Step
 from envhealth.infra import clock
 from envhealth.markers.builtin import HABITAT, POSTGRES
 from envhealth.models import Notification
@@ -65,10 +65,8 @@ class News:
     def messages(self) -> list[Notification]:
         """The notices that are shown in full, the most severe and then the newest first."""
         others = [notice for notice in self.inbox.notices if notice not in self._changes]
-        by_age = sorted(others, key=lambda notice: -notice.pk)
-        return sorted(
-            by_age, key=lambda notice: {"critical": 0, "warning": 1}.get(notice.severity, 2)
-        )
+        order = {"critical": 0, "warning": 1}
+        return sorted(others, key=lambda notice: (order.get(notice.severity, 2), -notice.pk))
 
     def lines(self, today: date | None) -> list[Line]:
         """The worst trouble comes first. Times on `today` have no date."""
@@ -96,10 +94,8 @@ class News:
         ends, steps = status.ranges.get(key), self._steps.get(key)
         ends = ends if ends and status.holds(key, ends, value) else None
         was = steps[0].origin if steps and not marker.bands and key not in self._ended else None
-        found = turn.current_value(
-            marker, value, ends, is_unstable=key in status.state.unstable, was=was
-        )
-        return _escaped(found)
+        is_unstable = key in status.state.unstable
+        return _escaped(turn.current_value(marker, value, ends, is_unstable=is_unstable, was=was))
 
     def is_quiet(self) -> bool:
         """True on most turns. This is cheaper than finding that there are no lines."""
@@ -133,19 +129,15 @@ class News:
                 line.value = self.value(key)
         for silence in status.silences:
             text = states.silence(silence, status.registry, turn.at_latest(silence.until, today))
-            lines[f"silence {silence.serial}"] = Line(
-                f"silence {silence.serial}", event=turn.plain(text)
-            )
+            key = f"silence {silence.serial}"
+            lines[key] = Line(key, event=turn.plain(text))
 
     @cached_property
     def _changes(self) -> dict[Notification, tuple[payload.ChangeEntry, ...]]:
         # A notice is ahead of the state if its tick delivered it, but could not save here.
         last = self.inbox.last_known_id
-        ticks = [
-            n
-            for n in self.inbox.notices
-            if n.source_kind == "system" and (last is None or n.pk <= last)
-        ]
+        known = (n for n in self.inbox.notices if last is None or n.pk <= last)
+        ticks = [notice for notice in known if notice.source_kind == "system"]
         found = {n: changes for n in ticks if (changes := payload.parse(n.payload).changes)}
         return {n: changes for n, changes in found.items() if all(map(self._has_line, changes))}
 
@@ -162,10 +154,8 @@ class News:
         """The steps that are unread or held, by marker, oldest first."""
         found: dict[str, list[Step]] = defaultdict(list)
         unread = [change for changes in self._changes.values() for change in changes]
-        for key, steps in [(c.key, c.steps) for c in unread] + [
-            (c.key, c.steps) for c in undelivered(self.status.state)
-        ]:
-            found[key] += steps
+        for change in (*unread, *self.status.held.changes):
+            found[change.key] += change.steps
         return {} if self.public else dict(found)
 
     @cached_property
@@ -189,11 +179,7 @@ class News:
         state, frozen = self.status.state, self.frozen
         if self.public or not state.markers:
             return []
-        keys = (
-            [key for key in {**state.markers, **frozen.values} if self._differs(key)]
-            if frozen
-            else []
-        )
+        keys = list(filter(self._differs, {**state.markers, **frozen.values} if frozen else ()))
         keys += [*self._steps, *self.status.restarted, *state.unstable]
         return list(dict.fromkeys(keys))
 

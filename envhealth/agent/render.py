@@ -1,7 +1,6 @@
 """Rendering the prompt templates, and escaping the text that goes into them."""
 
 import re
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,13 +32,12 @@ def render(name: str, context: dict[str, Any]) -> str:
     return "\n".join(line.rstrip() for line in lines if line.strip())
 
 
-def as_many_as_fit(limit: int, items: Iterable[str]) -> list[str]:
+def as_many_as_fit(limit: int, items: list[str]) -> list[str]:
     """As many whole items as fit in `limit` characters, and then a count of the others."""
-    listed = list(items)
     kept: list[str] = []
-    for item in listed:
+    for item in items:
         if (limit := limit - len(item) - 3) < 0:
-            return [*kept, _("and %(count)d more") % {"count": len(listed) - len(kept)}]
+            return [*kept, _("and %(count)d more") % {"count": len(items) - len(kept)}]
         kept.append(item)
     return kept
 

@@ -153,11 +153,10 @@ def _public_baseline(status: Status) -> Content:
     """No value or cause is passed to the template, so an override cannot leak one."""
     if not status.state.markers or status.checked_at is None:
         return Content(render("public_baseline", {}), final=False)
+    troubles = [_trouble(status, key, public=True) for key in status.troubled]
     variables = {
         "checked_at": clock.stamp(status.checked_at),
-        "conditions": as_many_as_fit(
-            900, (_trouble(status, k, public=True) for k in status.troubled)
-        ),
+        "conditions": as_many_as_fit(900, troubles),
         "incidents": _incidents(status, public=True),
     }
     facts = Facts(ended=_ended(status), at=clock.now())
@@ -167,14 +166,13 @@ def _public_baseline(status: Status) -> Content:
 def _marker_row(status: Status, key: str) -> dict[str, Any]:
     marker, state = status.registry[key], status.state
     ends, is_troubled = status.ranges.get(key), key in status.troubled
+    usual = _("usually %s") % states.span(ends) if ends else ""
     return {
         "key": key,
         "label": as_data(marker.label, 60),
         "value": as_data(states.value(marker, state.markers.get(key, marker.failed)), 100),
         "sentence": _trouble(status, key) if is_troubled else "",
-        "range": as_data(_("usually %s") % states.span(ends), 80)
-        if ends and not is_troubled
-        else "",
+        "range": "" if is_troubled else as_data(usual, 80),
         "unstable": key in state.unstable and not is_troubled,
         "is_minor": key not in REQUIRED and not is_troubled,
     }

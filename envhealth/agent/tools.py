@@ -19,7 +19,8 @@ from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import OverrunError
 from envhealth.store.inbox import mark_read, newest
 from envhealth.store.incidents import as_dict, from_row, list_incidents
-from envhealth.store.status import read_status, status_as_dict, with_restarts
+from envhealth.store.report import status_as_dict
+from envhealth.store.status import read_status, with_restarts
 
 MAX_LISTED = 500
 MAX_INCIDENTS = 200

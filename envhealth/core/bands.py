@@ -39,24 +39,24 @@ class Bands:
             raise ValueError(f"worse must be 'higher' or 'lower', not {worse!r}.")
         self._edges = edges
         self._labels = list(labels)
-        self._worse = 1 if worse == "higher" else -1
+        self.direction = 1 if worse == "higher" else -1  # in which readings get worse
         self._margin = margin
 
     def band(self, reading: float, previous: object = None) -> str:
         """The label for a reading. `previous` is the last label, which the margin applies to."""
         index = bisect_right(self._edges, reading)
         was = self._index(previous)
-        while was is not None and (was - index) * self._worse > 0:
-            edge = self._edges[index if self._worse > 0 else index - 1]
+        while was is not None and (was - index) * self.direction > 0:
+            edge = self._edges[index if self.direction > 0 else index - 1]
             margin = self._margin(edge) if callable(self._margin) else self._margin
-            if (edge - reading) * self._worse >= margin:
+            if (edge - reading) * self.direction >= margin:
                 break
-            index += self._worse
+            index += self.direction
         return self._label(index)
 
     def trend(self, before: object, after: object) -> int:
         """Positive for a move to a worse band, negative to a better one, 0 if there is no order."""
-        return self.rise(before, after) * self._worse
+        return self.rise(before, after) * self.direction
 
     def rise(self, before: object, after: object) -> int:
         """How many bands higher `after` is."""
@@ -64,14 +64,8 @@ class Bands:
         return 0 if was is None or now is None else now - was
 
     def is_worst(self, label: object) -> bool:
-        return bool(self._edges) and self._index(label) == (
-            len(self._edges) if self._worse > 0 else 0
-        )
-
-    @property
-    def direction(self) -> int:
-        """1 if a higher reading is worse, and -1 if a lower one is."""
-        return self._worse
+        worst = len(self._edges) if self.direction > 0 else 0
+        return bool(self._edges) and self._index(label) == worst
 
     def width_at(self, reading: float) -> float:
         """The width of the reading's band or, for one without an end, of the band next to it."""
@@ -105,7 +99,7 @@ class _MemoryBands(Bands):
 
     def __init__(self) -> None:
         self._edges = range(512 * MIB, 1 << 62, 512 * MIB)
-        self._worse = 1
+        self.direction = 1
         self._margin = 64 * MIB
 
     def _label(self, index: int) -> str:

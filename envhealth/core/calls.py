@@ -52,13 +52,11 @@ def add(known: Tracked, outcomes: Iterable[Outcome], now: int) -> Tracked:
     """Add the outcomes that no tick has read yet, oldest first."""
     for outcome in outcomes:
         at = min(outcome.at, now)
-        known = replace(
-            known, read_up_to=outcome.id, last_at=at, every=outcome.every or known.every
-        )
-        known = replace(known, is_removed=outcome.is_removed)
+        known = replace(known, read_up_to=outcome.id, last_at=at, is_removed=outcome.is_removed)
+        known = replace(known, every=outcome.every or known.every)
         if outcome.is_start:
-            known = replace(known, running_since=known.running_since or at, process=outcome.process)
-            known = replace(known, has_runs=True)
+            began = known.running_since or at
+            known = replace(known, running_since=began, process=outcome.process, has_runs=True)
             continue
         known = replace(known, running_since=None, process="")
         if outcome.is_neither or outcome.is_removed:
@@ -111,9 +109,8 @@ def judge_job(
 
     # 3. See whether it is late.
     def is_past(scheduled: int | None, allowed: int = schedule.grace) -> bool:
-        return scheduled is not None and now > max(
-            scheduled + allowed, known.resumed_at + schedule.grace
-        )
+        is_in_new_grace = now <= known.resumed_at + schedule.grace
+        return scheduled is not None and now > scheduled + allowed and not is_in_new_grace
 
     trouble: Trouble = "missed" if is_past(due) else ""
     if began and schedule.limit:

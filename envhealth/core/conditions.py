@@ -14,13 +14,13 @@ def update_condition(check: MarkerCheck) -> MarkerCheck:
     """Stage: record the marker's reading, its last known value and its condition."""
     began = check.previous.failing_since
     failing_since = min(check.now if began is None else began, check.now)
+    has_failed_too_long = bool(check.reading.fault) and check.now - failing_since >= FAILING_FOR
     check = check.storing(
         reading=_number(check),
         ignored=False,
         known=check.known if check.unreadable else None,
         failing_since=failing_since if check.reading.fault else None,
-        probe_failed_too_long=bool(check.reading.fault)
-        and check.now - failing_since >= FAILING_FOR,
+        probe_failed_too_long=has_failed_too_long,
     )
     return check.storing(condition=_condition(check))
 

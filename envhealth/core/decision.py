@@ -35,12 +35,7 @@ class Decision(Struct, frozen=True):
 
 def begin(past: State, inputs: TickInput) -> Decision:
     """Take the readings as the baseline, with no notice. History, incidents and pushes go on."""
-    # A forecast needs earlier samples, so it is carried over.
-    forecasts = {key: v for key, v in past.markers.items() if inputs.markers[key].forecast}
-    seed = State(
-        markers=forecasts, marker_states={key: past.marker_state(key) for key in forecasts}
-    )
-    state, _, _ = stages.run_stages(seed, inputs)
+    state, _, _ = stages.run_stages(State(markers={}), inputs)
     values = state.markers
     state = replace(
         state,
@@ -58,9 +53,8 @@ def begin(past: State, inputs: TickInput) -> Decision:
     )
     state = _add_revision(state, values, inputs.now, inputs.identity, found=())
     state = incidents.update(past, state, inputs)
-    return Decision(
-        "baseline_init", pushes.with_targets(state, inputs.targets, first_baseline=True)
-    )
+    state = pushes.with_targets(state, inputs.targets, first_baseline=True)
+    return Decision("baseline_init", state)
 
 
 def decide(old: State, inputs: TickInput, inbox: InboxState | None = None) -> Decision:

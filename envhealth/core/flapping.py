@@ -19,13 +19,9 @@ def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
         return flap, replace(step, stability="unstable") if is_worse else None
 
     earlier = flap.recent if flap and not flap.unstable else ()
-    recent = (
-        *(entry for entry in earlier if step.at - entry[0] <= WINDOW),
-        (step.at, step.severity),
-    )
-    values = (*(flap.values if flap and earlier else (step.before,)), step.after)[
-        -len(recent) - 1 :
-    ]
+    recent = (*(e for e in earlier if step.at - e[0] <= WINDOW), (step.at, step.severity))
+    seen = flap.values if flap and earlier else (step.before,)
+    values = (*seen[-len(recent) :], step.after)
     is_progress = isinstance(step.after, str) and len(set(values)) == len(values)
     if len(recent) < (CHANGES_WITHOUT_RETURN if is_progress else CHANGES):
         return Flap(recent, values=values), step

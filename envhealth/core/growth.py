@@ -46,10 +46,8 @@ def _with_reading(trend: Trend, hour: int, reading: float) -> Trend:
     if not trend.lows or abs(passed) > HOURS_KEPT:
         return Trend(hour, (reading,))
     if passed == 0:
-        low = trend.lows[-1]
-        return replace(
-            trend, lows=(*trend.lows[:-1], reading if low is None else min(low, reading))
-        )
+        *earlier, low = trend.lows
+        return replace(trend, lows=(*earlier, reading if low is None else min(low, reading)))
     # If the clock was set back, this simply begins the next hour.
     lows = (*trend.lows, *[None] * (passed - 1), reading)
     return replace(trend, hour=hour, lows=lows[-HOURS_KEPT:])

@@ -56,11 +56,11 @@ def update(old: State, state: State, inputs: TickInput) -> State:
 
 def close(state: State, key: str, at: int) -> State:
     """End the marker's open incident, if it has one: at its `ends_at`, or else at `at`."""
-    return _edit_open(
-        state,
-        key,
-        lambda i: replace(i, ended_at=max(i.ends_at or at, i.started_at), recorded=False),
-    )
+
+    def closed(found: IncidentState) -> IncidentState:
+        return replace(found, ended_at=max(found.ends_at or at, found.started_at), recorded=False)
+
+    return _edit_open(state, key, closed)
 
 
 def note_restart(state: State, key: str, at: int, cause: str) -> State:
@@ -99,17 +99,15 @@ def find_pause(last: LastTick | None, now: int, uptime: Uptime) -> Pause | None:
         return None
     if (before := last.uptime) is None:
         return Pause(last.at, "")
-    if uptime.has_rebooted(before, seconds):
+    if uptime.has_rebooted(last, now):
         return Pause(last.at, "rebooted")
     has_slept = before.boot_id == uptime.boot_id and uptime.asleep - before.asleep > seconds / 2
     return Pause(last.at, "slept" if has_slept else "")
 
 
 def add_pause(state: State, pause: Pause, now: int, cause: str) -> State:
-    id_ = make_id(TICKS, pause.began)
-    return add_closed(
-        state, IncidentState(id_, TICKS, "warning", "paused", pause.began, now, cause)
-    )
+    id_, began = make_id(TICKS, pause.began), pause.began
+    return add_closed(state, IncidentState(id_, TICKS, "warning", "paused", began, now, cause))
 
 
 def merge(

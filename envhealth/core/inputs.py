@@ -7,18 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.core.fields import Value
-from envhealth.core.marker import NOT_MEASURED, Marker, Reading
+from envhealth.core.marker import Marker, Reading
 from envhealth.core.silences import Silence
-from envhealth.core.state import (
-    UNKNOWN,
-    DiskSamples,
-    Flap,
-    MarkerState,
-    Severity,
-    State,
-    Step,
-    Uptime,
-)
+from envhealth.core.state import UNKNOWN, Flap, MarkerState, Severity, State, Step, Uptime
 
 Muting = Literal["", "ignored", "silenced"]
 
@@ -109,11 +100,6 @@ class TickInput(Struct, frozen=True, kw_only=True):
         marker, reading = self.markers[key], self.readings[key]
         marker_state = old.marker_state(key)
         known = old.known(key) if key in old.markers or marker.initial is None else marker.initial
-        if marker.forecast and reading == NOT_MEASURED:
-            disk_samples, reading = marker.forecast(
-                marker_state.disk_samples or DiskSamples(), self.readings, known, self.now
-            )
-            marker_state = replace(marker_state, disk_samples=disk_samples)
         return MarkerCheck(
             marker=marker,
             now=self.now,
@@ -122,7 +108,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
             before=old.markers.get(key, marker.initial),
             known=known,
             since=old.since.get(key),
-            previous=old.marker_state(key),
+            previous=marker_state,
             muting=self.muting(key),
             marker_state=marker_state,
             flap=old.flaps.get(key),

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -14,26 +14,30 @@ from envhealth.core.bands import Bands
 from envhealth.core.fields import Value
 from envhealth.core.state import (
     LEVELS,
-    MAX_VALUE,
     SEVERITIES,
     UNKNOWN,
     UNMOUNTED,
-    DiskSamples,
     Level,
     Severity,
     Step,
     rank,
     worst,
 )
-from envhealth.core.text import one_line, storable
+from envhealth.core.text import one_line, shorten
 
 KEY_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,39}"
 ALWAYS_CRITICAL = ("error", "stopped")  # unless `level` says otherwise
 MAX_CAUSE = 200
+MAX_VALUE = 500
 MAX_NUMBER = 1 << 60
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
+
+    Label: TypeAlias = StrOrPromise  # text, or a lazy translation
+else:
+    Label = str
+Tenses = tuple[Label, Label]  # what is wrong, and what was
 
 
 class Reading(Struct, frozen=True):
@@ -61,15 +65,15 @@ class Reading(Struct, frozen=True):
 NOT_MEASURED = Reading()
 
 
+def as_cause(text: str) -> str:
+    return shorten(one_line(text), MAX_CAUSE)
+
+
 def plain(raw: object) -> object:
     """Convert a NumPy number or a Decimal to int or float, so that it can be stored as JSON."""
     if isinstance(raw, bool) or not isinstance(raw, Real | Decimal):
         return raw
     return int(raw) if isinstance(raw, Integral) else float(raw)
-
-
-# Takes (samples, all readings, the marker's last value, now). Returns new samples and a reading.
-Forecast = Callable[[DiskSamples, Mapping[str, Reading], Value, int], tuple[DiskSamples, Reading]]
 
 
 class Trouble(Struct, frozen=True):
@@ -85,10 +89,9 @@ class Trouble(Struct, frozen=True):
 class Phrases:
     """A marker's own sentences, as templates. Where one gives None, the usual one is used."""
 
-    trouble: Callable[[Trouble], tuple[str, str] | None] = lambda trouble: None  # is, and was
-    change: Callable[[Step], str | None] = lambda step: None  # the title of a step
-    name: "StrOrPromise" = ""  # for `%(name)s`
-    detail: "StrOrPromise" = "%s"  # how a cause is given after a sentence
+    trouble: Callable[[Trouble], Tenses | None] = lambda trouble: None
+    change: Callable[[Step], Label | None] = lambda step: None  # the title of a step
+    detail: Label = "%s"  # how a cause is given after a sentence
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,7 @@ class Marker:
     """
 
     key: str
-    label: "StrOrPromise"
+    label: Label
     probe: Callable[[], object]
     bands: Bands | None = None
     severity: Severity | Callable[[Any, Any], Severity] = "info"
@@ -113,41 +116,45 @@ class Marker:
     level: Mapping[Any, Level] | Callable[[Any], Level] | None = None
     learn_range: bool = False
     format: Callable[[Any], str] | None = None
-    advice: "StrOrPromise" = ""
+    advice: Label = ""
     # The fields below are private, and are for the built-in markers.
     phrases: Phrases = Phrases()
+    name: Label = ""  # how those phrases refer to it
     is_builtin: bool = False
     is_process: bool = False  # its value is a start time, and DEV hides it
     follows_process: bool = False  # it moves whenever the habitat stops or starts
     initial: Value | None = None  # its value before it first has a reading
-    forecast: Forecast | None = None  # computes the reading if the probe returns None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(KEY_PATTERN, self.key):
             raise ValueError(
                 f"Marker key {self.key!r} must be a letter and up to 39 letters, digits, _ . or -."
             )
+        if problem := next(self._problems(), None):
+            raise ValueError(f"Marker {self.key!r} {problem}.")
+
+    def _problems(self) -> Iterator[str]:
         if not callable(self.probe):
-            raise ValueError(f"Marker {self.key!r} needs a callable probe.")
+            yield "needs a callable probe"
         if not isinstance(self.bands, Bands | None):
-            raise ValueError(f"Marker {self.key!r} needs a Bands object as its bands.")
+            yield "needs a Bands object as its bands"
         if not callable(self.severity) and self.severity not in SEVERITIES:
-            raise ValueError(f"Marker {self.key!r} has the unknown severity {self.severity!r}.")
+            yield f"has the unknown severity {self.severity!r}"
         if not isinstance(self.fallback, str | int | float | None):
-            raise ValueError(
-                f"Marker {self.key!r} needs plain text as its fallback, not lazy text."
-            )
+            yield "needs plain text as its fallback, not lazy text"
         if not (self.format is None or callable(self.format)):
-            raise ValueError(f"Marker {self.key!r} needs a function of the reading as its format.")
-        # Django's lazy strings are not `str`, but have its methods.
-        if not hasattr(self.advice, "format"):
-            raise ValueError(f"Marker {self.key!r} needs text as its advice.")
-        if isinstance(self.level, Mapping):
-            self._check_levels(self.level)
-        elif not (self.level is None or callable(self.level)):
-            raise ValueError(f"Marker {self.key!r} needs a dict or a function as its level.")
+            yield "needs a function of the reading as its format"
+        if not hasattr(self.advice, "format"):  # a lazy string is no `str`, but has its methods
+            yield "needs text as its advice"
+        if not (isinstance(self.level, Mapping | None) or callable(self.level)):
+            yield "needs a dict or a function as its level"
         if self.learn_range and self.bands is None:
-            raise ValueError(f"Marker {self.key!r} needs bands to learn a range.")
+            yield "needs bands to learn a range"
+        for value, level in self.level.items() if isinstance(self.level, Mapping) else ():
+            if level not in LEVELS:
+                yield f"has the level {level!r}; use ok, warning or critical"
+            if self.bands and value not in self.bands and value not in (self.failed, UNMOUNTED):
+                yield f"has a level for {value!r}, which is no band; give `level` with new bands"
 
     @property
     def failed(self) -> str:
@@ -177,7 +184,7 @@ class Marker:
             raise ValueError(f"the reading must be {wanted}, not {type(reading).__name__}")
         if len(reading) > MAX_VALUE:
             raise ValueError(f"the reading is longer than {MAX_VALUE} characters")
-        return one_line(storable(reading))
+        return one_line(reading)
 
     def level_of(self, value: Value) -> Level:
         """The level of a value. If the host's `level` function fails, the default rule applies."""
@@ -206,18 +213,6 @@ class Marker:
 
     def trend(self, before: object, after: object) -> int:
         return self.bands.trend(before, after) if self.bands else 0
-
-    def _check_levels(self, levels: Mapping[Any, Level]) -> None:
-        for value, level in levels.items():
-            if level not in LEVELS:
-                raise ValueError(
-                    f"Marker {self.key!r} has the level {level!r}; use ok, warning or critical."
-                )
-            if self.bands and value not in self.bands and value not in (self.failed, UNMOUNTED):
-                raise ValueError(
-                    f"Marker {self.key!r} has a level for {value!r}, which is no band. "
-                    "Give `level` along with new bands."
-                )
 
     def _default_level(self, value: Value) -> Level:
         if value in ALWAYS_CRITICAL:

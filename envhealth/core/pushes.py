@@ -34,9 +34,7 @@ class Line(Struct, frozen=True):
     key: str
     step: Step
     receipt: Receipt
-    missed: tuple[
-        IncidentState, ...
-    ] = ()  # they opened and closed without the target hearing of it
+    missed: tuple[IncidentState, ...] = ()  # over before the target could hear of them
     earlier: Step | None = None  # an alert whose value the marker has left since
     is_reminder: bool = False
     alert: str = ""  # the id of the marker's alert, which this line settles
@@ -93,9 +91,8 @@ def acknowledge(
     sent = {id_: at for id_, at in log.sent.items() if abs(now - at) <= 2 * RETRY_FOR}
     sent |= dict.fromkeys([*notices, *(line.alert for line in lines if line.alert)], now)
     log = replace(log, receipts=log.receipts | {n.key: n.receipt for n in lines}, sent=sent)
-    return replace(
-        state, pushes=replace(state.pushes, targets=state.pushes.targets | {digest: log})
-    )
+    targets = state.pushes.targets | {digest: log}
+    return replace(state, pushes=replace(state.pushes, targets=targets))
 
 
 def merge(own: PushLog, other: PushLog) -> PushLog:
@@ -133,10 +130,7 @@ def _line(
     # 2. Without news, there may still be a reminder to send.
     has_opened = bool(condition and incident and last.incident != incident.id)
     is_news = bool(level != last.level or has_opened or missed or has_alert)
-    is_reminder = (
-        not is_news and level == "critical" and 0 < inputs.remind_after <= abs(now - last.at)
-    )
-    if not (is_news or is_reminder):
+    if not (is_news or (level == "critical" and 0 < inputs.remind_after <= abs(now - last.at))):
         return None
 
     # 3. Say what is true now, starting from the value that the target last had.
@@ -157,7 +151,7 @@ def _line(
         value=step.after,
         incident=incident.id if incident else last.incident,
     )
-    return Line(key, step, receipt, missed, earlier, is_reminder, alert.id if alert else "")
+    return Line(key, step, receipt, missed, earlier, not is_news, alert.id if alert else "")
 
 
 def _missed(own: list[IncidentState], last: Receipt, log: TargetLog) -> tuple[IncidentState, ...]:
@@ -175,9 +169,8 @@ def _current_step(state: State, key: str, condition: Condition | None, inputs: T
         value = "ok" if key == INBOX else state.markers.get(key, UNKNOWN)
         step = Step(inputs.now, value, value, "info", reading=marker_state.reading)
         return step if key in state.markers or key == INBOX else replace(step, reason="left")
-    is_failing = (
-        marker_state.probe_failed_too_long and inputs.markers[key].level_of(condition.value) == "ok"
-    )
+    own_level = inputs.markers[key].level_of(condition.value)
+    is_failing = marker_state.probe_failed_too_long and own_level == "ok"
     return Step(
         inputs.now if is_failing or condition.since is None else condition.since,
         condition.value,

@@ -43,12 +43,8 @@ def learn_range(check: MarkerCheck) -> MarkerCheck:
 
     if step and stats.reported:
         step = replace(step, range=ends)
-    dropped = check.step is not None and step is None
-    return replace(
-        check.storing(range_stats=stats),
-        step=step,
-        is_unremarkable=dropped or check.is_unremarkable,
-    )
+    is_unremarkable = check.is_unremarkable or (check.step is not None and step is None)
+    return replace(check.storing(range_stats=stats), step=step, is_unremarkable=is_unremarkable)
 
 
 def range_of(marker: Marker, stats: RangeStats | None) -> Range | None:

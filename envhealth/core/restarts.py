@@ -133,12 +133,11 @@ def _best(found: Cause, exit_cause: str) -> Cause:
 def _judge(start: Start, cause: Cause, evidence: Evidence, *, in_crash_loop: bool) -> Restart:
     at = start.at if evidence.last_tick_at <= start.at <= evidence.now else evidence.now
     # A new version that follows a crash may be its fix, and is no reason for it.
-    is_deploy = start.is_new_version and not start.exit_cause
-    if not (is_deploy or start.is_planned or evidence.is_muted):
-        return Restart(at, False, _best(cause, start.exit_cause), in_crash_loop)
-    return Restart(
-        at, True, "version" if is_deploy else "" if cause == "probably memory" else cause
-    )
+    if start.is_new_version and not start.exit_cause:
+        return Restart(at, True, "version")
+    if start.is_planned or evidence.is_muted:
+        return Restart(at, True, "" if cause == "probably memory" else cause)
+    return Restart(at, False, _best(cause, start.exit_cause), in_crash_loop)
 
 
 def _count(log: ProcessLog, restart: Restart) -> ProcessLog:
@@ -149,17 +148,14 @@ def _count(log: ProcessLog, restart: Restart) -> ProcessLog:
     if loop := log.crash_loop:
         # A longer gap was spent stopped, or the loop would have ended in it.
         longest = max(loop.longest_gap, min(gap, WINDOW) if gap < _calm(loop) else 0)
-        return replace(
-            log,
-            crash_loop=CrashLoop(loop.since, loop.count + 1, longest, restart.cause or loop.cause),
-        )
+        loop = CrashLoop(loop.since, loop.count + 1, longest, restart.cause or loop.cause)
+        return replace(log, crash_loop=loop)
     times = (*(earlier for earlier in log.unplanned if 0 <= at - earlier <= WINDOW), at)
     if len(times) < FREQUENT:
         return replace(log, unplanned=times)
     longest = max(later - earlier for earlier, later in pairwise(times))
-    return replace(
-        log, unplanned=(), crash_loop=CrashLoop(times[0], len(times), longest, restart.cause)
-    )
+    loop = CrashLoop(times[0], len(times), longest, restart.cause)
+    return replace(log, unplanned=(), crash_loop=loop)
 
 
 def _calm(loop: CrashLoop) -> int:

@@ -15,14 +15,7 @@ from envhealth.core import incidents, pushes
 from envhealth.core.conditions import FAILING_FOR
 from envhealth.core.fields import Value
 from envhealth.core.marker import Marker
-from envhealth.core.state import (
-    UNKNOWN,
-    Flap,
-    MarkerState,
-    RangeStats,
-    State,
-    Step,
-)
+from envhealth.core.state import UNKNOWN, Flap, MarkerState, RangeStats, State, Step
 
 
 class InboxState(Struct, frozen=True):

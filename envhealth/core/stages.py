@@ -21,7 +21,9 @@ def compare(check: MarkerCheck) -> MarkerCheck:
     has_worsened = rank(check.reading.level) > rank(was.level if was else "ok")
     # Trouble that its value did not show, such as growth, has ended.
     has_ended = was and not condition and check.marker.level_of(was.value) == "ok"
-    has_ended = has_ended and not check.previous.probe_failed_too_long
+    was_failing = check.previous.probe_failed_too_long
+    has_ended = has_ended and not was_failing
+    is_newly_failing = check.marker_state.probe_failed_too_long and not was_failing
     step = None
     if check.before is None or (check.previous.ignored and check.value == check.before):
         step = replace(check.to_step(level), reason="joined") if condition else None
@@ -34,11 +36,7 @@ def compare(check: MarkerCheck) -> MarkerCheck:
         step = replace(
             check.to_step(level), before="unstable", known=check.known, stability="settled"
         )
-    elif (
-        check.marker_state.probe_failed_too_long
-        and not check.previous.probe_failed_too_long
-        and check.marker.level_of(check.value) == "ok"
-    ):
+    elif is_newly_failing and check.marker.level_of(check.value) == "ok":
         step = replace(check.to_step("warning"), reason="failing")
     elif has_ended and not (is_gap or check.reading.is_silent):
         step = check.to_step("info")
@@ -100,14 +98,11 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
         checks = {key: stage(check) for key, check in checks.items()}
 
     # A marker with a condition is kept while it has no reading, as when its import is broken.
-    missing = [
-        key
-        for key in old.markers
-        if key not in checks
-        and (
-            key in inputs.postponed or (inputs.may_return(key) and old.marker_state(key).condition)
-        )
-    ]
+    def is_kept(key: str) -> bool:
+        has_condition = old.marker_state(key).condition is not None
+        return key in inputs.postponed or (has_condition and inputs.may_return(key))
+
+    missing = [key for key in old.markers if key not in checks and is_kept(key)]
     values = {k: check.value for k, check in checks.items()} | {k: old.markers[k] for k in missing}
     flaps = {k: old.flaps.get(k) for k in missing} | {k: check.flap for k, check in checks.items()}
     since = {

@@ -20,7 +20,6 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 
 
 FORMAT = 2
-MAX_VALUE = 500
 UNKNOWN, UNMOUNTED = "unknown", "unmounted"
 # The keys of the incidents that are about envhealth itself. They are not in the baseline.
 INBOX, TICKS = "envhealth.inbox", "envhealth.ticks"
@@ -169,7 +168,6 @@ class MarkerState(Struct, frozen=True, omit_defaults=True):
     condition: Condition | None = None
     ignored: bool = False
     range_stats: RangeStats | None = field(default=None, name="habit")
-    disk_samples: DiskSamples | None = field(default=None, name="trail")
 
 
 class IncidentState(Struct, frozen=True, omit_defaults=True):
@@ -266,9 +264,7 @@ class Tracked(Struct, frozen=True, omit_defaults=True):
 
     read_up_to: Text = ""  # the id of the last outcome that was read from HOME
     last_at: Time = 0  # when a call or a run last began or ended
-    recent: tuple[
-        tuple[Time, bool], ...
-    ] = ()  # when the latest ones ended, and whether they failed
+    recent: tuple[tuple[Time, bool], ...] = ()  # each one's end, and whether it failed
     failing_since: Time | None = None  # the first failure since the last success
     error: Text = ""  # of the latest failure
     http_status: Count = 0  # of the latest failure
@@ -296,6 +292,7 @@ class Observed(Struct, frozen=True, omit_defaults=True):
     processes: dict[Text, ProcessLog] = {}  # by marker key
     oom_kills: Count = 0
     trends: dict[Text, Trend] = {}  # by marker key
+    disks: dict[Text, DiskSamples] = {}  # by the key of the outlook's marker
     mounts: dict[Text, tuple[Text, Text]] = {}  # each path in DISKS and its mount point, by key
     tracked: dict[Text, Tracked] = {}  # by name
     # What the processes have written to HOME, in case it is lost. See `markers.backup`.
@@ -329,9 +326,10 @@ class Uptime(Struct, frozen=True):
     total: Count
     asleep: Count
 
-    def has_rebooted(self, earlier: "Uptime", seconds_ago: int) -> bool:
-        """If another boot has been up since before `earlier`, it is another machine's."""
-        return self.boot_id != earlier.boot_id and self.total <= seconds_ago
+    def has_rebooted(self, last: "LastTick", now: int) -> bool:
+        """If another boot has been up since before that tick, it is another machine's."""
+        is_other_boot = last.uptime is not None and self.boot_id != last.uptime.boot_id
+        return is_other_boot and self.total <= now - last.at
 
 
 class LastTick(Struct, frozen=True):

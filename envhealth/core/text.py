@@ -36,6 +36,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def quoted(value: object) -> str:
+    """A wrong value, for an error message."""
+    return shorten(repr(value), 60)
+
+
 def decode(data: bytes) -> str:
     try:
         return data.decode("utf-8-sig")

@@ -24,14 +24,7 @@ PIPEFULS = 3  # how many more reads may be needed to empty the pipe
 STOPPING = (signal.SIGINT, signal.SIGTERM)
 STOPS_WITHIN = 120  # seconds
 FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-FORWARDED = (
-    *STOPPING,
-    signal.SIGHUP,
-    signal.SIGQUIT,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-)
+FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # What follows the error in a crash of Node or Java: frames, properties and the version.
 _FILLER = re.compile(r"\W*|\s+(at |\.\.\. |\w+: ).*|Node\.js v[\d.]+")
@@ -54,7 +47,7 @@ class Child:
             env=psutil.Process().environ(),
         )
         self.pid = self._process.pid
-        for number in FORWARDED:
+        for number in (*FORWARDED, *FROM_THE_KEYBOARD):
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._forward)
         self._copying = threading.Thread(target=self._copy_stderr, daemon=True)
@@ -80,9 +73,8 @@ class Child:
         lines = _COLOURS.sub("", self._tail.decode(errors="replace")).splitlines()
         if len(self._tail) == TAIL:  # the first line was cut, which may keep a secret from a mask
             del lines[:1]
-        return mask_first_line(
-            next((line for line in lines[::-1] if not _FILLER.fullmatch(line)), "")
-        )
+        telling = (line for line in reversed(lines) if not _FILLER.fullmatch(line))
+        return mask_first_line(next(telling, ""))
 
     def _forward(self, number: int, frame: object) -> None:
         if number in STOPPING:

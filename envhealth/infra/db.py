@@ -11,7 +11,14 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from django.db import Error, InterfaceError, OperationalError, connections, transaction
+from django.db import (
+    DEFAULT_DB_ALIAS,
+    Error,
+    InterfaceError,
+    OperationalError,
+    connections,
+    transaction,
+)
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.translation import gettext as _
 
@@ -91,8 +98,13 @@ def explain(error: Error) -> str:
     """Why a query of ours failed, for someone who cannot see the error."""
     is_missing = getattr(error.__cause__, "sqlstate", "") in ("42P01", "42703")
     if is_missing or str(error).startswith(("no such table", "no such column")):
-        return _("envhealth's tables are not migrated; run `%(command)s`") % {"command": "migrate"}
+        return not_migrated()
     return _("The database is unavailable; try again later")
+
+
+def not_migrated() -> str:
+    alias = "" if conf.database == DEFAULT_DB_ALIAS else f" --database {conf.database}"
+    return _("envhealth's tables are not migrated; run `%s`") % f"migrate{alias}"
 
 
 def unless_misconfigured(otherwise: Callable[[], T]) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from envhealth.conf import conf
-from envhealth.core.text import one_line, shorten, storable
+from envhealth.core.text import one_line, shorten
 
 MAX_EXAMINED = 2000  # characters
 
@@ -68,7 +68,7 @@ def describe(error: BaseException) -> str:
         text = error.strerror
     elif not isinstance(error, EnvhealthError | ImproperlyConfigured):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    return shorten(one_line(storable(text)), 400)
+    return shorten(one_line(text), 400)
 
 
 def summary(error: BaseException) -> str:
@@ -91,7 +91,7 @@ def mask(text: str) -> str:
 def mask_first_line(text: str) -> str:
     """For a message from a host's code: keep one line, and also hide what looks like a token."""
     line = next(iter(mask(text.strip()[:MAX_EXAMINED]).splitlines()), "")
-    return one_line(storable(_TOKEN.sub("***", line)))
+    return one_line(_TOKEN.sub("***", line))
 
 
 def _secrets() -> set[str]:

@@ -23,9 +23,8 @@ def name() -> str:
         return "habitat_site"
     database = settings.DATABASES[conf.database]
     is_file = "sqlite" in database.get("ENGINE", "")
-    return _name(
-        urlconf if isinstance(urlconf, str) else "", str(database.get("NAME", "")), is_file
-    )
+    module = urlconf if isinstance(urlconf, str) else ""
+    return _name(module, str(database.get("NAME", "")), is_file)
 
 
 def suffix(first: bytes | None, otherwise: str = "") -> str:

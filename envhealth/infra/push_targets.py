@@ -43,10 +43,8 @@ class Target:
         return hashlib.sha256(self.url.encode(errors="replace")).hexdigest()[:8]
 
     def failure(self, error: BaseException) -> str:
-        return _("Cannot send to %(target)s: %(cause)s") % {
-            "target": self,
-            "cause": describe(error),
-        }
+        facts = {"target": self, "cause": describe(error)}
+        return _("Cannot send to %(target)s: %(cause)s") % facts
 
     def client(self) -> "Apprise":
         apprise = require_extra("apprise", "push", "NOTIFY_URLS")

@@ -15,7 +15,6 @@ from django.conf import settings
 from django.core.cache import caches
 from django.core.signals import setting_changed
 from django.dispatch import receiver
-from django.utils import translation
 from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 
@@ -127,9 +126,8 @@ def probe() -> str:
             _try_writing(shard)
         except (RedisError, RefusesWritesError) as error:
             kind = RefusesWritesError if isinstance(error, RefusesWritesError) else EnvhealthError
-            with translation.override(conf.language):
-                cause = _("shard %(number)d: %(cause)s")
-            raise kind(cause % {"number": number, "cause": describe(error)}) from None
+            facts = {"number": number, "cause": describe(error)}
+            raise kind(_("shard %(number)d: %(cause)s") % facts) from None
     return "connected"
 
 
@@ -145,8 +143,7 @@ def _try_writing(shard: "Redis") -> None:
         # With XX nothing is stored, but a replica or a server that is out of memory still refuses.
         shard.set(beside_baseline, "", xx=True)
     except ResponseError as error:
-        with translation.override(conf.language):
-            raise RefusesWritesError(_refusal(error)) from None
+        raise RefusesWritesError(_refusal(error)) from None
 
 
 def _refusal(error: Exception) -> str:

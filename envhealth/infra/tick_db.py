@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from django.apps import apps
-from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
+from django.db import Error, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.utils import translation
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf, sandbox
+from envhealth.infra.db import not_migrated
 from envhealth.infra.errors import EnvhealthError, RefusesWritesError
 from envhealth.infra.threads import Budget
 
@@ -49,8 +49,7 @@ class TickConnection:
             found = inspect_database(connection)
         self.unusable = found.cause
         if not found.writable:
-            with translation.override(conf.language):
-                raise RefusesWritesError(_("it is read-only"))
+            raise RefusesWritesError(_("it is read-only"))
         return "connected"
 
     def run(self, work: Callable[[], T], budget: Budget) -> T:
@@ -109,11 +108,8 @@ class TickConnection:
             options["connect_timeout"] = _connect_timeout(connection.settings_dict)
         elif connection.vendor == "sqlite":
             options["timeout"] = conf.timeout * 0.9
-        connection.settings_dict = {
-            **connection.settings_dict,
-            "AUTOCOMMIT": True,
-            "OPTIONS": options,
-        }
+        own = {"AUTOCOMMIT": True, "OPTIONS": options}
+        connection.settings_dict = {**connection.settings_dict, **own}
         connection.inc_thread_sharing()
         return connection
 
@@ -166,18 +162,12 @@ class DatabaseCheck(NamedTuple):
     @property
     def cause(self) -> str:
         """What is wrong, as a sentence without a full stop. Empty if nothing is."""
-        alias = "" if conf.database == DEFAULT_DB_ALIAS else f" --database {conf.database}"
-        with translation.override(conf.language):
-            if self.encoding != "UTF8":
-                return _(
-                    "The database's encoding is %(encoding)s, which cannot hold notices; "
-                    "use a UTF8 database"
-                ) % {"encoding": self.encoding}
-            if not self.migrated:
-                return _("envhealth's tables are not migrated; run `%(command)s`") % {
-                    "command": f"migrate{alias}"
-                }
-        return ""
+        if self.encoding != "UTF8":
+            text = _(
+                "The database's encoding is %s, which cannot hold notices; use a UTF8 database"
+            )
+            return text % self.encoding
+        return "" if self.migrated else not_migrated()
 
 
 def inspect_database(connection: BaseDatabaseWrapper) -> DatabaseCheck:

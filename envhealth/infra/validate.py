@@ -1,5 +1,6 @@
 """Validation of input, with limits that are the same on SQLite and PostgreSQL."""
 
+import re
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from itertools import islice
@@ -8,7 +9,8 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from envhealth.core.text import shorten, storable
+from envhealth.core.marker import KEY_PATTERN
+from envhealth.core.text import quoted, storable
 from envhealth.infra.errors import InvalidInputError
 
 T = TypeVar("T")
@@ -41,12 +43,26 @@ def key(field: str, value: object, limit: int = KEY) -> str:
     return checked
 
 
+def name(value: object, longest: int) -> str:
+    """Validate the name of a process, a call or a job, which becomes part of a marker's key."""
+    if is_name(value, longest):
+        return str(value)
+    wanted = f"must be an ASCII letter and up to {longest - 1} letters, digits, _ . or -"
+    raise InvalidInputError("name", f"{wanted}, not {quoted(value)}.")
+
+
+def is_name(value: object, longest: int) -> bool:
+    return (
+        isinstance(value, str) and len(value) <= longest and bool(re.fullmatch(KEY_PATTERN, value))
+    )
+
+
 def choice(field: str, value: object, choices: Collection[T]) -> T:
     for known in choices:
         if value == known:
             return known
     listed = ", ".join(map(str, choices))
-    raise InvalidInputError(field, f"must be one of {listed}, not {shorten(repr(value), 60)}.")
+    raise InvalidInputError(field, f"must be one of {listed}, not {quoted(value)}.")
 
 
 def flag(field: str, value: object) -> bool:

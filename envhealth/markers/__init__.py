@@ -1,1 +1,1 @@
-"""The built-in markers, their probes, and the wording of their changes."""
+"""The built-in markers, their probes, and what processes report to them."""

@@ -1,32 +1,27 @@
 """The built-in markers. Each declaration has the marker's probe, bands, levels and wording."""
 
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.core import bands
 from envhealth.core.calls import REFUSED_KEY
-from envhealth.core.marker import Marker, Reading
+from envhealth.core.marker import Label, Marker, Reading
 from envhealth.core.state import INBOX, TICKS, Severity, Tracked
 from envhealth.infra import redis
 from envhealth.markers import disks, habitat, memory, system
 from envhealth.markers.habitat import current_habitat
 from envhealth.words import amounts, causes, phrases
 
-if TYPE_CHECKING:
-    from django_stubs_ext import StrOrPromise
-
 
 def _memory_limit() -> Reading:
-    pid = current_habitat().pid()
-    uses = memory.uses(pid)
+    uses = memory.uses(current_habitat().pid())
     use = max(uses, key=lambda each: each.used / each.limit)
     cause = causes.of_memory_use(use.used, use.limit, use.group)
-    return Reading(
-        use.used / use.limit, cause, room=max(0, min(each.limit - each.used for each in uses))
-    )
+    room = min(each.limit - each.used for each in uses)
+    return Reading(use.used / use.limit, cause, room=max(0, room))
 
 
 def _unconfigured(before: Any, after: Any) -> Severity:
@@ -59,7 +54,7 @@ REQUIRED = (
 )
 
 
-def _process(key: str, label: "StrOrPromise", name: str) -> Marker:
+def _process(key: str, label: Label, name: str) -> Marker:
     return _marker(
         key,
         label,
@@ -67,7 +62,8 @@ def _process(key: str, label: "StrOrPromise", name: str) -> Marker:
         fallback="unknown",
         level={"suspended": "critical"},
         advice=_("Start it again, or resume it."),
-        phrases=phrases.of_process(name),
+        phrases=phrases.PROCESS,
+        name=format_lazy(_("The process {}"), name) if name else _("The habitat"),
         is_process=True,
     )
 
@@ -115,6 +111,7 @@ DISK_FREE = _marker(
     learn_range=True,
     format=amounts.space_left,
     phrases=phrases.FREE_DISK,
+    name=_("The disk"),
     advice=disks.FREE_SPACE,
     level={"1-2GiB": "warning", "<1GiB": "critical"},
 )
@@ -161,7 +158,7 @@ MARKERS = (
     MCP_CONNECTED,
     MCP_SERVERS,
     DISK_FREE,
-    disks.outlook_marker("", disks.home_outlook),
+    disks.outlook_marker(""),
     MEMORY_LIMIT,
     _marker(
         "home_storage",
@@ -223,22 +220,21 @@ def tracked_call(name: str, known: Tracked | None = None) -> Marker:
 
 @lru_cache(maxsize=256)
 def _tracked(name: str, kind: str) -> Marker:
-    subject = format_lazy(_("The job {name}"), name=name) if kind == "job" else name
     advice = {
         "key": _("The provider refuses the key. Check that it is valid and has credit."),
         "rate": _("The provider limits the rate. Call it less often, or raise your quota."),
         "call": _("Read the error, and check the provider's status and your network."),
     }
+    label = _("Calls to {name}") if kind in advice else _("Job {name}")
     return _marker(
         name + CALL,
-        format_lazy(_("Calls to {name}") if kind in advice else _("Job {name}"), name=name)
-        if kind
-        else name,
+        format_lazy(label, name=name) if kind else name,
         system.no_reading,
         fallback="unknown",
         level={"failing": "warning", "overdue": "warning"},
         advice=advice.get(kind, _("Read its log, and check what starts it.")),
-        phrases=phrases.of_calls(name) if kind in advice else phrases.of_job(subject),
+        phrases=phrases.CALLS if kind in advice else phrases.JOB,
+        name=format_lazy(_("The job {name}"), name=name) if kind == "job" else name,
     )
 
 

@@ -87,12 +87,11 @@ class Habitat:
             return False
 
     def is_dev(self) -> bool:
-        """Whether the habitat is `runserver`. One that ran beside a real server does not count.
-
-        This does not read HOME, so call `names` first.
-        """
-        records = [] if conf.pidfile else (self._registrations or {}).get("", [])
-        return bool(records) and all(record.is_dev for record in records)
+        """Whether the habitat is `runserver`. One that ran beside a real server does not count."""
+        with suppress(OSError):
+            records = [] if conf.pidfile else self._registered().get("", [])
+            return bool(records) and all(record.is_dev for record in records)
+        return False
 
     def forget_gone(self) -> None:
         """Drop the names whose process has ended. They stay in HOME unless `remember` is set."""
@@ -185,10 +184,8 @@ class Habitat:
             written = file.stat().st_mtime_ns if pid else 0
         except (OSError, ValueError) as error:
             cause = describe(error) if isinstance(error, OSError) else error
-            self.problem = _("Cannot read a process id from PIDFILE %(file)s: %(cause)s") % {
-                "file": file,
-                "cause": cause,
-            }
+            facts = {"file": file, "cause": cause}
+            self.problem = _("Cannot read a process id from PIDFILE %(file)s: %(cause)s") % facts
             last = registration.check_record(PIDFILE_RECORD)
             return last if isinstance(last, ProcessRecord) else "unknown"
         if pid is None:

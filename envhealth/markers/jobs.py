@@ -16,7 +16,8 @@ from django.conf import settings
 from envhealth.conf import SettingError, conf, suggestion
 from envhealth.conf.parsers import as_number, parse_zone, unless_empty
 from envhealth.core.calls import Schedule
-from envhealth.core.text import shorten
+from envhealth.core.text import quoted
+from envhealth.infra import validate
 from envhealth.markers import outcomes
 
 MAX_JOBS = 50
@@ -60,10 +61,10 @@ def declared() -> Declared:
         found.problems.append(SettingError("JOBS", f"has more than {MAX_JOBS} entries"))
     for name, entry in list(entries.items())[:MAX_JOBS]:
         try:
-            found.schedules[outcomes.check_name(name)] = _schedule(entry, machine)
+            found.schedules[validate.name(name, outcomes.NAME_LENGTH)] = _schedule(entry, machine)
             found.in_setting.append(name)
         except ValueError as error:
-            problem = f"has the job {shorten(repr(name), 60)}, whose {str(error).rstrip('.')}"
+            problem = f"has the job {quoted(name)}, whose {str(error).rstrip('.')}"
             found.problems.append(SettingError("JOBS", problem))
     return found
 
@@ -98,7 +99,7 @@ def _schedule(entry: object, machine: tuple[str, tzinfo]) -> Schedule:
     given = entry if isinstance(entry, Mapping) else {"schedule": entry}
     for option in given.keys() - set(OPTIONS):
         hint = suggestion(str(option), [name.upper() for name in OPTIONS]).lower()
-        raise ValueError(f"option {shorten(repr(option), 40)} is unknown{hint}")
+        raise ValueError(f"option {quoted(option)} is unknown{hint}")
     text, grace, limit, zone_name = (unless_empty(given.get(option)) for option in OPTIONS)
     try:
         zone_name, zone = (zone_name, parse_zone(zone_name)) if zone_name else machine
@@ -133,7 +134,7 @@ def _expression(text: str) -> str:
             raise CronSimError("it needs five fields")
         CronSim(expression, datetime.now(UTC))
     except CronSimError as error:
-        shown = shorten(repr(text), 60)
+        shown = quoted(text)
         raise ValueError(f"schedule must be like '0 3 * * 1-5', not {shown} ({error})") from None
     return expression
 
@@ -142,16 +143,15 @@ def _seconds(option: str, value: object) -> int:
     seconds = value.total_seconds() if isinstance(value, timedelta) else as_number(value)
     if seconds is None or not 1 <= seconds <= LONGEST.total_seconds():
         wanted = "must be seconds or a timedelta, from 1 second to 366 days"
-        raise ValueError(f"{option} {wanted}, not {shorten(repr(value), 60)}")
+        raise ValueError(f"{option} {wanted}, not {quoted(value)}")
     return round(seconds)
 
 
 def _machine_zone() -> tuple[str, tzinfo]:
     """Cron's zone. The process's own is Django's, because Django sets the variable TZ."""
+    name = os.path.realpath(MACHINE_ZONE).rpartition("zoneinfo/")[2]
     try:
         with MACHINE_ZONE.open("rb") as file:
-            return os.path.realpath(MACHINE_ZONE).rpartition("zoneinfo/")[2], ZoneInfo.from_file(
-                file
-            )
+            return name, ZoneInfo.from_file(file)
     except (OSError, ValueError):
         return "UTC", UTC

@@ -4,7 +4,6 @@ A process only ever appends a line, so it needs no lock and waits for no other p
 """
 
 import os
-import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -14,20 +13,13 @@ from msgspec.structs import replace
 
 from envhealth.core.calls import Outcome
 from envhealth.core.state import Tracked
-from envhealth.core.text import shorten
 from envhealth.infra import clock, files
-from envhealth.infra.errors import EnvhealthError, InvalidInputError
+from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.validate import is_name
 
 MAX_NAMES = 20
 MAX_SIZE = 32 << 10  # a file that is larger replaces its `.old` one, and starts again
-NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,32}"  # with ".status", as long as a marker's key may be
-
-
-def check_name(name: object) -> str:
-    if isinstance(name, str) and re.fullmatch(NAME_PATTERN, name):
-        return name
-    wanted = "must be an ASCII letter and up to 32 letters, digits, _ . or -"
-    raise InvalidInputError("name", f"{wanted}, not {shorten(repr(name), 60)}.")
+NAME_LENGTH = 33  # with ".status", as long as a marker's key may be
 
 
 def add(name: str, outcome: Outcome, declared: Callable[[], Collection[str]]) -> None:
@@ -65,7 +57,7 @@ def names() -> list[str]:
         listed = [file for file in _folder().iterdir() if file.suffix in (".new", ".old")]
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted({file.stem for file in listed if re.fullmatch(NAME_PATTERN, file.stem)})
+    return sorted({file.stem for file in listed if is_name(file.stem, NAME_LENGTH)})
 
 
 def after(name: str, known: Tracked) -> list[Outcome]:

@@ -1,7 +1,6 @@
 """What processes record about themselves in HOME: their names, and each time that they start."""
 
 import os
-import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -15,18 +14,16 @@ from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core.restarts import Start
-from envhealth.core.text import shorten
 from envhealth.infra import clock, files
-from envhealth.infra.errors import EnvhealthError, InvalidInputError
+from envhealth.infra.errors import EnvhealthError
+from envhealth.infra.validate import is_name
 from envhealth.markers import mcp_counts
 from envhealth.markers.processes import INTERPRETER, Identity, is_running, is_runserver, start_time
 
 FILE = "env-health-processes"
 MAX_NAMES = 20
 MAX_STARTS = 100  # for each name
-
-# 29 characters and ".started_at" are as long as a marker's key may be.
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,28}")
+NAME_LENGTH = 29  # with ".started_at", as long as a marker's key may be
 
 
 class ProcessRecord(Struct, frozen=True):
@@ -79,13 +76,6 @@ class _Stored(Struct):
     starts: dict[str, list[Start]] = {}
 
 
-def check_name(name: object) -> str:
-    if isinstance(name, str) and _NAME.fullmatch(name):
-        return name
-    wanted = "must be an ASCII letter and up to 28 letters, digits, _ . or -"
-    raise InvalidInputError("name", f"{wanted}, not {shorten(repr(name), 60)}.")
-
-
 def read() -> Registrations:
     return _read().processes
 
@@ -97,7 +87,9 @@ def read_starts() -> dict[str, list[Start]]:
 
 def _read() -> _Stored:
     stored = files.read_record(FILE, _Stored) or _Stored({})
-    valid = {name: r for name, r in stored.processes.items() if not name or _NAME.fullmatch(name)}
+    valid = {
+        name: r for name, r in stored.processes.items() if not name or is_name(name, NAME_LENGTH)
+    }
     return _Stored(valid, {name: found for name, found in stored.starts.items() if name in valid})
 
 
@@ -133,9 +125,8 @@ def note_exit(pid: int, cause: str = "") -> None:
         with _editing() as stored:
             for records in stored.processes.values():
                 for n, record in enumerate(records):
-                    if record.identity.pid == pid and not (
-                        record.exit_cause or record.stopped_on_purpose
-                    ):
+                    is_noted = record.exit_cause or record.stopped_on_purpose
+                    if record.identity.pid == pid and not is_noted:
                         records[n] = replace(record, exit_cause=cause, stopped_on_purpose=not cause)
 
 
@@ -178,9 +169,7 @@ def forget_gone(names: Collection[str]) -> None:
 
 
 def _has(records: list[ProcessRecord], record: ProcessRecord) -> bool:
-    return any(
-        known.identity == record.identity and not _is_exec(known, record) for known in records
-    )
+    return any(r.identity == record.identity and not _is_exec(r, record) for r in records)
 
 
 def _is_exec(earlier: ProcessRecord, later: ProcessRecord) -> bool:
@@ -200,9 +189,7 @@ def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
                 "`envhealth_tick --forget` forgets those that are gone"
             )
         if record.is_command:  # it takes over from the ready site, which only stood in for it
-            earlier = [
-                known for known in earlier if known.is_command or not is_running(known.identity)
-            ]
+            earlier = [r for r in earlier if r.is_command or not is_running(r.identity)]
         running = [r for r in earlier if r.identity != record.identity and is_running(r.identity)]
         if any(_is_exec(known, record) for known in earlier):
             record = replace(record, started_at=clock.iso(clock.now()))

@@ -11,7 +11,7 @@ from envhealth.conf import SettingError, conf, load, suggestion
 from envhealth.conf.parsers import parse_path
 from envhealth.core.marker import Marker
 from envhealth.core.state import Tracked
-from envhealth.core.text import shorten
+from envhealth.core.text import quoted
 from envhealth.infra import validate
 from envhealth.markers import builtin, disks
 
@@ -94,7 +94,7 @@ class Registry(dict[str, Marker]):
     def describe_unknown(self, key: object, more_keys: Iterable[str] = ()) -> str:
         """The end of an error message about a wrong key. `more_keys` may be suggested too."""
         hint = self._suggest(str(key)[:60], more_keys)
-        return f"{shorten(repr(key), 60)}, which is no marker's key{hint}"
+        return f"{quoted(key)}, which is no marker's key{hint}"
 
     def _suggest(self, key: str, more_keys: Iterable[str]) -> str:
         if longer := [name for name in (*self, *more_keys) if key and key in name]:
@@ -121,7 +121,7 @@ class Registry(dict[str, Marker]):
 
 
 def _disk_path(name: object, path: object) -> Path:
-    shown = shorten(repr(name), 60)
+    shown = quoted(name)
     # 27 characters and ".disk_outlook" are as long as a marker's key may be.
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,26}", name)):
         wanted = "an ASCII letter and up to 26 letters, digits, _ or -"
@@ -131,6 +131,4 @@ def _disk_path(name: object, path: object) -> Path:
     if isinstance(path, str | os.PathLike) and os.fsdecode(path).startswith(("/", "~")):
         with suppress(ValueError):
             return parse_path(path)
-    raise SettingError(
-        "DISKS", f"needs an absolute path for {shown}, not {shorten(repr(path), 60)}"
-    )
+    raise SettingError("DISKS", f"needs an absolute path for {shown}, not {quoted(path)}")

@@ -1,7 +1,5 @@
 """Gathering the evidence about each process's restarts, and turning the verdict into readings."""
 
-from collections.abc import Callable
-
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
@@ -13,14 +11,7 @@ from envhealth.core.restarts import NOT_STARTED, Evidence, Restart, Start
 from envhealth.core.state import IncidentState, Level, MarkerState, ProcessLog, State, make_id
 from envhealth.core.text import shorten
 from envhealth.markers import backup, builtin, memory, processes, registration, system
-from envhealth.markers.builtin import (
-    HABITAT,
-    MCP_CONNECTED,
-    MEMORY_LIMIT,
-    OOM_KILLS,
-    RESTARTS,
-    VERSION,
-)
+from envhealth.markers.builtin import HABITAT, MCP_CONNECTED, OOM_KILLS, RESTARTS, VERSION
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registration import ProcessRecord
 from envhealth.words import amounts, causes
@@ -48,9 +39,8 @@ def observe(
         logs[key] = _with_cgroup(log, habitat, name)
 
         # 2. Record its restarts. A kill that is a stop's cause, or in a crash loop, is not news.
-        if (pause := inputs.pause) and _was_down(
-            old, found, evidence, pause, state.markers.get(key)
-        ):
+        pause, before = inputs.pause, state.markers.get(key)
+        if pause and _was_down(old, found, evidence, pause, before):
             state = incidents.add_outage(state, key, pause.began)
             found = [replace(found[0], at=found[-1].at)]
         is_stop = "stopped" in (evidence.value, state.markers.get(key)) and not evidence.was_stopped
@@ -95,7 +85,7 @@ def _evidence(
     now, last = inputs.now, state.last_tick
     value = inputs.markers[key].value(inputs.readings[key].value)
     log, stop = state.observed.processes.get(key), state.open_incidents.get(key)
-    memory_limit = state.marker_state(MEMORY_LIMIT.key).condition
+    memory_limit = state.marker_state(builtin.MEMORY_LIMIT.key).condition
     version = inputs.readings.get(VERSION.key, NOT_MEASURED).value
     record = habitat.last_record(builtin.process_name(key) or "")
     return Evidence(
@@ -106,12 +96,7 @@ def _evidence(
         starts=tuple(starts),
         version=str(version),
         oom=memory.oom_counts(log.oom.cgroup_file) if log and log.oom else None,
-        has_rebooted=bool(
-            last
-            and last.uptime
-            and inputs.uptime
-            and inputs.uptime.has_rebooted(last.uptime, now - last.at)
-        ),
+        has_rebooted=bool(last and inputs.uptime and inputs.uptime.has_rebooted(last, now)),
         was_memory_critical=memory_limit is not None and memory_limit.level == "critical",
         is_muted=bool(inputs.muting(key)) or (stop is not None and stop.quiet),
         was_stopped=state.markers.get(key) == "stopped",
@@ -184,39 +169,40 @@ def _process_reading(
     )
 
 
-def since_last_tick(state: State, get_inputs: Callable[[], TickInput]) -> tuple[State, list[str]]:
-    """For a reader: the state with the starts that no tick has seen yet, and their markers' keys.
-
-    Otherwise an agent that has just restarted would not know, or be told that it is not running.
-    """
-    starts, logs, habitat, started = (
-        registration.read_starts(),
-        state.observed.processes,
-        Habitat(),
-        {},
-    )
-    for key, log in logs.items():
+def unseen_starts(state: State) -> dict[str, Value]:
+    """The new value of each process that has started since the last tick, by marker key."""
+    if not state.markers:
+        return {}
+    starts, habitat = registration.read_starts(), Habitat()
+    started: dict[str, Value] = {}
+    for key, log in state.observed.processes.items():
         name, was = builtin.process_name(key) or "", state.markers.get(key)
         has_start = name in starts and starts[name][-1].id != log.last_start_id
         may_differ = has_start or was in ("stopped", "suspended")
         if may_differ and isinstance(habitat.process_state(name), ProcessRecord):
             started[key] = habitat.started_at(name)
-    started = {k: v for k, v in started.items() if v not in (state.markers.get(k), *NOT_STARTED)}
-    if not started:
-        return state, []
-    inputs, readings = get_inputs(), {key: Reading(value) for key, value in started.items()}
-    pause = incidents.find_pause(state.last_tick, inputs.now, uptime := processes.uptime())
-    readings[VERSION.key] = Reading(system.version())
+    return {k: v for k, v in started.items() if v not in (state.markers.get(k), *NOT_STARTED)}
+
+
+def with_starts(state: State, started: dict[str, Value], inputs: TickInput) -> State:
+    """For a reader: the state as it will be when a tick has seen these starts.
+
+    Otherwise an agent that has just restarted would not know, or be told that it is not running.
+    """
+    habitat, uptime = Habitat(), processes.uptime()
+    values = started | {VERSION.key: system.version()}
     inputs = replace(
-        inputs, readings=readings, pause=pause, uptime=uptime, dev=inputs.dev or habitat.is_dev()
+        inputs,
+        readings={key: Reading(value) for key, value in values.items()},
+        pause=incidents.find_pause(state.last_tick, inputs.now, uptime),
+        uptime=uptime,
+        dev=inputs.dev or habitat.is_dev(),
     )
     state, _readings = observe(state, inputs, habitat, is_first=False)
     for key in started:
         state = incidents.close(state, key, inputs.now)
+    # The version and the connections come with the habitat's own process.
+    own = {MCP_CONNECTED.key: habitat.mcp_connected()}
+    markers = state.markers | (values | own if HABITAT.key in started else started)
     marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
-    values: dict[str, Value] = dict(started)
-    if HABITAT.key in started:  # these two came with the new process
-        values |= {VERSION.key: system.version(), MCP_CONNECTED.key: habitat.mcp_connected()}
-    return replace(state, markers=state.markers | values, marker_states=marker_states), list(
-        started
-    )
+    return replace(state, markers=markers, marker_states=marker_states)

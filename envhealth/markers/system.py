@@ -44,10 +44,6 @@ def time_zone() -> str:
 INSTANT = (hostname, version, no_reading, operating_system, time_zone)
 
 
-def disk_free() -> int:
-    return psutil.disk_usage(str(nearest_folder())).free
-
-
 def home_storage() -> Reading:
     """Whether a file can be created in HOME. A lack of space is left to the free-disk marker."""
     folder = nearest_folder()
@@ -67,7 +63,8 @@ def home_storage() -> Reading:
 
 def why_unwritable() -> str:
     try:
-        return home_storage().detail or ("" if disk_free() else _("the disk is full"))
+        is_full = not psutil.disk_usage(str(nearest_folder())).free
+        return home_storage().detail or (_("the disk is full") if is_full else "")
     except OSError as error:
         return f"{conf.home}: {error.strerror}"
 

@@ -19,8 +19,8 @@ from django.utils import translation
 from envhealth.conf import conf
 from envhealth.core.calls import Outcome
 from envhealth.core.marker import MAX_CAUSE
-from envhealth.core.text import shorten
-from envhealth.infra import clock
+from envhealth.core.text import quoted, shorten
+from envhealth.infra import clock, validate
 from envhealth.infra.errors import InvalidInputError, describe, mask_first_line, summary
 from envhealth.markers import jobs, outcomes, processes
 from envhealth.words import causes
@@ -50,12 +50,11 @@ def track(name: str, *, every: timedelta | None = None, ignore: Errors = ()) -> 
     With `every`, the name is a job that should run at least that often. The exceptions in `ignore`
     count as neither a success nor a failure.
     """
-    outcomes.check_name(name)
-    if not (
-        every is None or (isinstance(every, timedelta) and timedelta(0) < every <= jobs.LONGEST)
-    ):
+    validate.name(name, outcomes.NAME_LENGTH)
+    is_interval = isinstance(every, timedelta) and timedelta(0) < every <= jobs.LONGEST
+    if not (every is None or is_interval):
         wanted = "must be a timedelta above zero and at most 366 days"
-        raise InvalidInputError("every", f"{wanted}, not {shorten(repr(every), 60)}.")
+        raise InvalidInputError("every", f"{wanted}, not {quoted(every)}.")
     kinds = tuple(ignore) if isinstance(ignore, list | tuple) else (ignore,)
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
         raise InvalidInputError("ignore", "must be an exception class, or a tuple of them.")
@@ -184,11 +183,10 @@ def _cause(error: BaseException, seconds: float) -> str:
     with translation.override(conf.language):
         if type(error).__name__ in ("CancelledError", "Cancelled"):  # of asyncio, futures and trio
             return causes.of_cancellation(seconds) if seconds >= TIMED_OUT_AFTER else ""
-        if isinstance(error, SystemExit):
-            code = error.code
-            return (
-                causes.of_exit(code, "") if isinstance(code, int) else causes.of_exit(1, str(code))
-            )
+        if isinstance(error, SystemExit) and isinstance(error.code, int):
+            return causes.of_exit(error.code, "")
+        if isinstance(error, SystemExit):  # Python prints anything else, and exits with 1
+            return causes.of_exit(1, str(error.code))
     return summary(error) if isinstance(error, Exception) else ""
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core.silences import MAX_ACTIVE, MAX_SILENCE, Silence, SilenceLog
-from envhealth.core.text import one_line, shorten
+from envhealth.core.text import one_line, quoted
 from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
 from envhealth.infra.threads import Budget
@@ -170,7 +170,7 @@ def parse_duration(text: str) -> float:
         if re.fullmatch(names, unit)
     ]
     if len(amounts) != len(parts) or not 0 < sum(amounts) * 60 <= MAX_SILENCE:
-        shown = shorten(repr(text), 40)
+        shown = quoted(text)
         problem = _("must be like 90m, 2h, 1h30m or 1d, and at most 7 days, not %s.") % shown
         raise InvalidInputError(_("duration"), problem)
     return sum(amounts)

@@ -9,14 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, partial
-from typing import Any
 
 import psutil
-from django.utils.translation import gettext as _
 from msgspec.structs import asdict
 
-from envhealth.conf import conf, unused_redis_aliases
-from envhealth.core import conditions, incidents, ranges, stages
+from envhealth.conf import conf
+from envhealth.core import conditions, incidents, ranges
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Marker, Trouble
 from envhealth.core.silences import Silence
@@ -32,15 +30,13 @@ from envhealth.core.state import (
 )
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
-from envhealth.markers import restarts, system
+from envhealth.markers import restarts
 from envhealth.markers.builtin import POSTGRES, REDIS
-from envhealth.markers.habitat import Habitat
 from envhealth.markers.registry import Registry
 from envhealth.store import payload
 from envhealth.store.baseline import Copies, Kind, NewerFormatError
-from envhealth.store.incidents import as_dict as incident_as_dict
 from envhealth.store.payload import Payload
-from envhealth.words import amounts, states
+from envhealth.words import states
 from envhealth.words.states import Sentence
 
 
@@ -101,9 +97,8 @@ class Status:
 
     @property
     def stale(self) -> bool:
-        return (
-            self.checked_at is not None and clock.now() - self.checked_at > incidents.LONGEST_PAUSE
-        )
+        at = self.checked_at
+        return at is not None and clock.now() - at > incidents.LONGEST_PAUSE
 
     @cached_property
     def conditions(self) -> dict[str, ConditionRow]:
@@ -129,39 +124,39 @@ class Status:
         }
 
     @cached_property
-    def troubled(self) -> dict[str, tuple[Level, int | None]]:
-        """The level and the start of what is wrong, by key, the worst first.
+    def troubled(self) -> dict[str, Level]:
+        """The level of what is wrong, by key, the worst first.
 
         An unstable marker counts even while it is fine, and has its incident's level.
         """
+        found = {key: row.level for key, row in self.conditions.items()}
         opened = self.state.open_incidents
-        found: dict[str, tuple[Level, int | None]] = {}
-        for key in (*self.conditions, *(k for k in self.state.unstable if k in opened)):
-            row, incident = self.conditions.get(key), opened.get(key)
-            if incident:
-                level = row.level if row and key not in self.state.unstable else incident.level
-                found[key] = level, incident.started_at
-            elif row:
-                found[key] = row.level, row.since
-        return dict(sorted(found.items(), key=lambda item: -rank(item[1][0])))
+        found |= {key: opened[key].level for key in self.state.unstable if key in opened}
+        return dict(sorted(found.items(), key=lambda item: -rank(item[1])))
 
     def trouble(self, key: str, today: date | None = None, *, public: bool = False) -> Sentence:
-        """What is wrong with a marker in `troubled`. An unstable one's flips do not alter it."""
+        """What is wrong with a marker in `troubled`."""
         marker, incident = self.registry[key], self.state.open_incidents.get(key)
-        level, began = self.troubled[key]
-        row = self.conditions.get(key)
-        if row and (marker.is_process or (marker.bands and key not in self.state.unstable)):
-            level, began = row.level, row.since  # the sentence is about this level alone
-        say = partial(states.present, marker, since=amounts.moment(began, today) if began else "")
+        row, say = (
+            self.conditions.get(key),
+            partial(states.present, marker, today=today, public=public),
+        )
+        # The sentence about an unstable marker must not alter with each flip.
         if incident and key in self.state.unstable and not (row and marker.is_process):
-            what = say(
-                Trouble(incident.value, level, incident.cause), is_unstable=True, public=public
+            trouble = Trouble(incident.value, incident.level, incident.cause)
+            return states.standing(
+                incident.level, say(trouble, incident.started_at, is_unstable=True)
             )
-        else:
-            row = self.conditions[key]
-            trouble = Trouble(row.value, level, row.cause, self.state.markers)
-            what = say(trouble, number=row.number, is_last_known=row.last_known, public=public)
-        return states.standing(level, what)
+        row = self.conditions[key]
+        began = row.since
+        if incident and not (marker.is_process or marker.bands):
+            # The sentence gives the value and not the level, so it dates from when that began.
+            has_moved = incident.value != row.value and not row.last_known
+            began = self.state.since.get(key, began) if has_moved else incident.started_at
+        trouble = Trouble(row.value, row.level, row.cause, self.state.markers)
+        return states.standing(
+            row.level, say(trouble, began, row.number, is_last_known=row.last_known)
+        )
 
     def holds(self, key: str, ends: Sequence[str], value: object) -> bool:
         """Whether the value lies within `ends`, a current or earlier range of that marker."""
@@ -174,10 +169,8 @@ class Status:
 
     @property
     def problems(self) -> list[str]:
-        return [
-            *(self.state.last_tick.problems.values() if self.state.last_tick else ()),
-            *self.errors,
-        ]
+        last = self.state.last_tick
+        return [*(last.problems.values() if last else ()), *self.errors]
 
     @property
     def held(self) -> Payload:
@@ -208,9 +201,10 @@ def read_status(*, local_only: bool = False, or_database: bool = False) -> Statu
         return Status(errors=list(map(describe, errors)), has_wrong_setting=True)
     copies = Copies()
     copies.read_home()
-    if not local_only and status_of(copies).may_try_redis:
-        copies.read_redis(redis.with_short_timeout)
     status = status_of(copies)
+    if not local_only and status.may_try_redis:
+        copies.read_redis(redis.with_short_timeout)
+        status = status_of(copies)
     if or_database and (status.kind is None or status.stale) and not copies.refusal:
         copies.read_database()
         return status_of(copies)
@@ -219,24 +213,19 @@ def read_status(*, local_only: bool = False, or_database: bool = False) -> Statu
 
 def with_restarts(status: Status) -> Status:
     """The status with the starts that have happened since the last tick."""
-
-    def inputs() -> TickInput:
-        return TickInput(
-            now=clock.now(),
-            identity="",
-            markers=status.registry,
-            readings={},
-            dev=conf.dev,
-            ignored=status.ignored,
-            silences=status.silences,
-        )
-
-    if status.state.markers:
-        with suppress(OSError, psutil.Error):
-            state, started = restarts.since_last_tick(status.state, inputs)
-            return (
-                dataclasses.replace(status, state=state, restarted=started) if started else status
+    with suppress(OSError, psutil.Error):
+        if started := restarts.unseen_starts(status.state):
+            inputs = TickInput(
+                now=clock.now(),
+                identity="",
+                markers=status.registry,
+                readings={},
+                dev=conf.dev,
+                ignored=status.ignored,
+                silences=status.silences,
             )
+            state = restarts.with_starts(status.state, started, inputs)
+            return dataclasses.replace(status, state=state, restarted=list(started))
     return status
 
 
@@ -249,97 +238,3 @@ def status_of(copies: Copies) -> Status:
     if kind := copies.newest:
         status.state, status.kind, status.place = copies.found[kind], kind, copies.place(kind)
     return status
-
-
-def environment_status() -> dict[str, Any]:
-    """The stored baseline and the last tick's findings. It needs no database."""
-    return status_as_dict(read_status())
-
-
-def status_as_dict(status: Status) -> dict[str, Any]:
-    state = status.state
-    return {
-        "instance": None if status.has_wrong_setting else conf.instance,
-        "markers": dict(state.markers),
-        "stored_in": status.kind,
-        "location": status.place or None,
-        "revision": state.revision,
-        "last_tick": _time(status.checked_at),
-        "stale": status.stale,
-        "conditions": [
-            {
-                "key": key,
-                "value": found.value,
-                "level": found.level,
-                "since": _time(found.since),
-                "reading": payload.raw_reading(state.markers.get(key, found.value), found.number),
-                "cause": found.cause,
-                "advice": found.advice,
-            }
-            for key, found in status.conditions.items()
-        ],
-        "critical": status.critical,
-        "jobs": {
-            name: {"last_run": _time(job.last_at or None), "next_run": _time(job.next_at)}
-            for name, job in status.jobs.items()
-        },
-        "unstable": state.unstable,
-        "ranges": {key: list(ends) for key, ends in status.ranges.items()},
-        "silences": [_silence(silence) for silence in status.silences],
-        "incidents": [incident_as_dict(incident) for incident in status.incidents],
-        "held": payload.to_json(status.held)["changes"],
-        "problems": all_problems(status),
-        "blindness": [] if status.has_wrong_setting else blindness_warnings(state),
-    }
-
-
-def all_problems(status: Status) -> list[str]:
-    return [*status.problems, *filter(None, [unsavable(status)])]
-
-
-def unsavable(status: Status) -> str:
-    """Why the baseline cannot be saved. HOME is tested here, since a tick could not store that."""
-    cause = "" if status.kind == "redis" or status.has_wrong_setting else system.why_unwritable()
-    return cause and _("The baseline cannot be saved in HOME: %s") % cause
-
-
-def _silence(silence: Silence) -> dict[str, Any]:
-    keys = None if silence.keys is None else list(silence.keys)
-    return {"until": _time(silence.until), "keys": keys, "reason": silence.reason}
-
-
-def _time(moment: int | None) -> str | None:
-    return None if moment is None else clock.iso(moment)
-
-
-def blindness_warnings(state: State) -> list[str]:
-    """What envhealth cannot see because of how it is set up. Each warning has a remedy."""
-    found = []
-    if not Habitat().is_known():
-        found.append(
-            _(
-                "No habitat is registered, so its memory and its death go unseen. "
-                "Call register_habitat() in it, or set PIDFILE."
-            )
-        )
-    if any(log.is_cgroup_hidden for log in state.observed.processes.values()):
-        found.append(
-            _(
-                "The tick cannot see the habitat's cgroup, so its memory limit goes unseen. "
-                "Run both as one user, or give the tick's container the host's cgroup namespace."
-            )
-        )
-    if hosts := stages.alternating_hosts(state.hosts, clock.now()):
-        found.append(
-            _(
-                "The hosts %(one)s and %(other)s are taking turns under one instance. "
-                "Give each its own INSTANCE."
-            )
-            % {"one": hosts[0], "other": hosts[1]}
-        )
-    found += [
-        _("The cache %s looks like Redis, but is not used. Name it in CACHE, or set that to None.")
-        % alias
-        for alias in unused_redis_aliases()
-    ]
-    return found

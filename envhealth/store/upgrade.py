@@ -19,6 +19,7 @@ from envhealth.core.state import (
     Alert,
     Change,
     Condition,
+    DiskSamples,
     IncidentState,
     Level,
     MarkerState,
@@ -55,12 +56,17 @@ class _Calls(Struct):
     failed_at: dict[Text, Time] = {}  # the last failure of each failing name that is no job
 
 
+class _Track(Struct):
+    trail: DiskSamples | None = None
+
+
 class _Withdrawn(Struct):
     """The fields of format 1 that `State` no longer has."""
 
     alarms: dict[Text, Value] = {}  # the markers whose alarm was pushed, in version 0.1
     outbox: tuple[_QueuedPush, ...] = ()  # its messages that had not reached every target
     inbox_failure: Condition | None = None
+    tracks: dict[Text, _Track] = {}
     observed: _Calls = msgspec.field(default_factory=_Calls)
 
 
@@ -96,7 +102,13 @@ def from_format_1(document: dict[str, Any]) -> State:
         for r in state.unrecorded
     )
     state = _with_conditions(replace(state, unrecorded=tuple(queued)), registry)
-    state = _with_tracked(_with_process_logs(_with_incidents(state)), old.observed)
+    observed = replace(
+        state.observed,
+        processes=_process_logs(state) | state.observed.processes,
+        tracked=_tracked(state, old.observed),
+        disks={key: track.trail for key, track in old.tracks.items() if track.trail},
+    )
+    state = _with_incidents(replace(state, observed=observed))
     if old.alarms or old.outbox:
         return replace(state, pushes=_from_queue(state, old, registry))
     return replace(state, pushes=_with_sent_alerts(state.pushes, document))
@@ -130,20 +142,17 @@ def _with_incidents(state: State) -> State:
     return replace(state, incidents=tuple(sorted(opened, key=lambda i: i.started_at)))
 
 
-def _with_process_logs(state: State) -> State:
+def _process_logs(state: State) -> dict[str, ProcessLog]:
     """An id that no start has makes the next tick count only the starts since the last one."""
     version = state.markers.get(builtin.VERSION.key)
-    logs = {
+    return {
         key: ProcessLog(None if value == UNKNOWN else value, version, last_start_id=UNKNOWN)
         for key in state.markers
         if builtin.process_name(key) is not None and (value := state.known(key))
     }
-    return replace(
-        state, observed=replace(state.observed, processes=logs | state.observed.processes)
-    )
 
 
-def _with_tracked(state: State, old: _Calls) -> State:
+def _tracked(state: State, old: _Calls) -> dict[str, Tracked]:
     """The next tick adds the later outcomes from HOME."""
     tracked = {}
     for name, at in old.failed_at.items():
@@ -155,7 +164,7 @@ def _with_tracked(state: State, old: _Calls) -> State:
         at = (found.since if found and job.error else None) or job.alive_at
         known = Tracked("", at, ((at, bool(job.error)),), at if job.error else None, job.error)
         tracked[name] = replace(known, every=job.every, due_at=at + job.every)
-    return replace(state, observed=replace(state.observed, tracked=tracked))
+    return tracked
 
 
 def _with_sent_alerts(log: PushLog, document: dict[str, Any]) -> PushLog:

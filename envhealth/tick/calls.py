@@ -5,9 +5,8 @@ from msgspec.structs import replace
 from envhealth.core import calls
 from envhealth.core.calls import Outcome
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import MAX_CAUSE, Reading
+from envhealth.core.marker import Reading, as_cause
 from envhealth.core.state import State, Tracked
-from envhealth.core.text import one_line, shorten
 from envhealth.markers import jobs, outcomes, processes
 from envhealth.markers.builtin import CALL
 from envhealth.words import causes
@@ -42,7 +41,7 @@ def observe(
         else:  # it has not been called for a long time, or is no longer declared
             forgotten.add(name)
             continue
-        cause = shorten(one_line(causes.of_tracked(known, trouble)), MAX_CAUSE)
+        cause = as_cause(causes.of_tracked(known, trouble))
         tracked[name] = known
         readings[name + CALL] = Reading(VALUES[trouble], cause, level=known.level)
     for name in forgotten if writes else ():

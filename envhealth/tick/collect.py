@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from envhealth.conf import conf
 from envhealth.core.incidents import find_pause
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import MAX_CAUSE, NOT_MEASURED, Marker, Reading, plain
+from envhealth.core.marker import MAX_CAUSE, NOT_MEASURED, Marker, Reading, as_cause, plain
 from envhealth.core.state import Problems, State, Uptime
-from envhealth.core.text import one_line, shorten, storable
+from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, push_targets, threads
 from envhealth.infra.errors import (
     EnvhealthError,
@@ -44,7 +44,7 @@ class Readings:
     by_key: dict[str, Reading]
     now: int
     uptime: Uptime
-    postponed: frozenset[str]  # see `_failed_with_postgres`
+    postponed: set[str]  # see `_failed_with_postgres`
     is_dev: bool
     results: dict[str, ProbeResult]
 
@@ -104,11 +104,9 @@ def collect(
         checked |= {key: earlier.results[key] for key in slow}
     outcomes = _run_probes(registry, checked, scope, budget.step)
     readings = {key: _as_reading(registry[key], outcome) for key, outcome in outcomes.items()}
-    postponed: frozenset[str] = frozenset()
+    postponed = set()
     if _is_down(POSTGRES, readings[POSTGRES.key]):
-        postponed = frozenset(
-            k for k, o in outcomes.items() if _failed_with_postgres(registry[k], o)
-        )
+        postponed = {k for k, o in outcomes.items() if _failed_with_postgres(registry[k], o)}
         readings = {key: reading for key, reading in readings.items() if key not in postponed}
 
     wrong = [*conf.errors(), *registry.problems, *registry.wrongly_ignored()]
@@ -122,9 +120,8 @@ def collect(
             problems[f"marker {key}"] = problem
     if scope.habitat.problem:
         problems["pidfile"] = scope.habitat.problem
-    return Readings(
-        registry, readings, clock.now(), processes.uptime(), postponed, is_dev, outcomes
-    )
+    uptime = processes.uptime()
+    return Readings(registry, readings, clock.now(), uptime, postponed, is_dev, outcomes)
 
 
 def _is_down(server: Marker, reading: Reading) -> bool:
@@ -161,12 +158,10 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
         reading = result if isinstance(result, Reading) else Reading(result)
         raw = plain(reading.value)
         marker.value(raw)  # raises if the reading cannot be stored
-        detail = reading.detail and shorten(
-            one_line(storable(mask(str(reading.detail)))), MAX_CAUSE
-        )
+        detail = as_cause(mask(str(reading.detail))) if reading.detail else ""
         # The other fields are private, so a host's probe cannot set them.
         own = reading if marker.is_builtin else NOT_MEASURED
-        return replace(own, value=raw, detail=detail or "")
+        return replace(own, value=raw, detail=detail)
     except Exception as error:
         return error
 

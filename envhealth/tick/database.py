@@ -1,6 +1,7 @@
 """What a tick does in the database. A failure is recorded as a problem, and is not raised."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from typing import TypeVar
@@ -30,36 +31,35 @@ MAX_ROWS = 400  # how many notices are read back after a restore
 BATCH = 10_000
 
 
+@dataclass
 class TickDatabase:
     """Each method is one transaction. One that fails, or finds the server down, gives None."""
 
-    def __init__(
-        self, connection: TickConnection, readings: Readings, budget: Budget, problems: Problems
-    ) -> None:
-        self._connection = connection
-        self._readings = readings
-        self._budget = budget
-        self._problems = problems
+    connection: TickConnection
+    readings: Readings
+    budget: Budget
+    problems: Problems
 
-    def read_state(self) -> tuple[bytes | None] | None:
-        """The stored document, or None if there is none. The tuple tells that from a failure."""
-        return self._run("state", lambda: (baseline.read_row(),))
+    def read_state(self) -> bytes | None:
+        """The stored document, which is empty if there is none."""
+        return self._run("state", lambda: baseline.read_row() or b"")
 
     def write_state(self, data: bytes) -> bool:
         return self._run("state", partial(_write_state, data)) is not None
 
-    def read_inbox(
-        self, state: State, in_database: State | None
-    ) -> tuple[State, InboxState | None]:
-        """Return the state with its pending notice resolved, and what the inbox has."""
-        return self._run("inbox", partial(_read_inbox, state, in_database)) or (state, None)
+    def read_inbox(self, state: State, copy: State | None) -> tuple[State, InboxState | None]:
+        """Return the state with its pending notice resolved, and what the inbox has.
+
+        `copy` is the database's own copy of the state.
+        """
+        return self._run("inbox", partial(_read_inbox, state, copy)) or (state, None)
 
     def count_delivered(self, notice: Notice) -> int | None:
         return self._run("inbox", partial(inbox.count_delivered, notice))
 
     def deliver(self, notice: Notice, state: State) -> int | None:
         """Return how many rows were created."""
-        registry, now = self._readings.registry, self._readings.now
+        registry, now = self.readings.registry, self.readings.now
         return self._run("inbox", partial(inbox.deliver, notice, state.markers, registry, now))
 
     def write_rows(self, state: State, *, is_in_step: bool) -> State:
@@ -67,7 +67,7 @@ class TickDatabase:
         if not all(incident.recorded for incident in state.incidents):
             state = self._run("incidents", partial(incidents.record, state)) or state
         if state.unrecorded or not is_in_step:
-            return self._run("history", partial(history.record, state, self._readings.now)) or state
+            return self._run("history", partial(history.record, state, self.readings.now)) or state
         return state
 
     def waiting_requests(self) -> dict[str, int]:
@@ -83,7 +83,7 @@ class TickDatabase:
         """Once a day. What cannot be deleted in one step of the budget is left to the next tick."""
         if not _is_new_day(state):
             return state
-        day, budget = clock.prompt_day(), self._budget
+        day, budget = clock.prompt_day(), self.budget
         spare = max(budget.left - budget.step, budget.step / 2)
         deleted: int | None = BATCH
         while deleted == BATCH and budget.left > spare:
@@ -96,23 +96,23 @@ class TickDatabase:
     def _run(self, subject: str, work: Callable[[], T]) -> T | None:
         result = None
         # After one failure these two are not tried again, because a lock would cost another wait.
-        is_failing = subject in ("inbox", "state") and subject in self._problems
-        if not (self._readings.is_down(POSTGRES) or is_failing):
+        is_failing = subject in ("inbox", "state") and subject in self.problems
+        if not (self.readings.is_down(POSTGRES) or is_failing):
             try:
-                result = self._connection.run(work, self._budget)
+                result = self.connection.run(work, self.budget)
             except Exception as error:
                 self._report(subject, _failure_message(subject) % {"cause": describe(error)})
-        if self._connection.unusable:
-            self._report("inbox", self._connection.unusable)
+        if self.connection.unusable:
+            self._report("inbox", self.connection.unusable)
         return result
 
     def _report(self, subject: str, message: str) -> None:
         """What breaks the inbox usually breaks the other tables too, so only that is reported."""
         if subject == "inbox":
             for other in SUBJECTS:
-                self._problems.pop(other, None)
-        if "inbox" not in self._problems:
-            self._problems[subject] = message
+                self.problems.pop(other, None)
+        if "inbox" not in self.problems:
+            self.problems[subject] = message
 
 
 def _failure_message(subject: str) -> str:
@@ -143,11 +143,8 @@ def _read_inbox(state: State, in_database: State | None) -> tuple[State, InboxSt
     """Unless a store was restored, this is one indexed query."""
     if state.pending:
         state = decision.resolve(state, delivered=inbox.count_delivered(state.pending) > 0)
-    notices = (
-        Notification.objects.own()
-        .filter(source_kind="system", source_ref__startswith="env-health:")
-        .order_by("-id")
-    )
+    ticks = Notification.objects.own().filter(source_kind="system").order_by("-id")
+    notices = ticks.filter(source_ref__startswith="env-health:")
     newest = notices.values_list("source_ref", flat=True).first() or ""
     if state.last_notice_ref is None or (newest and newest == state.last_notice_ref):
         return state, InboxState(newest)

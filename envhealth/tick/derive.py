@@ -12,14 +12,7 @@ from envhealth.core.state import TICKS, Observed, Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
 from envhealth.markers import builtin, disks, restarts
-from envhealth.markers.builtin import (
-    DISK_FREE,
-    HABITAT,
-    HOME_USE,
-    MCP_CONNECTED,
-    MCP_SERVERS,
-    SETTINGS,
-)
+from envhealth.markers.builtin import DISK_FREE, HABITAT, HOME_USE, MCP_CONNECTED, MCP_SERVERS
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registry import Registry
 from envhealth.tick import calls, trends
@@ -66,8 +59,8 @@ def derive(
     elif free.fault and HOME_USE.key in state.markers:
         postponed.add(HOME_USE.key)
 
-    if SETTINGS.key in state.markers:  # it joins the baseline when a setting is first wrong
-        derived[SETTINGS.key] = Reading("ok")
+    if builtin.SETTINGS.key in state.markers:  # it joins the baseline when a setting is first wrong
+        derived[builtin.SETTINGS.key] = Reading("ok")
 
     # A host's own marker with one of these keys wins, and so does a reading that was given.
     for key, reading in derived.items():
@@ -79,12 +72,18 @@ def derive(
     if registry[MCP_CONNECTED.key].level is None:
         readings |= _missing_connections(readings)
 
-    # 4. Memory that grows, and disks that are no longer mounted.
+    # 4. Memory that grows, and disks that fill or are no longer mounted. A reset keeps the
+    # disks' samples, or a disk that is filling would seem to have recovered.
     earlier = Observed() if reset else state.observed
-    growing, readings = trends.of_growth(earlier.trends, readings, registry, inputs.now)
-    mounts, readings = trends.of_mounts(earlier.mounts, readings)
-    state = replace(state, observed=replace(state.observed, trends=growing, mounts=mounts))
-    return state, replace(inputs, readings=readings, postponed=postponed)
+    observed = replace(
+        state.observed,
+        trends=trends.of_growth(earlier.trends, readings, registry, inputs.now),
+        mounts=trends.of_mounts(earlier.mounts, readings),
+        disks=trends.of_outlooks(state, readings, registry, inputs.now),
+    )
+    return replace(state, observed=observed), replace(
+        inputs, readings=readings, postponed=postponed
+    )
 
 
 def _missing_connections(readings: dict[str, Reading]) -> dict[str, Reading]:

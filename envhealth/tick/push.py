@@ -4,6 +4,7 @@ import hashlib
 import os
 import tempfile
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -28,26 +29,18 @@ HOUR = 3600
 MAX_NOTICES = 200  # of the host's, for each target at each tick
 
 
+@dataclass
 class Pusher:
     """`start` works out what each target is owed and begins to send. `finish` stores the result."""
 
-    def __init__(
-        self,
-        inputs: TickInput,
-        database: TickDatabase,
-        budget: Budget,
-        problems: Problems,
-        *,
-        recoveries_only: bool,
-    ) -> None:
-        self._inputs = inputs
-        self._database = database
-        self._budget = budget
-        self._problems = problems
-        self._targets = push_targets.targets()
-        self._recoveries_only = recoveries_only
-        self._waiting: dict[str, int] = {}
-        self._running: dict[Delivery, Future[None]] = {}
+    inputs: TickInput
+    database: TickDatabase
+    budget: Budget
+    problems: Problems
+    recoveries_only: bool
+    _targets: list[Target] = field(default_factory=push_targets.targets)
+    _waiting: dict[str, int] = field(default_factory=dict)
+    _running: dict["Delivery", Future[None]] = field(default_factory=dict)
 
     def has_work(self, state: State) -> bool:
         return any(self._due(state, target) for target in self._targets)
@@ -56,39 +49,34 @@ class Pusher:
         """If no store could remember a push, push at most once an hour."""
         if not self._targets:
             return
-        now = self._inputs.now
+        now = self.inputs.now
         if not (saved or (self.has_work(state) and _first_in_an_hour(now))):
             return
-        self._waiting = self._database.waiting_requests()
+        self._waiting = self.database.waiting_requests()
         sender = push_targets.sender(state.markers[HOST.key])
+        writer = Writer(self.inputs.markers, state.markers, now)
         for target in self._targets:
             owed = dict(islice(self._owed(state, target).items(), MAX_NOTICES))
-            rows = self._database.load_requests(owed.values())
+            rows = self.database.load_requests(owed.values())
             notices = {id_: rows[key] for id_, key in owed.items() if key in rows}
             if (lines := self._due(state, target)) or notices:
-                delivery = Delivery(
-                    target, sender, Writer(self._inputs.markers, state.markers, now), now
-                )
-                self._running[delivery] = threads.spawn_exclusive(
-                    f"push {target.digest}",
-                    partial(delivery.run, lines, notices),
-                    self._budget.left,
-                )
+                delivery = Delivery(target, sender, writer, now)
+                run, name = partial(delivery.run, lines, notices), f"push {target.digest}"
+                self._running[delivery] = threads.spawn_exclusive(name, run, self.budget.left)
 
     def finish(self, state: State) -> State:
-        failures = threads.failures(self._running, self._budget.for_sending)
+        failures = threads.failures(self._running, self.budget.for_sending)
         for delivery in self._running:
             delivery.is_cancelled = True
             target = delivery.target
             if delivery in failures:
-                self._problems[f"push {target.number}"] = target.failure(failures[delivery])
+                self.problems[f"push {target.number}"] = target.failure(failures[delivery])
             sent = list(delivery.lines), list(delivery.notices)
-            state = pushes.acknowledge(state, target.digest, *sent, self._inputs.now)
+            state = pushes.acknowledge(state, target.digest, *sent, self.inputs.now)
         if self._waiting:
             owed = {id_ for target in self._targets for id_ in self._owed(state, target)}
-            self._database.delete_requests(
-                [k for id_, k in self._waiting.items() if id_ not in owed]
-            )
+            sent_to_all = [key for id_, key in self._waiting.items() if id_ not in owed]
+            self.database.delete_requests(sent_to_all)
         return state
 
     def _owed(self, state: State, target: Target) -> dict[str, int]:
@@ -96,8 +84,8 @@ class Pusher:
         return {id_: key for id_, key in self._waiting.items() if id_ not in sent}
 
     def _due(self, state: State, target: Target) -> list[Line]:
-        lines = pushes.due(state, target.digest, self._inputs)
-        return [line for line in lines if not self._recoveries_only or line.receipt.level == "ok"]
+        lines = pushes.due(state, target.digest, self.inputs)
+        return [line for line in lines if not self.recoveries_only or line.receipt.level == "ok"]
 
 
 class Delivery:

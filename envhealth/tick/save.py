@@ -1,5 +1,6 @@
 """Loading and saving the baseline in a tick: in Redis, HOME and the database, as they work."""
 
+from dataclasses import dataclass, field
 from functools import partial
 from uuid import uuid4
 
@@ -20,41 +21,40 @@ from envhealth.tick.collect import Readings
 from envhealth.tick.database import TickDatabase
 
 
+@dataclass
 class BaselineStore:
     """One tick's access to the stored baseline. Failures are added to `problems`."""
 
-    def __init__(
-        self, readings: Readings, database: TickDatabase, budget: Budget, problems: Problems
-    ) -> None:
-        self._database = database
-        self._readings = readings
-        self._budget = budget
-        self._problems = problems
-        self._copies = Copies()
-        self._sequence = 0
-        self._has_saved = False
-        self.save_failed = False  # a save was tried, and no copy could be written
-        # The database's copy, or an empty state if it has none. None if it could not be read.
-        self.in_database: State | None = None
-        self._writes_redis = conf.cache is not None and not readings.is_down(REDIS)
+    readings: Readings
+    database: TickDatabase
+    budget: Budget
+    problems: Problems
+    save_failed: bool = False  # a save was tried, and no copy could be written
+    # The database's copy, or an empty state if it has none. None if it could not be read.
+    in_database: State | None = None
+    _copies: Copies = field(default_factory=Copies)
+    _sequence: int = 0
+    _has_saved: bool = False
+    _writes_redis: bool = False
 
     def load(self, *, repair: bool) -> State:
         """Return the newest copy, or an empty state. With `repair`, corrupt files are set aside."""
         copies = self._copies
-        copies.read_home(partial(self._budget.call, "home"))
-        if conf.cache is not None and REDIS.key not in self._readings.unreachable:
+        self._writes_redis = conf.cache is not None and not self.readings.is_down(REDIS)
+        copies.read_home(partial(self.budget.call, "home"))
+        if conf.cache is not None and REDIS.key not in self.readings.unreachable:
             copies.read_redis(
-                lambda work: self._budget.call("redis", lambda: work(redis.client())), claim=repair
+                lambda work: self.budget.call("redis", lambda: work(redis.client())), claim=repair
             )
-        if row := self._database.read_state():
-            copies.add("database", *row)
+        if (row := self.database.read_state()) is not None:
+            copies.add("database", row or None)
             self.in_database = copies.found.get("database") or State(markers={})
         if copies.refusal:
             raise copies.refusal
 
         corrupt = {kind: e for kind, e in copies.errors.items() if isinstance(e, ValueError)}
         for kind in copies.errors.keys() - corrupt.keys():
-            self._problems[f"{kind} copy"] = problem = copies.describe_error(kind)
+            self.problems[f"{kind} copy"] = problem = copies.describe_error(kind)
             if kind == "redis":
                 self._writes_redis = False
             elif not copies.found:  # starting again would overwrite a baseline that may be intact
@@ -62,22 +62,22 @@ class BaselineStore:
         for kind, error in corrupt.items():
             facts = {"place": self._copies.place(kind), "cause": shorten(one_line(str(error)), 200)}
             problem = _("The baseline in %(place)s is corrupt (%(cause)s)") % facts
-            self._problems[f"{kind} copy"] = problem + (self._set_aside(kind) if repair else "")
+            self.problems[f"{kind} copy"] = problem + (self._set_aside(kind) if repair else "")
 
         others = dict(copies.found)
         state = others.pop(copies.newest) if copies.newest else State(markers={}, sequence=0)
         self._sequence = state.sequence
         state = restore.reconcile(state, others.values(), self.in_database)
-        return replace(state, silences=copies.silences.bounded(self._readings.now))
+        return replace(state, silences=copies.silences.bounded(self.readings.now))
 
     def save(self, state: State, *, is_last: bool = False) -> None:
         """Write the mirror before Redis, so that it is never the older of the two."""
         self._sequence += 1
         state = replace(state, sequence=self._sequence)
         # A copy that could not be read may know more than we do, so it is left alone.
-        in_row = self.in_database is not None and self._database.write_state(self._encode(state))
+        in_row = self.in_database is not None and self.database.write_state(self._encode(state))
         if is_last:
-            self._budget.extend_for_save()
+            self.budget.extend_for_save()
         mirrored = self._writes_redis and self._write("mirror", state)
         in_redis = self._writes_redis and self._write("redis", state)
         in_file = not in_redis and self._write("file", state)
@@ -91,8 +91,8 @@ class BaselineStore:
 
     def _encode(self, state: State) -> bytes:
         """With the problems so far, which may include those of writing the other copies."""
-        readings = self._readings
-        last_tick = LastTick(readings.now, self._problems, readings.unreachable, readings.uptime)
+        readings = self.readings
+        last_tick = LastTick(readings.now, self.problems, readings.unreachable, readings.uptime)
         return baseline.encode(replace(state, last_tick=last_tick))
 
     def _write(self, kind: Kind, state: State) -> bool:
@@ -107,11 +107,11 @@ class BaselineStore:
 
         resource = "redis" if kind == "redis" else "home"
         try:
-            self._budget.call(resource, write)
+            self.budget.call(resource, write)
         except Exception as error:
             place = self._copies.place(kind) if kind == "redis" else conf.home
             facts = {"place": place, "cause": describe(error)}
-            self._problems[resource] = _("Cannot write to %(place)s: %(cause)s") % facts
+            self.problems[resource] = _("Cannot write to %(place)s: %(cause)s") % facts
             return False
         return True
 
@@ -121,7 +121,7 @@ class BaselineStore:
         file = self._copies.path(kind)
         name = f"{file.name}.corrupt-{clock.today():%Y%m%d}-{uuid4().hex[:6]}"
         try:
-            self._budget.call("home", partial(file.rename, file.with_name(name)))
+            self.budget.call("home", partial(file.rename, file.with_name(name)))
         except (OSError, EnvhealthError) as error:
             return _("; it cannot be set aside: %s") % describe(error)
         return _("; it was set aside as %s") % name
@@ -130,7 +130,7 @@ class BaselineStore:
         """Delete a copy that the save has replaced. One that could not be read is left."""
         if self._copies.found.pop(kind, None):
             try:
-                self._budget.call("home", partial(self._copies.path(kind).unlink, missing_ok=True))
+                self.budget.call("home", partial(self._copies.path(kind).unlink, missing_ok=True))
             except (OSError, EnvhealthError) as error:
                 facts = {"place": conf.home, "cause": describe(error)}
-                self._problems.setdefault("home", _("Cannot tidy %(place)s: %(cause)s") % facts)
+                self.problems.setdefault("home", _("Cannot tidy %(place)s: %(cause)s") % facts)

@@ -91,7 +91,7 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
 
     With `tick`, also tick every five minutes on a background thread.
     """
-    name = "" if name is None else registration.check_name(name)
+    name = "" if name is None else validate.name(name, registration.NAME_LENGTH)
     validate.flag("tick", tick)
     if not sandbox.current():
         crashes.watch()

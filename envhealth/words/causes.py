@@ -13,7 +13,7 @@ from envhealth.core.calls import Trouble
 from envhealth.core.inputs import Pause
 from envhealth.core.state import CrashLoop, Tracked
 from envhealth.words.amounts import duration, moment, size
-from envhealth.words.grammar import annotated
+from envhealth.words.grammar import annotated, clauses
 
 
 def of_pause(pause: Pause) -> str:
@@ -42,16 +42,15 @@ def of_crash(error: str, place: str) -> str:
 def of_crash_loop(name: str, loop: CrashLoop) -> str:
     facts = {"name": name or _("the habitat"), "count": loop.count, "time": moment(loop.since)}
     text = _("%(count)d restarts of %(name)s since %(time)s") % facts
-    return _("; ").join(filter(None, [text, of_restart(loop.cause)]))
+    return clauses(text, of_restart(loop.cause))
 
 
 def of_growth(rate: str, largest: str, full_at: int | None) -> str:
-    parts = [
+    return clauses(
         rate and _("about %s an hour") % rate,
         largest and _("the largest process is %s") % largest,
         _forecasts()[0] % moment(full_at) if full_at else "",
-    ]
-    return _("; ").join(filter(None, parts))
+    )
 
 
 def of_memory_use(used: int, limit: int, cgroup: str | None) -> str:

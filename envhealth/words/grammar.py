@@ -15,6 +15,11 @@ def tidy(text: str) -> str:
     return _STRAY_SPACE.sub("", text)
 
 
+def clauses(*parts: str) -> str:
+    """`one; two`, without those that are empty."""
+    return _("; ").join(filter(None, parts))
+
+
 def annotated(text: str, notes: Iterable[str]) -> str:
     """`text (one; two)`"""
     listed = _("; ").join(dict.fromkeys(note.removesuffix(".") for note in notes if note))

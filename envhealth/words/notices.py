@@ -41,9 +41,8 @@ class Writer:
 
         # What merely follows from a stop or a start is left to the body.
         if any(self.markers[change.key].is_process for change in changes):
-            changes = [
-                c for c in changes if weight(c)[0] or not self.markers[c.key].follows_process
-            ]
+            following = [c for c in changes if self.markers[c.key].follows_process]
+            changes = [c for c in changes if weight(c)[0] or c not in following]
         headlines = map(self._headline, sorted(changes, key=weight, reverse=True))
         return shorten(tidy(_(". ").join(headlines)), MAX_TITLE)
 
@@ -107,13 +106,10 @@ class Writer:
 
     def _move(self, step: Step, marker: Marker) -> str:
         before, after = (states.value(marker, v, self._today) for v in (step.before, step.after))
+        at = amounts.start_time(step.after) if marker.is_process else None
         if step.stability == "settled":
             before = _("unstable")
-        elif (
-            marker.is_process
-            and (at := amounts.start_time(step.after))
-            and step.origin != "suspended"
-        ):
+        elif at and step.origin != "suspended":
             after = _("started at %s") % amounts.moment(at, self._today)
             if step.before != "stopped":
                 return after
@@ -126,37 +122,29 @@ class Writer:
     def _advice(self, change: Change) -> list[str]:
         step = change.steps[-1]
         is_bad_news = step.severity != "info" and (step.level != "ok" or not step.stability)
-        return (
-            [text]
-            if is_bad_news and (text := states.advice(self.markers[change.key], step.after))
-            else []
-        )
+        text = states.advice(self.markers[change.key], step.after)
+        return [text] if is_bad_news and text else []
 
     def _history(self, line: Line) -> list[str]:
         """When it began or ended, and what the target has missed."""
         step, marker, notes = line.step, self.markers[line.key], []
         missed, time = list(line.missed), amounts.moment(step.at, self._today)
+        is_time_implied = step.incident and (marker.is_process or step.lasted is None)
         if missed and missed[-1].id == step.incident:
             period = states.period(marker, missed.pop(), self._today)
             notes += [] if marker.is_process else [period]
         elif step.at != self.now and step.level != "ok":
             notes.append(_("since %s") % time)
-        elif step.at != self.now and not (
-            step.incident and (marker.is_process or step.lasted is None)
-        ):
+        elif step.at != self.now and not is_time_implied:
             notes.append(_("at %s") % time)
         if earlier := line.earlier:
-            facts = {
-                "value": earlier.after,
-                "period": amounts.period(earlier.at, earlier.at, self._today),
-            }
-            notes += [_("was %(value)s %(period)s") % facts, earlier.cause]
+            period = amounts.period(earlier.at, earlier.at, self._today)
+            notes.append(_("was %(value)s %(period)s") % {"value": earlier.after, "period": period})
+            notes.append(earlier.cause)
         for incident in missed[-MAX_MISSED:]:
-            facts = {
-                "value": states.value(marker, incident.value),
-                "period": states.period(marker, incident, self._today),
-            }
-            notes.append(_("%(value)s %(period)s") % facts)
+            value = states.value(marker, incident.value)
+            period = states.period(marker, incident, self._today)
+            notes.append(_("%(value)s %(period)s") % {"value": value, "period": period})
         if len(missed) > MAX_MISSED:
             notes.append(_("earlier incidents not shown: %d") % (len(missed) - MAX_MISSED))
         return notes
@@ -176,12 +164,11 @@ class Writer:
     def _template(self, change: Change) -> str:
         step, marker = change.steps[-1], self.markers[change.key]
         trouble = Trouble(step.after, step.level, step.cause, self.values)
-        own = marker.phrases.change(step)
+        own = str(marker.phrases.change(step) or "")
         if step.reason == "left":
             return _("%(label)s is no longer watched")
-        if step.stability and not (
-            own and (marker.is_process or marker.is_counter or step.incident)
-        ):
+        has_own_stability = own and (marker.is_process or marker.is_counter or step.incident)
+        if step.stability and not has_own_stability:
             return _stability(step)
         if step.reason == "failing":
             return _("%(label)s could not be read for 15 minutes")
@@ -191,11 +178,10 @@ class Writer:
             return own
         if step.reason == "range" and step.range:
             return _("%(label)s varies %(range)s")
-        falls = states.is_lower_worse(marker)
         if marker.may_grow and step.reason == "returned":
-            return (
-                _("%(label)s has stopped falling") if falls else _("%(label)s has stopped growing")
-            )
+            if states.is_lower_worse(marker):
+                return _("%(label)s has stopped falling")
+            return _("%(label)s has stopped growing")
         if step.level != "ok" and step.severity != "info" and states.is_growing(marker, trouble):
             return states.tenses(marker, trouble, public=True)[0]
         has_own_trouble = marker.phrases.trouble(trouble) and not marker.bands

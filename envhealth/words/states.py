@@ -9,13 +9,15 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from envhealth.core.incidents import RESTARTED
 from envhealth.core.marker import Marker, Trouble
+from envhealth.core.restarts import FREQUENT
 from envhealth.core.silences import Silence
 from envhealth.core.state import UNKNOWN, UNMOUNTED, IncidentState, Range, Tracked
-from envhealth.core.text import one_line, shorten, storable
+from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock
 from envhealth.words import amounts, causes
-from envhealth.words.grammar import annotated, explained, sentence, tidy
+from envhealth.words.grammar import annotated, clauses, explained, sentence, tidy
 
 LEVELS = {
     "info": gettext_lazy("Info"),
@@ -71,27 +73,25 @@ def reading(marker: Marker, number: float | None) -> str:
         return ""
     if marker.format:
         with suppress(Exception):  # the tick reports a host's function that fails
-            return shorten(one_line(storable(str(marker.format(number)))), 100)
+            return shorten(one_line(str(marker.format(number))), 100)
     return str(number) if isinstance(number, int) else f"{number:.6g}"
 
 
 def span(ends: Range) -> str:
     """Bands such as `0-512MiB` and `512-1024MiB` read as one span."""
-    if (low := re.fullmatch(r"(\d+)-\d+MiB", ends[0])) and (
-        high := re.fullmatch(r"\d+-(\d+)MiB", ends[1])
-    ):
-        ends = low[1], f"{high[1]} MiB"
+    if match := re.fullmatch(r"(\d+)-\d+MiB \d+-(\d+)MiB", f"{ends[0]} {ends[1]}"):
+        ends = match[1], f"{match[2]} MiB"
     return _("between %(low)s and %(high)s") % {"low": ends[0], "high": ends[1]}
 
 
 def advice(marker: Marker, raw: object) -> str:
     # The marker's own advice is about its bad bands.
     other = {UNKNOWN: _("Fix what keeps it from being read."), UNMOUNTED: _("Mount it again.")}
-    return other.get(str(raw)) or shorten(one_line(storable(str(marker.advice))), 200)
+    return other.get(str(raw)) or shorten(one_line(str(marker.advice)), 200)
 
 
 def fill(template: str, marker: Marker, raw: object, cause: str, **more: object) -> str:
-    facts = {"label": marker.label, "name": marker.phrases.name, "value": value(marker, raw)}
+    facts = {"label": marker.label, "name": marker.name, "value": value(marker, raw)}
     return tidy(template % (facts | more | {"cause": cause}))
 
 
@@ -115,24 +115,22 @@ def tenses(marker: Marker, trouble: Trouble, *, public: bool = False) -> tuple[s
     if is_growing(marker, trouble) and is_lower_worse(marker):
         return _("%(label)s keeps falling"), _("%(label)s kept falling")
     if is_growing(marker, trouble):
-        now = (
-            _("%(label)s keeps growing")
-            if public
-            else _("%(label)s keeps growing, now at %(value)s")
-        )
-        return now, _("%(label)s kept growing")
+        now = _("%(label)s keeps growing, now at %(value)s")
+        return _("%(label)s keeps growing") if public else now, _("%(label)s kept growing")
     now = _("There is a problem with %(label)s") if public else _("%(label)s reached %(value)s")
     if not (public or marker.bands):
         now = _("%(label)s reads %(value)s")
-    return marker.phrases.trouble(trouble) or (now, _("There was a problem with %(label)s"))
+    own = marker.phrases.trouble(trouble)
+    return (str(own[0]), str(own[1])) if own else (now, _("There was a problem with %(label)s"))
 
 
 def present(
     marker: Marker,
     trouble: Trouble,
-    since: str,
+    began: int | None = None,
     number: float | None = None,
     *,
+    today: date | None = None,
     is_unstable: bool = False,
     is_last_known: bool = False,
     public: bool = False,
@@ -144,13 +142,14 @@ def present(
     template = tenses(marker, trouble, public=public)[comes_and_goes]
     what = fill(template, marker, trouble.value, trouble.cause)
     what = _("%s on and off, and that may go on") % what if comes_and_goes else what
-    notes = [since and _("since %s") % since, _("as last measured") if is_last_known else ""]
+    since = _("since %s") % amounts.moment(began, today) if began else ""
+    notes = [since, _("as last measured") if is_last_known else ""]
     gist = tidy(annotated(what, notes))
     details = [
         "" if public or is_growing(marker, trouble) else reading(marker, number),
         "" if "%(cause)s" in template else detail(marker, trouble.cause),
     ]
-    return Sentence(gist, sentence(explained(gist, _("; ").join(filter(None, details)))))
+    return Sentence(gist, sentence(explained(gist, clauses(*details))))
 
 
 def standing(grade: str, what: Sentence) -> Sentence:
@@ -167,17 +166,13 @@ def past(
     template = tenses(marker, trouble, public=public)[1]
     what = fill(template, marker, incident.value, trouble.cause)
     what = _("%s on and off") % what if incident.was_unstable and not marker.is_counter else what
-    gist = tidy(
-        _("%(what)s %(period)s") % {"what": what, "period": period(marker, incident, today)}
-    )
+    when = period(marker, incident, today)
+    gist = tidy(_("%(what)s %(period)s") % {"what": what, "period": when})
 
     lasted = (incident.ended_at or 0) - incident.started_at
     notes = [amounts.duration(lasted)] if lasted >= 60 else []
-    if (
-        not public
-        and (marker.bands or not marker.is_builtin)
-        and incident.value not in (UNKNOWN, UNMOUNTED)
-    ):
+    has_degrees = marker.bands or not marker.is_builtin
+    if has_degrees and not public and incident.value not in (UNKNOWN, UNMOUNTED):
         notes.append(_("%s at worst") % shorten(str(incident.value), 30))
     # The last reading of a built-in band's detail would belie the worst value.
     is_reading = marker.bands and marker.is_builtin and not is_growing(marker, trouble)
@@ -186,6 +181,9 @@ def past(
     sentences = [sentence(explained(annotated(gist, notes), why))]
     if incident.occurrence == 2:
         sentences.append(_("That was the second time in 30 days."))
+    elif incident.value == RESTARTED and incident.occurrence > FREQUENT:
+        # The restarts within a crash loop are not incidents, and so are not counted.
+        sentences.append(_("That has happened at least %d times in 30 days.") % incident.occurrence)
     elif incident.occurrence > 2:
         sentences.append(_("That has happened %d times in 30 days.") % incident.occurrence)
     return Sentence(gist, tidy(" ".join(sentences)))

@@ -47,11 +47,8 @@ def plain(text: str) -> Sentence:
 
 
 def started(marker: Marker, at: int, today: date | None) -> Sentence:
-    return plain(
-        states.fill(
-            _("%(name)s started at %(time)s"), marker, "", "", time=amounts.moment(at, today)
-        )
-    )
+    time = amounts.moment(at, today)
+    return plain(states.fill(_("%(name)s started at %(time)s"), marker, "", "", time=time))
 
 
 def current_value(

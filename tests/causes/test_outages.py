@@ -160,6 +160,24 @@ def test_a_crash_loop_ends_with_its_final_count(machine, clock):
     assert (loop.cause[:10], loop.ended_at is not None) == ("8 restarts", True)
 
 
+def test_a_count_of_restarts_that_misses_a_crash_loops_says_at_least(machine, clock):
+    for minute in range(0, 300, 5):
+        if minute <= 40 or minute == 280:
+            machine.start()
+        look()
+        clock.tick(300)
+    assert "That has happened at least 4 times in 30 days." in api.system_prompt()
+
+
+def test_more_missing_servers_date_from_when_they_went(machine, clock):
+    machine.start()
+    for connected in (3, 2, 2, 1):
+        api.report_mcp(connected, 3)
+        tick_probing("mcp_connected", "mcp_servers")
+        clock.tick(600)
+    assert "2 of 3 MCP servers are not connected (since 12:30)" in api.notification_context().text
+
+
 def test_four_deploys_in_an_hour_are_four_plain_notices(sqlite, clock, webhook):
     for version in "12345":
         clock.tick(600)

@@ -6,6 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from envhealth.core.decision import begin, decide
+from envhealth.core.state import Observed
+from envhealth.tick import trends
 from tests.support.life import FAILS, Life
 from tests.support.readings import GIB
 
@@ -16,6 +18,12 @@ class Disk(Life):
     def __init__(self, free):
         super().__init__(disk_free_band=int(free * GIB), disk_outlook=None)
         self.noise = random.Random(1)
+
+    def inputs(self):
+        inputs = super().inputs()
+        disks = trends.of_outlooks(self.state, inputs.readings, self.markers, self.now)
+        self.state = replace(self.state, observed=Observed(disks=disks))
+        return inputs
 
     def outlooks(self, trace, minutes=5):
         """Each change of the outlook, with the free space at that time."""
@@ -81,7 +89,7 @@ def test_a_break_in_time_starts_the_samples_afresh(minutes):
 def test_ticks_in_quick_succession_do_not_pile_up():
     disk = Disk(100)
     disk.outlooks([100] * 100, minutes=1)
-    assert len(disk.state.marker_state("disk_outlook").disk_samples.samples) == 26
+    assert len(disk.state.observed.disks["disk_outlook"].samples) == 26
 
 
 def backup(low):
@@ -123,7 +131,7 @@ def test_a_short_fall_is_not_trusted_far_ahead():
 def test_a_small_rise_is_no_recovery():
     disk = Disk(2.4)
     disk.outlooks([2.1, 2.95, 2.1, 2.95])
-    assert disk.state.marker_state("disk_outlook").disk_samples.lows == ()
+    assert disk.state.observed.disks["disk_outlook"].lows == ()
 
 
 def test_freeing_some_space_does_not_end_a_fall_that_goes_on():
@@ -148,7 +156,7 @@ def test_filling_stands_through_a_gap_and_ends_when_the_fall_does(loss, per_hour
     disk, trace = Disk(24 * per_hour), fall(24 * per_hour, 10 * per_hour, per_hour)
     assert [value for value, _ in disk.outlooks(trace[: 5 * HOUR])] == ["filling"]
     if loss == "the samples":
-        disk.state = replace(disk.state, marker_states={})
+        disk.state = replace(disk.state, observed=Observed())
     else:
         disk.now += 40 * 60
     assert disk.outlooks(trace[5 * HOUR + 8 :]) == []

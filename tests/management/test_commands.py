@@ -61,6 +61,13 @@ def test_status_works_with_the_database_down(postgres, redis, site):
     assert [change["key"] for change in data["held"]] == data["critical"] == ["postgres"]
 
 
+def test_status_is_in_the_configured_language(sqlite, clock, configure):
+    configure(LANGUAGE="zh-hans")
+    tick()
+    text = output("envhealth_status")
+    assert (text.startswith("基线第 1 版"), "距今不到 1 分钟\n" in text) == (True, True)
+
+
 def test_status_says_when_ticks_have_stopped(sqlite, clock):
     with pytest.raises(CommandError, match="No tick has run"):
         output("envhealth_status", "--check")

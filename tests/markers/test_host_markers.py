@@ -121,5 +121,5 @@ def test_a_key_in_a_probes_error_is_masked(sqlite, add, webhook):
 
 def test_new_bands_without_their_levels_are_refused_so_that_no_alarm_vanishes():
     bands = api.Bands([10 << 30, 20 << 30], ["<10GiB", "10-20GiB", "≥20GiB"], worse="lower")
-    with pytest.raises(ValueError, match="Give `level` along with new bands"):
+    with pytest.raises(ValueError, match="give `level` with new bands"):
         dataclasses.replace(api.builtin_marker("disk_free_band"), bands=bands)

@@ -20,6 +20,7 @@ from django.db import connection
 from envhealth import api
 from envhealth.activity.source import Counts
 from envhealth.infra.push_targets import Target
+from envhealth.store import baseline
 from tests.support.readings import GIB, MIB, inbox, tick, titles
 from tests.support.webhook import Webhook
 
@@ -137,3 +138,10 @@ def test_an_upgrade_of_a_healthy_machine_raises_no_alarm(upgrade, webhook, secon
         clock.tick(1200)
     assert {row.severity for row in inbox()[before:]} == {"info"}
     assert set(webhook.types) == {"success"}
+
+
+def test_the_samples_of_a_disk_carry_over():
+    data = (RELEASED / "1b7122f/home/env-health-mirror.json").read_bytes()
+    stored = json.loads(data)["tracks"]["disk_outlook"]["trail"]["samples"]
+    samples = baseline.decode(data).observed.disks["disk_outlook"].samples
+    assert (list(map(list, samples)), len(stored) > 3) == (stored, True)

@@ -34,7 +34,9 @@ class Life:
         self.readings = CALM | readings
         self.options = {"targets": ["ab"]}
         self.pushes = []
-        self.state = begin(State(markers={}), self.inputs()).state
+        self.state = State(markers={})
+        inputs = self.inputs()
+        self.state = begin(self.state, inputs).state
 
     def inputs(self):
         return TickInput(

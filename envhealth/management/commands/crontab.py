@@ -7,7 +7,8 @@ from django.core.management import CommandError, CommandParser
 from envhealth.cron import trial
 from envhealth.cron.jobs import Jobs
 from envhealth.management.base import EnvhealthCommand
-from envhealth.store.status import blindness_warnings, read_status
+from envhealth.store.report import blindness_warnings
+from envhealth.store.status import read_status
 
 
 class Command(EnvhealthCommand):

@@ -56,9 +56,8 @@ class Command(EnvhealthCommand):
         if not options["habitat"]:
             self._try(lambda: track(name).record(cause if status else None))
         elif pid:
-            self._try(
-                partial(registration.note_exit, pid, "" if child.was_asked_to_stop else cause)
-            )
+            cause = "" if child.was_asked_to_stop else cause
+            self._try(partial(registration.note_exit, pid, cause))
         exit_as(status)
 
     def _watch(self, pid: int) -> None:

@@ -1,24 +1,20 @@
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
+from django.utils import translation
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
 
+from envhealth.conf import conf
 from envhealth.core.state import undelivered
 from envhealth.infra import clock, push_targets
 from envhealth.management.base import EnvhealthCommand, marker_table
 from envhealth.markers.builtin import POSTGRES
-from envhealth.store.status import (
-    Status,
-    all_problems,
-    blindness_warnings,
-    read_status,
-    status_as_dict,
-    unsavable,
-)
+from envhealth.store.report import all_problems, blindness_warnings, status_as_dict, unsavable
+from envhealth.store.status import Status, read_status
 from envhealth.words import amounts, states
+from envhealth.words.grammar import annotated, explained, tidy
 from envhealth.words.notices import Writer
-
-_PLACES = {"redis": "the Redis key", "file": "the file", "mirror": "the local mirror"}
 
 
 class Command(EnvhealthCommand):
@@ -39,42 +35,47 @@ class Command(EnvhealthCommand):
         if options["json"]:
             self.say_json(status_as_dict(status))
         elif options["verbosity"]:
-            self.say("\n".join(_lines(status)))
+            with translation.override(conf.language):
+                self.say(tidy("\n".join(_lines(status))))
         if options["check"] and (failure := _failure(status)):
             raise CommandError(failure)
 
 
 def _lines(status: Status) -> list[str]:
-    state = status.state
-    if status.kind:
-        lines = [f"Baseline, revision {state.revision}, in {_PLACES[status.kind]} {status.place}"]
-        lines.append(marker_table(state.markers))
-    else:
-        lines = [
-            "No baseline can be read." if status.errors else "No baseline yet: run envhealth_tick."
-        ]
-    if status.checked_at is not None:
-        age = amounts.duration(clock.now() - status.checked_at)
-        stale = " (stale: ticks have stopped)" if status.stale else ""
-        lines.append(f"Last tick: {clock.stamp(status.checked_at)}, {age} ago{stale}")
+    state, registry = status.state, status.registry
+    lines = [_heading(status), *filter(None, [marker_table(state.markers)])]
+    if (at := status.checked_at) is not None:
+        facts = {"time": clock.stamp(at), "age": amounts.duration(clock.now() - at)}
+        stale = _("stale: ticks have stopped") if status.stale else ""
+        lines.append(annotated(_("Last tick: %(time)s, %(age)s ago") % facts, [stale]))
     for key in status.troubled:
         lines.append(capfirst(status.trouble(key).text))
         lines += [f"  {row.advice}"] if (row := status.conditions.get(key)) and row.advice else []
-    lines += [f"Job: {name}, {states.runs(job)}" for name, job in status.jobs.items()]
-    lines += [f"Unstable: {key}" for key in state.unstable]
-    lines += [f"Range: {key}, {states.span(ends)}" for key, ends in status.ranges.items()]
-    lines += [f"Silence: {states.silence(each, status.registry)}" for each in status.silences]
-    lines += [
-        f"Incident: {states.past(status.registry[incident.key], incident).text}"
-        for incident in status.incidents
-        if incident.ended_at is not None
-    ]
-    held = Writer(status.registry, state.markers).body(undelivered(state))
-    lines += [f"Held: {line}" for line in held.splitlines()]
-    lines += [f"Blind: {warning}" for warning in blindness_warnings(state)]
-    return lines + [
-        f"Problem: {problem}" for problem in [*all_problems(status), *push_targets.unusable()]
-    ]
+    closed = [incident for incident in status.incidents if incident.ended_at is not None]
+    lists = {
+        _("Job"): [annotated(name, [states.runs(job)]) for name, job in status.jobs.items()],
+        _("Unstable"): state.unstable,
+        _("Range"): [annotated(key, [states.span(ends)]) for key, ends in status.ranges.items()],
+        _("Silence"): [states.silence(each, registry) for each in status.silences],
+        _("Incident"): [states.past(registry[each.key], each).text for each in closed],
+        _("Held"): Writer(registry, state.markers).body(undelivered(state)).splitlines(),
+        _("Blind"): blindness_warnings(state),
+        _("Problem"): [*all_problems(status), *push_targets.unusable()],
+    }
+    return lines + [explained(kind, text) for kind, texts in lists.items() for text in texts]
+
+
+def _heading(status: Status) -> str:
+    if status.kind is None and status.errors:
+        return _("No baseline can be read.")
+    if status.kind is None:
+        return _("No baseline yet: run envhealth_tick.")
+    headings = {
+        "redis": _("Baseline, revision %(number)d, in the Redis key %(place)s"),
+        "file": _("Baseline, revision %(number)d, in the file %(place)s"),
+        "mirror": _("Baseline, revision %(number)d, in the local mirror %(place)s"),
+    }
+    return headings[status.kind] % {"number": status.state.revision, "place": status.place}
 
 
 def _failure(status: Status) -> str:

@@ -40,9 +40,8 @@ class Command(EnvhealthCommand):
             with schedule.until_interrupted():
                 startup.wait_for_servers(since=time.monotonic())
                 self._report(logged(tick.run()))
-                schedule.run_loop(
-                    schedule.every_interval(), partial(schedule.tick_once, self._report)
-                )
+                again = partial(schedule.tick_once, self._report)
+                schedule.run_loop(schedule.every_interval(), again)
             return
         result = tick.run()
         if result.action == "busy" and (tick.reset or tick.forget):
