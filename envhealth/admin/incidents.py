@@ -17,9 +17,10 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists, related, timeline
 from envhealth.infra import clock
+from envhealth.markers.builtin import CALL
 from envhealth.models import Incident
 from envhealth.store import incidents
-from envhealth.words import amounts, states
+from envhealth.words import amounts, causes, states
 from envhealth.words.grammar import tidy
 
 MAX_RELATED = 20
@@ -139,11 +140,14 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("cause"))
     def why(self, row: Incident) -> str:
-        return display.prose(row.cause or "-")
+        return display.prose((causes.when_over(row.cause) if row.ended_at else row.cause) or "-")
 
     @admin.display(description=_("what to do"))
     def advice(self, row: Incident) -> str:
-        return states.advice(display.registry()[row.key], row.value) or "-"
+        marker = display.registry()[row.key]
+        # The advice on a call is for its latest error, which may not be this incident's.
+        is_outdated = row.ended_at and row.key.endswith(CALL) and row.value == "failing"
+        return "-" if is_outdated else states.advice(marker, row.value) or "-"
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Incident) -> str:

@@ -72,7 +72,6 @@ class Overview:
 
     @cached_property
     def conditions(self) -> list[dict[str, Any]]:
-        opened = self.status.state.open_incidents
         return [
             {
                 "level": display.badge(row.level),
@@ -81,10 +80,9 @@ class Overview:
                 "reading": gettext("last known value") if row.last_known else row.reading,
                 "cause": self._cause(key),
                 "advice": row.advice,
-                "since": began is not None and display.when(began),
+                "since": row.since is not None and display.when(row.since),
             }
             for key, row in self.status.conditions.items()
-            for began in [opened[key].started_at if key in opened else row.since]
         ]
 
     def _cause(self, key: str) -> str:

@@ -81,7 +81,7 @@ class News:
             shown = [*(replace(i, occurrence=1) for i in earlier), last]
             line.ended = [states.past(marker, i, today, public=self.public) for i in shown]
             if len(incidents) > MAX_INCIDENTS:
-                line.ended.append(turn.more(len(incidents) - MAX_INCIDENTS))
+                line.ended.append(turn.earlier_incidents(len(incidents) - MAX_INCIDENTS))
         if not self.public:
             self._add_changes(lines, today)
         return [_as_data(line) for line in lines.values() if line.sentences]
@@ -119,10 +119,11 @@ class News:
         for key in self._changed:
             line, marker = lines.setdefault(key, Line(key)), status.registry[key]
             ends = [incident.ended_at or 0 for incident in self._ended.get(key, [])]
+            is_in_prompt = self.frozen is None or not self._differs(key)
             if marker.is_process and (at := amounts.start_time(status.state.markers.get(key))):
                 if not any(abs(end - at) < 60 for end in ends) and key not in status.troubled:
                     line.event = turn.started(marker, at, today)
-            elif marker.follows_process and HABITAT.key in self._ended and self.frozen is None:
+            elif marker.follows_process and HABITAT.key in self._ended and is_in_prompt:
                 continue  # it only moved with the outage, and the prompt has its value
             # The end of a built-in marker's trouble implies its value, unless it has many bands.
             elif not ends or (self._differs(key) and (marker.learn_range or not marker.is_builtin)):
@@ -166,11 +167,11 @@ class News:
         since = {key: steps[0].at for key, steps in self._steps.items() if steps}
         since = dict.fromkeys(status.restarted, status.checked_at or 0) | since
         new |= {step.incident for steps in self._steps.values() for step in steps}
-        for incident in reversed(status.incidents):
-            if (end := incident.ended_at) is not None:
-                is_unread = incident.key in since and end >= since[incident.key] - LONGEST_PAUSE
-                if is_unread or incident.id in new:
-                    found[incident.key].append(incident)
+        for incident in reversed(status.ended):
+            end = incident.ended_at or 0
+            is_unread = incident.key in since and end >= since[incident.key] - LONGEST_PAUSE
+            if is_unread or incident.id in new:
+                found[incident.key].append(incident)
         return dict(found)
 
     @cached_property

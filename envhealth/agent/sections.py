@@ -24,9 +24,9 @@ from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import OverrunError
-from envhealth.markers.builtin import REQUIRED
+from envhealth.markers.builtin import CALL, REQUIRED
 from envhealth.store.status import Status
-from envhealth.words import states, turn
+from envhealth.words import amounts, states, turn
 
 BASELINE, ACTIVITY = BUILTIN_SECTIONS
 # The keywords `public` and `activity` give other text, which is frozen under ids of its own.
@@ -166,11 +166,15 @@ def _public_baseline(status: Status) -> Content:
 def _marker_row(status: Status, key: str) -> dict[str, Any]:
     marker, state = status.registry[key], status.state
     ends, is_troubled = status.ranges.get(key), key in status.troubled
+    value = states.value(marker, state.markers.get(key, marker.failed))
+    job = status.jobs.get(key.removesuffix(CALL)) if marker.has_kinds else None
+    if job and not (job.recent or is_troubled) and status.checked_at:  # so it is not known to work
+        value = _("no finished run as of %s") % amounts.moment(status.checked_at)
     usual = _("usually %s") % states.span(ends) if ends else ""
     return {
         "key": key,
         "label": as_data(marker.label, 60),
-        "value": as_data(states.value(marker, state.markers.get(key, marker.failed)), 100),
+        "value": as_data(value, 100),
         "sentence": _trouble(status, key) if is_troubled else "",
         "range": "" if is_troubled else as_data(usual, 80),
         "unstable": key in state.unstable and not is_troubled,
@@ -184,9 +188,12 @@ def _trouble(status: Status, key: str, *, public: bool = False) -> str:
 
 def _incidents(status: Status, *, public: bool = False) -> list[str]:
     """The worst and newest that are over, oldest first. A laptop's naps do not crowd them out."""
-    closed = [incident for incident in status.incidents if incident.ended_at is not None]
-    newest = next((incident for incident in closed if incident.key != TICKS), None)
-    by_weight = sorted(closed, key=lambda i: (i is not newest, i.key == TICKS, -rank(i.level)))
+    closed = status.ended
+    # These two are always listed: the newest, and the last day's longest pause in the ticks.
+    first = [incident for incident in closed if incident.key != TICKS][:1]
+    pauses = [incident for incident in just_ended(status) if incident.key == TICKS]
+    first += sorted(pauses, key=lambda pause: pause.started_at - (pause.ended_at or 0))[:1]
+    by_weight = sorted(closed, key=lambda i: (i not in first, i.key == TICKS, -rank(i.level)))
     listed = by_weight[:MAX_INCIDENTS]
     shown = (replace(i, cause=_shortened(i.cause)) for i in reversed(closed) if i in listed)
     sentences = (states.past(status.registry[i.key], i, public=public) for i in shown)

@@ -126,7 +126,7 @@ def judge_job(
         if schedule.text:
             later = schedule.next_after(first + CRITICAL_AFTER - 1)
         level = "critical" if is_past(later) else level
-    trouble = "failing" if known.failing_since else trouble
+    trouble = trouble or ("failing" if known.failing_since else "")  # the later fact wins
     next_at = schedule.next_after(now) if schedule.text and due and due <= now else due
     return replace(known, level=level if trouble else "ok", next_at=next_at), trouble
 

@@ -72,10 +72,19 @@ def _condition(check: MarkerCheck) -> Condition | None:
     value, level = max(candidates, key=lambda candidate: rank(candidate[1]))
     if level == "ok":
         return None
-    if earlier and earlier.level == level:
+    found = Condition(value, level, None, check.reading.detail, last_known=value != check.value)
+    if earlier and _is_same_trouble(check.marker, earlier, found):
         since = earlier.since
     elif value == check.before and check.since is not None and check.reading.level == "ok":
         since = check.since
     else:
         since = check.now
-    return Condition(value, level, since, check.reading.detail, last_known=value != check.value)
+    return replace(found, since=since)
+
+
+def _is_same_trouble(marker: Marker, earlier: Condition, later: Condition) -> bool:
+    """Whether one sentence gives both. That is about a level with bands, and else about a value."""
+    if marker.bands:
+        return earlier.level == later.level
+    has_other_names = marker.lists_missing and earlier.cause != later.cause and not later.last_known
+    return earlier.value == later.value and not has_other_names

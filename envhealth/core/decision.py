@@ -10,9 +10,19 @@ from msgspec.structs import replace
 from envhealth.core import conditions, incidents, pushes, restore, stages
 from envhealth.core.fields import Value
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import Marker
+from envhealth.core.marker import NOT_MEASURED
 from envhealth.core.restore import InboxState
-from envhealth.core.state import Change, Changes, Notice, Revision, State, Step, join_changes, worst
+from envhealth.core.state import (
+    Change,
+    Changes,
+    MarkerState,
+    Notice,
+    Revision,
+    State,
+    Step,
+    join_changes,
+    worst,
+)
 
 Action = Literal["baseline_init", "quiet", "held", "deduped", "notified", "busy"]
 
@@ -35,7 +45,13 @@ class Decision(Struct, frozen=True):
 
 def begin(past: State, inputs: TickInput) -> Decision:
     """Take the readings as the baseline, with no notice. History, incidents and pushes go on."""
-    state, _, _ = stages.run_stages(State(markers={}), inputs)
+    # Trouble that stands keeps its start.
+    standing = {key: c for key, c in conditions.current(past).items() if key in inputs.readings}
+    seed = State(
+        markers={key: past.markers[key] for key in standing},
+        marker_states={key: MarkerState(condition=found) for key, found in standing.items()},
+    )
+    state, _, _ = stages.run_stages(seed, inputs)
     values = state.markers
     state = replace(
         state,
@@ -149,7 +165,7 @@ def _route(old: State, state: State, found: Changes, inputs: TickInput) -> _Rout
         if change.silenced and inputs.is_silenced(change.key):
             waiting.append(change)
         elif change.silenced:
-            unsilenced.append(_after_silence(change, state, inputs.markers[change.key]))
+            unsilenced.append(_after_silence(change, state, inputs))
         else:
             due.append(change)
     return _Routes(join_changes(due, unsilenced), tuple(waiting), tuple(unsilenced))
@@ -165,12 +181,14 @@ def _catch_up(old: State, state: State, found: Changes, now: int) -> Changes:
     )
 
 
-def _after_silence(change: Change, state: State, marker: Marker) -> Change:
+def _after_silence(change: Change, state: State, inputs: TickInput) -> Change:
     """Regrade a silenced change: it is only as severe as the trouble that remains."""
     origin = next((s for s in change.steps if s.silenced), change.steps[0]).origin
     *earlier, last = (replace(s, severity="info") if s.silenced else s for s in change.steps)
-    severity = worst([last.severity, conditions.remaining_severity(state, marker, origin)])
-    return Change(change.key, (*earlier, replace(last, severity=severity)), change.omitted)
+    if not inputs.readings.get(change.key, NOT_MEASURED).is_side_effect:
+        remaining = conditions.remaining_severity(state, inputs.markers[change.key], origin)
+        last = replace(last, severity=worst([last.severity, remaining]))
+    return Change(change.key, (*earlier, last), change.omitted)
 
 
 def _add_revision(

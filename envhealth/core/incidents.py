@@ -1,12 +1,13 @@
 """Incidents: when one opens, gets worse and closes, and which of them the state keeps."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from envhealth.core import conditions
 from envhealth.core.inputs import Pause, TickInput
+from envhealth.core.marker import LIST_SEPARATOR, as_cause
 from envhealth.core.state import (
     TICKS,
     Condition,
@@ -32,9 +33,13 @@ def update(old: State, state: State, inputs: TickInput) -> State:
     """Make `state.incidents` follow its conditions. `old` is the state before this tick."""
     current = conditions.current(state)
     current = {key: found for key, found in current.items() if key not in inputs.ignored}
-    incidents = list(state.incidents)
 
-    # 1. Open an incident for each new condition.
+    # 1. Open an incident for each new condition, and for each that has become another kind.
+    for key, incident in state.open_incidents.items():
+        is_other = key in current and current[key].value != incident.value
+        if is_other and inputs.markers[key].has_kinds and key not in state.unstable:
+            state = close(state, key, inputs.now)
+    incidents = list(state.incidents)
     for key in sorted(current.keys() - state.open_incidents.keys()):
         before = old.markers.get(key)
         opened = _open(key, current[key], incidents, inputs)
@@ -68,19 +73,27 @@ def note_restart(state: State, key: str, at: int, cause: str) -> State:
     return _edit_open(state, key, lambda i: replace(i, ends_at=at, cause=i.cause or cause))
 
 
+def note_crash_loop(state: State, key: str, since: int) -> State:
+    """Mark the restarts with which a crash loop began, since its own incident counts them."""
+    marked = (
+        replace(i, in_crash_loop=True)
+        if (i.key, i.value) == (key, RESTARTED) and i.started_at >= since
+        else i
+        for i in state.incidents
+    )
+    return replace(state, incidents=tuple(marked))
+
+
 def add_closed(state: State, incident: IncidentState) -> State:
     """Record trouble that is only noticed when it is over. It is never pushed."""
     if any(other.id == incident.id for other in state.incidents):
         return state
-    occurrence = _occurrence(state.incidents, incident)
-    added = replace(incident, occurrence=occurrence, quiet=True)
-    return replace(state, incidents=(*state.incidents, added))
+    return replace(state, incidents=(*state.incidents, replace(incident, quiet=True)))
 
 
 def add_outage(state: State, key: str, since: int) -> State:
     """Make the state as it would be if a tick at `since` had seen the process stopped."""
     outage = IncidentState(make_id(key, since), key, "critical", "stopped", since)
-    outage = replace(outage, occurrence=_occurrence(state.incidents, outage))
     markers = state.markers | {key: "stopped"}
     return replace(state, markers=markers, incidents=(*state.incidents, outage))
 
@@ -90,7 +103,8 @@ def with_ending(step: Step, incident: IncidentState, pause: Pause | None) -> Ste
     ended = incident.ended_at or step.at
     is_end_unknown = pause is not None and ended == pause.began
     was_clock_set_back = step.at < incident.started_at
-    lasted = None if is_end_unknown or was_clock_set_back else ended - incident.started_at
+    has_length = not (is_end_unknown or was_clock_set_back or incident.was_unstable)
+    lasted = ended - incident.started_at if has_length else None
     return replace(step, lasted=lasted, former_cause=incident.cause, incident=incident.id)
 
 
@@ -120,11 +134,15 @@ def merge(
     for incident in newer:
         merged[incident.id] = max(incident, by_id.get(incident.id, incident), key=_progress)
 
-    # A marker has one open incident. An older one ended, at the latest, when the next began.
+    # A marker has one open incident. Each copy has seen it in trouble, and none has seen an end.
     still_open = [incident for incident in merged.values() if incident.ended_at is None]
     for first, second in pairwise(sorted(still_open, key=lambda i: (i.key, i.started_at))):
         if first.key == second.key:
-            merged[first.id] = replace(first, ended_at=second.started_at)
+            first = merged.pop(first.id)
+            worse = max(first, second, key=lambda incident: rank(incident.level))
+            absorbed = (*first.absorbed, first.id, *second.absorbed)
+            joined = replace(second, level=worse.level, value=worse.value, absorbed=absorbed)
+            merged[second.id] = replace(joined, started_at=first.started_at, recorded=False)
     return tuple(merged.values())
 
 
@@ -144,7 +162,7 @@ def _open(
 ) -> IncidentState:
     ends = [incident.ended_at or 0 for incident in earlier if incident.key == key]
     began = min(inputs.now, max([condition.since or inputs.now, *ends]))
-    opened = IncidentState(
+    return IncidentState(
         make_id(inputs.identity, key),
         key,
         condition.level,
@@ -153,7 +171,6 @@ def _open(
         cause=condition.cause,
         quiet=bool(inputs.muting(key)),
     )
-    return replace(opened, occurrence=_occurrence(earlier, opened))
 
 
 def _follow(
@@ -174,11 +191,14 @@ def _follow(
 def _worst_of(
     incident: IncidentState, other: Condition | IncidentState, inputs: TickInput
 ) -> IncidentState:
-    """The level and the value are the worst so far, and the cause is the latest."""
-    trend = inputs.markers[incident.key].trend(incident.value, other.value)
-    if (rank(other.level) - rank(incident.level) or trend) > 0:
+    """The level and the value are the worst so far. The cause is the latest, or all the names."""
+    marker, cause = inputs.markers[incident.key], other.cause or incident.cause
+    if (rank(other.level) - rank(incident.level) or marker.trend(incident.value, other.value)) > 0:
         incident = replace(incident, level=other.level, value=other.value)
-    return replace(incident, cause=other.cause or incident.cause)
+    if marker.lists_missing:
+        names = {*incident.cause.split(LIST_SEPARATOR), *cause.split(LIST_SEPARATOR)} - {""}
+        cause = as_cause(LIST_SEPARATOR.join(sorted(names)))
+    return replace(incident, cause=cause)
 
 
 def _join_since(
@@ -202,13 +222,6 @@ def _join_since(
         recorded=False,
     )
     return [*(incident for incident in incidents if incident not in own), joined]
-
-
-def _occurrence(earlier: Iterable[IncidentState], new: IncidentState) -> int:
-    """A restart is not counted as a time that it was down, or the reverse."""
-    kind = new.key, new.value == RESTARTED
-    alike = (other for other in earlier if (other.key, other.value == RESTARTED) == kind)
-    return 1 + sum(new.started_at - other.started_at <= COUNTED for other in alike)
 
 
 def _progress(incident: IncidentState) -> tuple[bool, bool, int]:

@@ -34,6 +34,7 @@ class MarkerCheck(Struct, frozen=True, kw_only=True):
     since: int | None  # when `before` began
     previous: MarkerState
     muting: Muting
+    follows_unstable_process: bool  # so that it would make a notice at each stop and start
     # Outputs: what to store, and the step to report.
     marker_state: MarkerState
     flap: Flap | None
@@ -100,6 +101,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
         marker, reading = self.markers[key], self.readings[key]
         marker_state = old.marker_state(key)
         known = old.known(key) if key in old.markers or marker.initial is None else marker.initial
+        follows = marker.follows_process and not marker.bands  # bands have a range for that
         return MarkerCheck(
             marker=marker,
             now=self.now,
@@ -110,6 +112,8 @@ class TickInput(Struct, frozen=True, kw_only=True):
             since=old.since.get(key),
             previous=marker_state,
             muting=self.muting(key),
+            follows_unstable_process=follows
+            and any(self.markers[k].is_process for k in old.unstable),
             marker_state=marker_state,
             flap=old.flaps.get(key),
         )

@@ -28,6 +28,7 @@ from envhealth.core.text import one_line, shorten
 KEY_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,39}"
 ALWAYS_CRITICAL = ("error", "stopped")  # unless `level` says otherwise
 MAX_CAUSE = 200
+LIST_SEPARATOR = ", "  # in a stored cause, whatever the language
 MAX_VALUE = 500
 MAX_NUMBER = 1 << 60
 
@@ -123,6 +124,8 @@ class Marker:
     is_builtin: bool = False
     is_process: bool = False  # its value is a start time, and DEV hides it
     follows_process: bool = False  # it moves whenever the habitat stops or starts
+    lists_missing: bool = False  # it is a count, and its cause names what is missing from that
+    has_kinds: bool = False  # each bad value is another kind of trouble, with its own incident
     initial: Value | None = None  # its value before it first has a reading
 
     def __post_init__(self) -> None:
@@ -212,6 +215,9 @@ class Marker:
         return worst([entered, self._own_severity(before, after, rank(now) < rank(was))])
 
     def trend(self, before: object, after: object) -> int:
+        """Positive if `after` is the worse value, and 0 if they have no order."""
+        if self.lists_missing and isinstance(before, int) and isinstance(after, int):
+            return before - after
         return self.bands.trend(before, after) if self.bands else 0
 
     def _default_level(self, value: Value) -> Level:

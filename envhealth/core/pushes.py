@@ -141,13 +141,14 @@ def _line(
         step = _since_last_push(step, last, incident, inputs)
     if condition and step.before == step.after and not step.reason:
         step = replace(step, reason="joined")
+    elif missed and missed[-1].id == step.incident and not step.reason:
+        step = replace(step, reason="missed")
 
     # 4. Prepare the receipt, which is stored only if the line is sent.
     receipt = Receipt(
         at=now,
         serial=max(now, last.serial + 1),
         level=level,
-        before=step.before,
         value=step.after,
         incident=incident.id if incident else last.incident,
     )

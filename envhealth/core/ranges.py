@@ -4,14 +4,12 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from envhealth.core.bands import Bands
 from envhealth.core.fields import Value
 from envhealth.core.inputs import MarkerCheck
 from envhealth.core.marker import Marker
 from envhealth.core.state import Range, RangeStats, Step
 
 HISTORY = 8 * 86400
-MAX_BANDS = 32
 
 
 def learn_range(check: MarkerCheck) -> MarkerCheck:
@@ -26,7 +24,7 @@ def learn_range(check: MarkerCheck) -> MarkerCheck:
     # 1. Add this band to the range.
     bands, band, step = marker.bands, str(check.value), check.step
     usual = _ends(marker, stats.last_seen)
-    stats = replace(stats, last_seen=_with_band(stats.last_seen, band, now, bands))
+    stats = replace(stats, last_seen=stats.last_seen | {band: now})
     ends = _ends(marker, stats.last_seen)
 
     # 2. Drop a move within a reported range. Report the range when it widens, or when the marker
@@ -84,12 +82,3 @@ def _without_expired(stats: RangeStats, marker: Marker, now: int) -> RangeStats:
         if now - at <= HISTORY and is_ordinary(marker, band)
     }
     return RangeStats(last_seen, stats.reported and len(last_seen) > 1)
-
-
-def _with_band(times: dict[str, int], band: str, now: int, bands: Bands) -> dict[str, int]:
-    """Record that the band was seen. Past MAX_BANDS, drop the oldest that is not at either end."""
-    times = times | {band: now}
-    if len(times) > MAX_BANDS:
-        inner = sorted(times, key=lambda other: bands.rise(band, other))[1:-1]
-        del times[min(inner, key=times.__getitem__)]
-    return times

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from envhealth.core import conditions, flapping, ranges
 from envhealth.core.fields import Value
 from envhealth.core.inputs import MarkerCheck, TickInput
-from envhealth.core.state import UNKNOWN, Change, Hosts, State, Step, rank, worst
+from envhealth.core.state import UNKNOWN, Change, Flap, Hosts, State, Step, rank, worst
 
 SHARED_INSTANCE_WINDOW = 3600
 
@@ -32,6 +32,8 @@ def compare(check: MarkerCheck) -> MarkerCheck:
         step = replace(step, severity=worst([step.severity, level])) if has_worsened else step
     elif has_worsened:
         step = replace(check.to_step(level), reason="worsened" if was else "joined")
+    elif check.marker.lists_missing and condition and was and condition.since != was.since:
+        step = replace(check.to_step(level), reason="joined")  # as many are missing, but others
     elif flap and flapping.has_settled(flap, check.now):
         step = replace(
             check.to_step(level), before="unstable", known=check.known, stability="settled"
@@ -64,6 +66,9 @@ def damp(check: MarkerCheck) -> MarkerCheck:
     if not (check.flap and check.flap.unstable):
         if check.reading.is_planned:  # nor does the stop before it count
             return replace(check, flap=None)
+        if _is_no_flap(check, check.step) and check.follows_unstable_process:
+            flap = Flap(((check.now, check.step.severity),), unstable=True)
+            return replace(check, flap=flap, step=replace(check.step, stability="unstable"))
         if _is_no_flap(check, check.step):
             return check
     flap, step = flapping.damp(check.flap, check.step)

@@ -54,6 +54,7 @@ Reason = Literal[
     "returned",  # its trouble has ended, which its value alone does not show
     "failing",  # its probe has failed for 15 minutes
     "range",  # its usual range is announced
+    "missed",  # in a push: its trouble is over, and the target never heard of it
     "left",  # it is no longer configured
     "unplanned",  # its process restarted, and nobody had planned that
     "stayed",  # only in what version 0.2 stored
@@ -181,12 +182,13 @@ class IncidentState(Struct, frozen=True, omit_defaults=True):
     ended_at: Time | None = None
     cause: Text = ""
     before: Value | None = None  # the marker's value before it began
-    occurrence: Count = 1  # 2 if it is this marker's second in 30 days, and so on
+    occurrence: Count = 1  # 2 for the second of its kind in 30 days. Set when its row is written.
     # It needs no push: it was recorded already closed, or was seen only during a silence.
     quiet: bool = False
     # The end that it gets when it closes: when an unstable marker became `ok`, or a restart's time.
     ends_at: Time | None = field(default=None, name="ok_since")
     was_unstable: bool = False  # so the trouble was on and off
+    in_crash_loop: bool = False  # it is one of the restarts that made a crash loop
     absorbed: tuple[Text, ...] = ()  # earlier incidents that became part of this one
     recorded: bool = False  # whether its row in the database is up to date
 
@@ -206,7 +208,6 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     # Orders two copies of a receipt. It follows the clock, but never goes back.
     serial: Count = 0
     level: Level | None = "ok"  # None if that is not known, so that the marker is pushed again
-    before: Value | None = None
     value: Value | None = None
     incident: Text = ""
 

@@ -98,6 +98,7 @@ MCP_CONNECTED = _marker(
     fallback="unknown",
     advice=_("Restart or reconnect what is missing."),
     phrases=phrases.MCP,
+    lists_missing=True,
     follows_process=True,
 )
 MCP_SERVERS = _marker(
@@ -233,6 +234,7 @@ def _tracked(name: str, kind: str) -> Marker:
         fallback="unknown",
         level={"failing": "warning", "overdue": "warning"},
         advice=advice.get(kind, _("Read its log, and check what starts it.")),
+        has_kinds=True,
         phrases=phrases.CALLS if kind in advice else phrases.JOB,
         name=format_lazy(_("The job {name}"), name=name) if kind == "job" else name,
     )

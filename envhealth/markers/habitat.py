@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.conf import SettingError, conf
-from envhealth.core.marker import Reading
+from envhealth.core.marker import LIST_SEPARATOR, Reading
 from envhealth.core.text import one_line
 from envhealth.infra import files, validate
 from envhealth.infra.errors import describe, mask
@@ -153,7 +153,7 @@ class Habitat:
         connected, report = self.mcp_connected(), mcp_counts.read()
         if report is None or not connected == report.connected < report.servers:
             return Reading(connected)
-        return Reading(connected, _(", ").join(report.missing))
+        return Reading(connected, LIST_SEPARATOR.join(report.missing))
 
     def mcp_servers(self) -> int:
         report = mcp_counts.read()

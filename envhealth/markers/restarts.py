@@ -22,7 +22,7 @@ def observe(
 ) -> tuple[State, dict[str, Reading]]:
     """Return the state with its logs and incidents up to date, and readings by marker key.
 
-    At a first baseline or a reset, what came before is not counted.
+    At a first baseline, what came before is not counted.
     """
     starts = registration.read_starts()
     logs, readings, kills = {}, {}, {}
@@ -45,6 +45,8 @@ def observe(
             found = [replace(found[0], at=found[-1].at)]
         is_stop = "stopped" in (evidence.value, state.markers.get(key)) and not evidence.was_stopped
         state = _with_incidents(state, key, found, evidence.value)
+        if log.crash_loop and not old.crash_loop:
+            state = incidents.note_crash_loop(state, key, log.crash_loop.since)
         readings[key] = _process_reading(reading, log, found, state, key, evidence.version)
         told = is_stop + sum(restart.in_crash_loop for restart in found)
         if old.oom and (killed := restarts.kills_in_cgroup(old, evidence) - told) > 0:
@@ -149,7 +151,7 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
 def _process_reading(
     reading: Reading, log: ProcessLog, found: list[Restart], state: State, key: str, version: object
 ) -> Reading:
-    cause = next((restart.cause for restart in reversed(found) if restart.cause), "")
+    cause = found[-1].cause if found else ""
     if reading.value == "stopped":
         cause = log.stop_cause
     elif cause == "version" and version != state.markers.get(VERSION.key):

@@ -18,6 +18,9 @@ from envhealth.infra.db import run_query
 from envhealth.infra.errors import InvalidInputError
 from envhealth.markers.registry import Registry
 
+# A restart is not a time that a process was down, and a missed run is not a failure.
+COUNTED_APART = (RESTARTED, "overdue")
+
 
 def list_incidents(
     key: str | None = None, since: datetime | None = None, *, limit: int | None = None
@@ -76,12 +79,11 @@ def _write(incidents: Iterable[IncidentState]) -> Iterable[IncidentState]:
             continue
         if incident.absorbed:
             rows.filter(identity__in=incident.absorbed).delete()
-        # The state keeps only the latest incidents, so its own count may be too low.
         began = incident.started_at
         month = clock.local(max(0, began - COUNTED)), clock.local(began)
         earlier = rows.filter(key=incident.key, started_at__range=month)
-        is_restart = Q(value=RESTARTED)  # which is not counted as a time that it was down
-        earlier = earlier.filter(is_restart if incident.value == RESTARTED else ~is_restart)
+        for kind in COUNTED_APART:
+            earlier = earlier.filter(Q(value=kind) if incident.value == kind else ~Q(value=kind))
         occurrence = 1 + earlier.exclude(identity=incident.id).count()
         fields = {
             "key": incident.key,

@@ -31,7 +31,7 @@ from envhealth.core.state import (
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
 from envhealth.markers import restarts
-from envhealth.markers.builtin import POSTGRES, REDIS
+from envhealth.markers.builtin import CALL, POSTGRES, REDIS
 from envhealth.markers.registry import Registry
 from envhealth.store import payload
 from envhealth.store.baseline import Copies, Kind, NewerFormatError
@@ -81,6 +81,11 @@ class Status:
     def incidents(self) -> list[IncidentState]:
         """The open ones and those of the last 7 days, newest first."""
         return [i for i in incidents.recent(self.state, clock.now()) if i.key not in self.ignored]
+
+    @property
+    def ended(self) -> list[IncidentState]:
+        """Those that are over, without the restarts that a crash loop's incident counts."""
+        return [i for i in self.incidents if i.ended_at is not None and not i.in_crash_loop]
 
     @property
     def jobs(self) -> dict[str, Tracked]:
@@ -148,15 +153,12 @@ class Status:
                 incident.level, say(trouble, incident.started_at, is_unstable=True)
             )
         row = self.conditions[key]
-        began = row.since
-        if incident and not (marker.is_process or marker.bands):
-            # The sentence gives the value and not the level, so it dates from when that began.
-            has_moved = incident.value != row.value and not row.last_known
-            began = self.state.since.get(key, began) if has_moved else incident.started_at
         trouble = Trouble(row.value, row.level, row.cause, self.state.markers)
-        return states.standing(
-            row.level, say(trouble, began, row.number, is_last_known=row.last_known)
-        )
+        what = say(trouble, row.since, row.number, is_last_known=row.last_known)
+        calls = self.state.observed.tracked.get(key.removesuffix(CALL))
+        if marker.has_kinds and calls and not (calls.is_job or calls.failing_since):
+            what = states.with_latest_success(what)
+        return states.standing(row.level, what)
 
     def holds(self, key: str, ends: Sequence[str], value: object) -> bool:
         """Whether the value lies within `ends`, a current or earlier range of that marker."""

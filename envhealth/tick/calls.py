@@ -20,15 +20,15 @@ def observe(
     """Return the state with its tracked names up to date, and the readings by marker key."""
     stored, declared, now = state.observed.tracked, jobs.declared(), inputs.now
     names = sorted({*outcomes.names(), *stored, *declared.in_setting})
-    tracked, readings, forgotten = {}, {}, set(names if reset else ())
+    tracked, readings, forgotten = {}, {}, set()
     for name in names:
-        earlier = Tracked() if reset else stored.get(name, Tracked())
-        known = earlier if reset else _with_new_outcomes(name, earlier, now)
+        earlier = stored.get(name, Tracked())
+        known = _with_new_outcomes(name, earlier, now)
         schedule = declared.schedules.get(name)
         if schedule is None and earlier.schedule and declared.may_hide(name):
             tracked[name] = earlier  # its entry is wrong, so its marker waits as it is
             continue
-        if known.is_removed and name not in declared.in_setting:
+        if (known.is_removed and name not in declared.in_setting) or (reset and not schedule):
             forgotten.add(name)
             continue
         if schedule := schedule or (calls.of_interval(known.every) if known.every else None):

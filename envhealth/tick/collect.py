@@ -158,7 +158,7 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
         reading = result if isinstance(result, Reading) else Reading(result)
         raw = plain(reading.value)
         marker.value(raw)  # raises if the reading cannot be stored
-        detail = as_cause(mask(str(reading.detail))) if reading.detail else ""
+        detail = _masked(marker, one_line(str(reading.detail or "")))
         # The other fields are private, so a host's probe cannot set them.
         own = reading if marker.is_builtin else NOT_MEASURED
         return replace(own, value=raw, detail=detail)
@@ -169,10 +169,13 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
 def _as_reading(marker: Marker, outcome: ProbeResult) -> Reading:
     if isinstance(outcome, Reading):
         return outcome
-    # A host's probe may quote an API key that is not in our settings.
-    cause = describe(outcome) if marker.is_builtin else mask_first_line(describe(outcome))
     is_refused = isinstance(outcome, RefusesWritesError)
-    return Reading(None, shorten(cause, MAX_CAUSE), "refused" if is_refused else "failed")
+    return Reading(None, _masked(marker, describe(outcome)), "refused" if is_refused else "failed")
+
+
+def _masked(marker: Marker, text: str) -> str:
+    """A host's code may quote an API key that is not in our settings."""
+    return text and as_cause(mask(text) if marker.is_builtin else mask_first_line(text))
 
 
 def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, ProbeResult]:
@@ -198,12 +201,12 @@ def _problem(marker: Marker, reading: Reading) -> str:
     try:
         marker.checked_level(marker.value(reading.value))
     except Exception as error:
-        facts["cause"] = describe(error)
+        facts["cause"] = _masked(marker, describe(error))
         return _("The level function of %(key)s failed, so the default applies: %(cause)s") % facts
     try:
         if marker.format and isinstance(reading.value, int | float):
             marker.format(reading.value)
     except Exception as error:
-        facts["cause"] = describe(error)
+        facts["cause"] = _masked(marker, describe(error))
         return _("The format function of %(key)s failed: %(cause)s") % facts
     return ""

@@ -42,7 +42,7 @@ class TickDatabase:
 
     def read_state(self) -> bytes | None:
         """The stored document, which is empty if there is none."""
-        return self._run("state", lambda: baseline.read_row() or b"")
+        return self._run("state", lambda: baseline.read_row() or b"", only_reads=True)
 
     def write_state(self, data: bytes) -> bool:
         return self._run("state", partial(_write_state, data)) is not None
@@ -93,11 +93,13 @@ class TickDatabase:
         self._run("requests", push_requests.delete_abandoned)
         return replace(state, prompts_expired_on=day.isoformat())
 
-    def _run(self, subject: str, work: Callable[[], T]) -> T | None:
+    def _run(self, subject: str, work: Callable[[], T], *, only_reads: bool = False) -> T | None:
         result = None
         # After one failure these two are not tried again, because a lock would cost another wait.
         is_failing = subject in ("inbox", "state") and subject in self.problems
-        if not (self.readings.is_down(POSTGRES) or is_failing):
+        is_unreachable = POSTGRES.key in self.readings.unreachable
+        is_usable = not (is_unreachable if only_reads else self.readings.is_down(POSTGRES))
+        if is_usable and not is_failing:
             try:
                 result = self.connection.run(work, self.budget)
             except Exception as error:

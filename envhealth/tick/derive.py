@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from envhealth.core import incidents
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import NOT_MEASURED, Reading
-from envhealth.core.state import TICKS, Observed, Problems, State
+from envhealth.core.state import TICKS, Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
 from envhealth.markers import builtin, disks, restarts
@@ -33,7 +33,7 @@ def derive(
     readings, postponed = dict(inputs.readings), set(inputs.postponed)
 
     # 1. Restarts, and tracked calls. If HOME cannot be read, they stay as they were.
-    is_first, was_open = reset or not state.markers, state.open_incidents.keys()
+    is_first, was_open = not state.markers, state.open_incidents.keys()
     try:
         work = partial(restarts.observe, state, inputs, habitat, is_first=is_first)
         state, processes = budget.call("home", work)
@@ -72,13 +72,11 @@ def derive(
     if registry[MCP_CONNECTED.key].level is None:
         readings |= _missing_connections(readings)
 
-    # 4. Memory that grows, and disks that fill or are no longer mounted. A reset keeps the
-    # disks' samples, or a disk that is filling would seem to have recovered.
-    earlier = Observed() if reset else state.observed
+    # 4. Memory that grows, and disks that fill or are no longer mounted.
     observed = replace(
         state.observed,
-        trends=trends.of_growth(earlier.trends, readings, registry, inputs.now),
-        mounts=trends.of_mounts(earlier.mounts, readings),
+        trends=trends.of_growth(state.observed.trends, readings, registry, inputs.now),
+        mounts=trends.of_mounts(state.observed.mounts, readings),
         disks=trends.of_outlooks(state, readings, registry, inputs.now),
     )
     return replace(state, observed=observed), replace(

@@ -27,7 +27,7 @@ def of_pause(pause: Pause) -> str:
 def of_restart(cause: str) -> str:
     """`cause` is a `restarts.Cause`."""
     return {
-        "version": _("for a new version"),
+        "version": _("a new version"),
         "on purpose": _("stopped on purpose"),
         "reboot": _("the machine rebooted"),
         "memory": _("killed for lack of memory"),
@@ -72,8 +72,10 @@ def of_filling(free: float, bytes_a_second: float) -> str:
     return _("%(rate)s an hour, %(forecast)s") % {"rate": rate, "forecast": forecast}
 
 
-def without_forecast(cause: str) -> str:
-    """For trouble that is over."""
+def when_over(cause: str) -> str:
+    """The cause without what held only while the trouble lasted."""
+    if hung := re.fullmatch(re.escape(_("still running since %s")) % "(.+)", cause):
+        return _("the run that began at %s took too long") % hung[1]
     for template in _forecasts():
         cause = re.sub(r"\W+" + re.escape(template) % "[^;；]*", "", cause)
     return cause

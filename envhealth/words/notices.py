@@ -79,7 +79,7 @@ class Writer:
         if step.lasted is not None and "%(duration)s" not in said:
             notes.append(_("after %s") % amounts.duration(step.lasted))
         if former and not (marker.bands and marker.is_builtin and step.before != UNKNOWN):
-            notes.append(_("cause: %s") % causes.without_forecast(states.detail(marker, former)))
+            notes.append(_("cause: %s") % states.detail(marker, causes.when_over(former)))
         if step.range and "%(range)s" not in said:
             notes.append(_("usually %s") % states.span(step.range))
         if step.silenced:
@@ -176,6 +176,8 @@ class Writer:
             return _("%(label)s cannot be read")
         if own:
             return own
+        if step.reason == "missed":
+            return states.tenses(marker, Trouble(step.before, "warning"))[1]
         if step.reason == "range" and step.range:
             return _("%(label)s varies %(range)s")
         if marker.may_grow and step.reason == "returned":

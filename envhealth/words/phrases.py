@@ -206,7 +206,9 @@ def _job(trouble: Trouble) -> Tenses:
 
 def _job_change(step: Step) -> Label | None:
     if step.after == "ok":
-        return _("%(name)s runs again") if step.before == "overdue" else _("%(name)s works again")
+        # A new schedule, or the end of a long run, also ends that.
+        was_overdue = step.before == "overdue"
+        return _("%(name)s is no longer overdue") if was_overdue else _("%(name)s works again")
     if step.reason == "worsened" and step.after == "overdue":
         return _("%(name)s is still overdue")
     return _("%(name)s is still failing") if step.reason == "worsened" else None

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from envhealth.core.incidents import RESTARTED
-from envhealth.core.marker import Marker, Trouble
+from envhealth.core.marker import LIST_SEPARATOR, Marker, Trouble
 from envhealth.core.restarts import FREQUENT
 from envhealth.core.silences import Silence
 from envhealth.core.state import UNKNOWN, UNMOUNTED, IncidentState, Range, Tracked
@@ -105,6 +105,7 @@ def is_lower_worse(marker: Marker) -> bool:
 
 
 def detail(marker: Marker, cause: str) -> str:
+    cause = cause.replace(LIST_SEPARATOR, _(", ")) if marker.lists_missing else cause
     return str(marker.phrases.detail) % cause if cause else ""
 
 
@@ -152,6 +153,11 @@ def present(
     return Sentence(gist, sentence(explained(gist, clauses(*details))))
 
 
+def with_latest_success(what: Sentence) -> Sentence:
+    """For calls that have not worked for long enough to count as `ok`."""
+    return Sentence(what.gist, tidy(what.text + " " + _("The latest call succeeded.")))
+
+
 def standing(grade: str, what: Sentence) -> Sentence:
     """`critical: Redis is unavailable.`"""
     return Sentence(*(tidy(explained(level(grade).lower(), part)) for part in what))
@@ -161,7 +167,7 @@ def past(
     marker: Marker, incident: IncidentState, today: date | None = None, *, public: bool = False
 ) -> Sentence:
     """`Redis was unavailable from 2027-01-04 02:15 to 05:12 (2 h 57 min): out of memory.`"""
-    cause = causes.without_forecast(incident.cause)
+    cause = causes.when_over(incident.cause)
     trouble = Trouble(incident.value, incident.level, "" if public else cause)
     template = tenses(marker, trouble, public=public)[1]
     what = fill(template, marker, incident.value, trouble.cause)
@@ -178,15 +184,16 @@ def past(
     is_reading = marker.bands and marker.is_builtin and not is_growing(marker, trouble)
     is_given = "%(cause)s" in template or (is_reading and incident.value != UNKNOWN)
     why = "" if is_given else detail(marker, trouble.cause)
-    sentences = [sentence(explained(annotated(gist, notes), why))]
-    if incident.occurrence == 2:
-        sentences.append(_("That was the second time in 30 days."))
-    elif incident.value == RESTARTED and incident.occurrence > FREQUENT:
+    return Sentence(gist, sentence(explained(annotated(gist, [*notes, _count(incident)]), why)))
+
+
+def _count(incident: IncidentState) -> str:
+    if incident.value == RESTARTED and incident.occurrence > FREQUENT:
         # The restarts within a crash loop are not incidents, and so are not counted.
-        sentences.append(_("That has happened at least %d times in 30 days.") % incident.occurrence)
-    elif incident.occurrence > 2:
-        sentences.append(_("That has happened %d times in 30 days.") % incident.occurrence)
-    return Sentence(gist, tidy(" ".join(sentences)))
+        return _("at least %d times in 30 days") % incident.occurrence
+    if incident.occurrence > 2:
+        return _("%d times in 30 days") % incident.occurrence
+    return _("the second time in 30 days") if incident.occurrence == 2 else ""
 
 
 def period(marker: Marker, incident: IncidentState, today: date | None = None) -> str:
@@ -198,6 +205,8 @@ def period(marker: Marker, incident: IncidentState, today: date | None = None) -
 def runs(job: Tracked) -> str:
     """`last run 2027-01-04 03:00 +01:00; next run 2027-01-05 03:00 +01:00`"""
     last = _("last run %s") % clock.stamp(job.last_at) if job.last_at else _("no run yet")
+    if job.running_since:
+        last = _("running since %s") % clock.stamp(job.running_since)
     following = [_("next run %s") % clock.stamp(job.next_at)] if job.next_at else []
     return _("; ").join([last, *following])
 

@@ -3,6 +3,7 @@
 import re
 from datetime import date
 
+from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from envhealth.core.marker import Marker
@@ -40,6 +41,10 @@ def at_latest(until: int, today: date | None) -> str:
 
 def more(count: int) -> Sentence:
     return plain(_("Not shown: %d more") % count)
+
+
+def earlier_incidents(count: int) -> Sentence:
+    return plain(capfirst(_("earlier incidents not shown: %d") % count))
 
 
 def plain(text: str) -> Sentence:

@@ -107,7 +107,7 @@ def test_a_page_has_advice_notices_overlaps_and_earlier_occurrences(database, pa
     first, second = stops.order_by("id").values_list("id", flat=True)
     memory = Incident.objects.filter(key="memory_limit_band").latest("id").pk
     markup = page(f"{INCIDENTS}{second}/change/")
-    assert "The habitat was down on 2027-01-04 from about 14:00 to 14:20 (20 min)" in markup
+    assert "The habitat was down on 2027-01-04 from about 14:00 to 14:20 (20 min;" in markup
     assert "Start it again" in field(markup, "advice")
     assert linked(field(markup, "overlapping"), INCIDENTS) == [memory]
     assert linked(field(markup, "earlier"), INCIDENTS) == [first]

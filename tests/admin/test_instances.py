@@ -42,7 +42,7 @@ def test_a_condition_has_its_own_start_and_level(sqlite, either_store, elsewhere
         tick_for(60, clock, disk_free_band=GIB // 2)
         assert Incident.objects.get().level == "critical"
         tick_for(120, clock, disk_free_band=int(1.5 * GIB))
-    began = r"Warning Free disk 1-2GiB .*Began 3 hours ago \(2027-01-04 12:10 "
+    began = r"Warning Free disk 1-2GiB .*Began 2 hours ago \(2027-01-04 13:10 "
     assert re.search(began, others())
 
 

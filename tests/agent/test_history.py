@@ -57,7 +57,7 @@ def test_the_prompt_has_five_at_most_and_naps_do_not_crowd_out_an_outage(sqlite,
         tick(**readings)
     outage, *naps = incident_lines(api.system_prompt())
     assert (outage[:23], len(naps)) == ("- Redis was unavailable", 4)
-    assert naps[-1].endswith("from 21:00 to 22:00 (1 h). That has happened 9 times in 30 days.")
+    assert naps[-1].endswith("from 21:00 to 22:00 (1 h; 9 times in 30 days).")
 
 
 @pytest.mark.parametrize("language", ["en", "zh-hans"])
@@ -139,7 +139,9 @@ def test_the_context_counts_the_ended_incidents_that_it_leaves_out(sqlite, clock
         tick()
     tick(redis="error", disk_free_band=0)
     tick()
-    assert "7 times in 30 days. Not shown: 2 more." in api.notification_context("c").text
+    assert (
+        "7 times in 30 days). Earlier incidents not shown: 2." in api.notification_context("c").text
+    )
 
 
 def test_a_long_cause_keeps_its_end_and_a_short_one_is_whole(sqlite, add):

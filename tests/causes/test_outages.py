@@ -166,7 +166,7 @@ def test_a_count_of_restarts_that_misses_a_crash_loops_says_at_least(machine, cl
             machine.start()
         look()
         clock.tick(300)
-    assert "That has happened at least 4 times in 30 days." in api.system_prompt()
+    assert "(at least 4 times in 30 days)" in api.system_prompt()
 
 
 def test_more_missing_servers_date_from_when_they_went(machine, clock):

@@ -132,7 +132,6 @@ def test_a_clock_set_back_does_not_keep_a_band_for_ever():
 def test_of_many_bands_the_ends_are_kept():
     life = Memory(100, 0, 100, *range(1, 60))
     assert life.range == ("0-512MiB", "51200-51712MiB")
-    assert len(life.state.marker_state("rss_band").range_stats.last_seen) == ranges.MAX_BANDS
 
 
 def test_an_unstable_marker_is_not_told_of_its_ordinary_moves():

@@ -148,7 +148,7 @@ def test_a_name_is_forgotten_after_eight_days_and_a_reset_forgets_all(sqlite, cl
     call("x", "nightly", every=DAY)
     tick()
     clock.tick(8 * 86400 + 1)
-    assert (status(), status("nightly")) == (None, "failing")
+    assert (status(), status("nightly")) == (None, "overdue")
     call_command("envhealth_tick", "--reset", verbosity=0)
     assert (status("nightly"), outcomes.names()) == (None, [])
 

@@ -186,7 +186,7 @@ def test_the_count_covers_thirty_days_however_many_the_state_keeps(sqlite, clock
         Incident.objects.create(key="redis", level="critical", started_at=at, ended_at=at)
     tick(redis="error")
     tick()
-    assert "That has happened 41 times in 30 days." in api.system_prompt()
+    assert "41 times in 30 days)" in api.system_prompt()
 
 
 def test_a_row_that_was_edited_by_hand_does_not_corrupt_the_baseline(sqlite):

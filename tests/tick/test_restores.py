@@ -187,6 +187,35 @@ def test_the_recovery_of_postgres_is_pushed_though_home_was_wiped_meanwhile(
     assert webhook.types == ["failure", "success"]
 
 
+def test_trouble_that_lasts_through_an_outage_and_a_wipe_is_one_incident(postgres, home, clock):
+    tick()
+    tick(disk_free_band=0)
+    with postgres.stopped():
+        backups.wipe(home)
+        clock.tick(300)
+        tick(disk_free_band=0)
+    clock.tick(300)
+    tick(disk_free_band=0)
+    (incident,) = api.list_incidents("disk_free_band")
+    assert (incident.started_at.minute, incident.ended_at) == (0, None)
+
+
+@pytest.mark.swallows("it is read-only")
+def test_the_state_is_read_from_a_database_that_refuses_writes(postgres, home):
+    tick()
+    api.silence(60, keys=["postgres"])
+    connection = connections["postgres"]
+    alter = f'ALTER DATABASE "{connection.settings_dict["NAME"]}"'
+    with connection.cursor() as cursor:
+        cursor.execute(f"{alter} SET default_transaction_read_only = on")
+        try:
+            backups.wipe(home)
+            assert tick().action == "held"
+        finally:
+            cursor.execute(f"{alter} RESET default_transaction_read_only")
+    assert len(api.environment_status()["silences"]) == 1
+
+
 @pytest.mark.swallows("it refused")
 @pytest.mark.parametrize("was_sent", [True, False])
 @pytest.mark.parametrize("now_full", [True, False])

@@ -32,7 +32,8 @@ class Command(EnvhealthCommand):
         # While any tick's notice stays, so does the newest, or an old one would be the last word.
         ticks = Notification.objects.filter(source_kind="system")
         staying = ticks.exclude(id__in=read.values("id")).values("instance")
-        newest = ticks.filter(instance__in=staying).values("instance").annotate(last=Max("id"))
+        inboxes = ticks.filter(instance__in=staying).values("instance", "recipient_kind")
+        newest = inboxes.annotate(last=Max("id"))
         notices, _ = read.exclude(id__in=list(newest.values_list("last", flat=True))).delete()
         baselines, _ = Baseline.objects.filter(**old).exclude(id__in=history.latest_ids()).delete()
         incidents, _ = Incident.objects.filter(**whose, ended_at__lt=cutoff).delete()

@@ -36,7 +36,7 @@ class Command(EnvhealthCommand):
             self.say_json(status_as_dict(status))
         elif options["verbosity"]:
             with translation.override(conf.language):
-                self.say(tidy("\n".join(_lines(status))))
+                self.say("\n".join(_lines(status)))
         if options["check"] and (failure := _failure(status)):
             raise CommandError(failure)
 
@@ -47,7 +47,7 @@ def _lines(status: Status) -> list[str]:
     if (at := status.checked_at) is not None:
         facts = {"time": clock.stamp(at), "age": amounts.duration(clock.now() - at)}
         stale = _("stale: ticks have stopped") if status.stale else ""
-        lines.append(annotated(_("Last tick: %(time)s, %(age)s ago") % facts, [stale]))
+        lines.append(tidy(annotated(_("Last tick: %(time)s, %(age)s ago") % facts, [stale])))
     for key in status.troubled:
         lines.append(capfirst(status.trouble(key).text))
         lines += [f"  {row.advice}"] if (row := status.conditions.get(key)) and row.advice else []

@@ -25,7 +25,7 @@ class Command(EnvhealthCommand):
         parser.add_argument(
             "--reset",
             action="store_true",
-            help="Take a new baseline quietly. Forget ranges, held changes and tracked names.",
+            help="Take a new baseline quietly. Forget ranges, held changes and undeclared calls.",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
