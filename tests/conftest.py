@@ -17,6 +17,7 @@ from freezegun import freeze_time
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from envhealth.infra import redis as redis_clients
 from tests.support import swallowed
 from tests.support.servers import Postgres, Redis, end, postgres_bin
 from tests.support.site import Site
@@ -162,6 +163,8 @@ def database(request):
 
 @pytest.fixture
 def redis(redis_server, settings, site):
+    for server in redis_clients._servers.values():  # an earlier test may have made one hang
+        server.paused_at = None
     redis_server.start()
     redis_server.call("FLUSHALL")
     settings.CACHES = {

@@ -256,6 +256,7 @@ class ProcessLog(Struct, frozen=True, omit_defaults=True):
     crash_loop: CrashLoop | None = None
     stop_cause: Text = ""  # while it is stopped. See `restarts.Cause`.
     ticks_itself: bool = False
+    is_machine: bool = False  # no habitat is known, so the machine's boot stands in for its start
     oom: OomCounts | None = None
     is_cgroup_hidden: bool = False
 

@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.conf import settings
 from django.core.cache import caches
-from django.core.signals import setting_changed
-from django.dispatch import receiver
 from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 
@@ -165,13 +163,6 @@ def _server() -> _Server:
     alias = str(conf.cache)
     signature = repr((settings.CACHES[alias], conf.timeout))
     return _servers.get(signature) or _servers.setdefault(signature, _Server(_connect(alias)))
-
-
-@receiver(setting_changed)
-def _reset_pauses(setting: str, **kwargs: Any) -> None:
-    if setting == "CACHES":
-        for server in list(_servers.values()):
-            server.paused_at = None
 
 
 def _connect(alias: str) -> list["Redis"]:

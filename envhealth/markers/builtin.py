@@ -1,5 +1,6 @@
 """The built-in markers. Each declaration has the marker's probe, bands, levels and wording."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -74,6 +75,7 @@ VERSION = _marker(
     "hub_version", _("Version"), system.version, fallback="unknown", phrases=phrases.VERSION
 )
 HABITAT = _process("boot_started_at", _("Habitat"), "")
+MACHINE = replace(HABITAT, label=_("Machine"), name=_("The machine"))
 POSTGRES = _marker(
     "postgres",
     "PostgreSQL",

@@ -119,9 +119,9 @@ class Habitat:
         return next(reversed(self._registered().get(name, [])), None)
 
     def machine_started_at(self) -> str | None:
-        """The value that stood in for the habitat's start before there was one."""
+        """The value that stands in for the habitat's start, or did before there was one."""
         record = files.read_record(MACHINE_RECORD, ProcessRecord)
-        return record.started_at if record and self.process_state() != "never seen" else None
+        return record.started_at if record else None
 
     def pid(self) -> int | None:
         """A running process: the habitat's own if there is one, else a named one."""

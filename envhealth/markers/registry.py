@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from envhealth.conf import SettingError, conf, load, suggestion
 from envhealth.conf.parsers import parse_path
 from envhealth.core.marker import Marker
-from envhealth.core.state import Tracked
+from envhealth.core.state import Observed
 from envhealth.core.text import quoted
 from envhealth.infra import validate
 from envhealth.markers import builtin, disks
@@ -69,9 +69,13 @@ class Registry(dict[str, Marker]):
         for marker in map(builtin.named_process, names):
             self.setdefault(marker.key, marker)
 
-    def add_tracked(self, tracked: Mapping[str, Tracked]) -> None:
-        for name, known in tracked.items():
+    def add_observed(self, observed: Observed) -> None:
+        """Add the calls and jobs. While the machine stands in for the habitat, call it that."""
+        for name, known in observed.tracked.items():
             self.setdefault(name + builtin.CALL, builtin.tracked_call(name, known))
+        log = observed.processes.get(key := builtin.HABITAT.key)
+        if log and log.is_machine and self[key] is builtin.HABITAT:
+            self[key] = builtin.MACHINE
 
     def fit_to(self, keys: Container[str]) -> None:
         """Where `home.disk_use` judges a small volume, its free bytes have no level."""

@@ -36,7 +36,9 @@ def observe(
         else:
             old = _earlier_log(state, key, habitat)
         log, found = restarts.review(old, evidence)
-        logs[key] = _with_cgroup(log, habitat, name)
+        is_unknown = habitat.process_state(name) == "never seen"
+        is_machine = is_unknown and evidence.value == habitat.machine_started_at()
+        logs[key] = _with_cgroup(replace(log, is_machine=is_machine), habitat, name)
 
         # 2. Record its restarts. A kill that is a stop's cause, or in a crash loop, is not news.
         pause, before = inputs.pause, state.markers.get(key)
@@ -78,7 +80,9 @@ def summary(state: State, now: int) -> dict[str, Reading]:
 def _earlier_log(state: State, key: str, habitat: Habitat) -> ProcessLog:
     log = state.observed.processes.get(key) or ProcessLog()
     # A habitat's first start is not a restart, though the machine's boot stood in for it.
-    return replace(log, running_as=None) if log.running_as == habitat.machine_started_at() else log
+    was_machine = log.is_machine or log.running_as == habitat.machine_started_at()
+    is_first = was_machine and habitat.process_state() != "never seen"
+    return replace(log, running_as=None) if is_first else log
 
 
 def _evidence(

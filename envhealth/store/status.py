@@ -74,7 +74,7 @@ class Status:
     def registry(self) -> Registry:
         registry = Registry()
         registry.fit_to(self.state.markers)
-        registry.add_tracked(self.state.observed.tracked)
+        registry.add_observed(self.state.observed)
         return registry
 
     @cached_property

@@ -49,7 +49,7 @@ def derive(
     # A pause for which a process was down is that outage, and no incident of its own.
     if inputs.pause and TICKS not in inputs.ignored and state.open_incidents.keys() == was_open:
         state = incidents.add_pause(state, inputs.pause, inputs.now, causes.of_pause(inputs.pause))
-    registry.add_tracked(state.observed.tracked)
+    registry.add_observed(state.observed)
     derived = restarts.summary(state, inputs.now) | tracked
 
     # 2. A small volume is judged by its share in use.

@@ -1,6 +1,7 @@
 """Why the habitat was away, from real processes."""
 
 import re
+import shutil
 import signal
 import sys
 import time
@@ -125,8 +126,12 @@ def machine(sqlite, clock, monkeypatch, tree):
     return Machine(monkeypatch, tree)
 
 
-def test_a_first_start_is_not_a_restart(machine, clock):
+@pytest.mark.parametrize("is_wiped", [False, True])
+def test_a_first_start_is_not_a_restart(machine, clock, home, is_wiped):
     look()
+    assert "- Machine: running since" in api.system_prompt()
+    if is_wiped:
+        shutil.rmtree(home)
     clock.tick(300)
     machine.start()
     look()

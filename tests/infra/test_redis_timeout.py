@@ -28,14 +28,10 @@ def test_a_hung_redis_costs_one_wait_and_is_left_alone_for_a_minute(redis, monke
     assert with_short_timeout(ping)
 
 
-def test_the_wait_is_for_all_the_commands_together_and_new_settings_end_the_pause(
-    redis, settings, configure
-):
+def test_the_wait_is_for_all_the_commands_together(redis, configure):
     configure(TIMEOUT=0.3)
     with pytest.raises(EnvhealthError):
         with_short_timeout(lambda client: [client.blpop("empty", 0.1) for _ in range(5)])
-    settings.CACHES = dict(settings.CACHES)
-    assert with_short_timeout(ping)
 
 
 def test_a_refusal_is_quick_and_so_causes_no_pause(redis):
