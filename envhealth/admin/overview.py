@@ -54,7 +54,7 @@ class Overview:
     def verdict(self) -> str:
         """A name for the overall state, which `verdict.html` turns into a heading."""
         status = self.status
-        if status.refusal or (not status.kind and status.errors):
+        if status.copies.refusal or (not status.kind and status.errors):
             return "unreadable"
         if status.checked_at is None:
             return "never"

@@ -167,7 +167,7 @@ class News:
         since = {key: steps[0].at for key, steps in self._steps.items() if steps}
         since = dict.fromkeys(status.restarted, status.checked_at or 0) | since
         new |= {step.incident for steps in self._steps.values() for step in steps}
-        for incident in reversed(status.ended):
+        for incident in reversed(status.ended) if new or since else ():
             end = incident.ended_at or 0
             is_unread = incident.key in since and end >= since[incident.key] - LONGEST_PAUSE
             if is_unread or incident.id in new:

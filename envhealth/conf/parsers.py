@@ -19,7 +19,6 @@ from django.utils.module_loading import import_string
 
 BUILTIN_SECTIONS = ("env-health-baseline", "user-activity-stats")
 _DJANGOS_REDIS = "django.core.cache.backends.redis"
-_path = lru_cache(maxsize=32)(Path)  # HOME is read several times on each chat turn
 
 
 class WrongEntryError(ValueError):
@@ -38,7 +37,13 @@ def unless_empty(value: object) -> object:
 def parse_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise ValueError(f"must be a path, not {value!r}")
-    return _path(os.path.abspath(os.path.expanduser(_file_name(os.fsdecode(value)))))  # noqa: PTH100, PTH111
+    text = os.path.expanduser(os.fsdecode(value))  # noqa: PTH111
+    return _normal_path(text if text.startswith("/") else f"{Path.cwd()}/{text}")
+
+
+@lru_cache(maxsize=32)  # HOME is read several times on each chat turn
+def _normal_path(absolute: str) -> Path:
+    return Path(os.path.normpath(_file_name(absolute)))
 
 
 def parse_optional_path(value: object) -> Path | None:
@@ -81,6 +86,8 @@ def as_number(value: object) -> float | None:
 
 
 def parse_instance(value: object) -> str:
+    if value == "":  # the usual case, which is read many times on each chat turn
+        return ""
     if not isinstance(value, str) or not re.fullmatch(r"[\w.-]*", value) or len(value) > 50:
         raise ValueError(f"must be at most 50 letters, digits, _ . or -, not {value!r}")
     return _file_name(value)

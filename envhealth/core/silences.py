@@ -58,6 +58,8 @@ class SilenceLog(Struct, frozen=True):
         return type(self)(tuple(by_need[-2 * MAX_ACTIVE :]), self.ended_up_to)
 
     def merged(self, other: Self) -> Self:
+        if other == self:
+            return self
         ended = max(self.ended_up_to, other.ended_up_to)
         # Of two copies of one silence, the one that has been ended wins.
         in_order = sorted([*self.silences, *other.silences], key=lambda s: (s.serial, -s.until))

@@ -34,7 +34,7 @@ from envhealth.markers import restarts
 from envhealth.markers.builtin import CALL, POSTGRES, REDIS
 from envhealth.markers.registry import Registry
 from envhealth.store import payload
-from envhealth.store.baseline import Copies, Kind, NewerFormatError
+from envhealth.store.baseline import Copies, Kind
 from envhealth.store.payload import Payload
 from envhealth.words import states
 from envhealth.words.states import Sentence
@@ -61,14 +61,17 @@ class Status:
     """The newest copy of the state, where it came from, and any errors in reading the copies."""
 
     state: State = field(default_factory=lambda: State(markers={}))
-    place: str = ""
+    copies: Copies = field(default_factory=Copies)
     kind: Kind | None = None
     errors: list[str] = field(default_factory=list)
-    refusal: NewerFormatError | None = None
     has_wrong_setting: bool = False  # so that no store can be found
     silences: list[Silence] = field(default_factory=list)  # the one that ends last is last
     restarted: list[str] = field(default_factory=list)  # see `with_restarts`
     ignored: Collection[str] = field(default_factory=lambda: conf.ignore)
+
+    @property
+    def place(self) -> str:
+        return self.copies.place(self.kind) if self.kind else ""
 
     @cached_property
     def registry(self) -> Registry:
@@ -233,10 +236,10 @@ def with_restarts(status: Status) -> Status:
 
 def status_of(copies: Copies) -> Status:
     status = Status(
+        copies=copies,
         errors=[copies.describe_error(kind) for kind in copies.errors],
-        refusal=copies.refusal,
         silences=copies.silences.active(clock.now()),
     )
     if kind := copies.newest:
-        status.state, status.kind, status.place = copies.found[kind], kind, copies.place(kind)
+        status.state, status.kind = copies.found[kind], kind
     return status

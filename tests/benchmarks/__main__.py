@@ -28,6 +28,7 @@ def main():
         (home / "habitat.pid").write_text(str(habitat.pid))
         os.environ.update(
             ENVHEALTH_PIDFILE=str(home / "habitat.pid"),
+            ENVHEALTH_VERSION="1",
             DJANGO_SETTINGS_MODULE="tests.benchmarks.settings",
             FREEANIMA_HOME=str(home),
             DATABASE_URL=postgres.url(),

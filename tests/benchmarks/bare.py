@@ -23,7 +23,12 @@ settings.configure(
         "default": {"BACKEND": "django_redis.cache.RedisCache", "LOCATION": os.environ["REDIS_URL"]}
     },
     TIME_ZONE="Asia/Shanghai",
-    ENVHEALTH={"PIDFILE": os.environ["ENVHEALTH_PIDFILE"]},
+    # As the ready site has them, so that this tick finds the same state unchanged.
+    ROOT_URLCONF="habitat_site.urls",
+    ENVHEALTH={
+        "PIDFILE": os.environ["ENVHEALTH_PIDFILE"],
+        "VERSION": os.environ["ENVHEALTH_VERSION"],
+    },
 )
 
 if is_host:

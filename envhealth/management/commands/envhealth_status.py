@@ -30,8 +30,8 @@ class Command(EnvhealthCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         status = read_status()
-        if status.refusal:
-            raise status.refusal
+        if status.copies.refusal:
+            raise status.copies.refusal
         if options["json"]:
             self.say_json(status_as_dict(status))
         elif options["verbosity"]:
