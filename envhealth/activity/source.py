@@ -20,7 +20,7 @@ class Counts:
     user_messages: int = 0
 
 
-def in_span(field: str, span: Span) -> Q:
+def _in_span(field: str, span: Span) -> Q:
     return Q((f"{field}__gte", span[0]), (f"{field}__lt", span[1]))
 
 
@@ -41,13 +41,13 @@ class ActivitySource:
 
     def windows(self, spans: dict[str, Span]) -> dict[str, Counts]:
         per_conversation = self._conversations().annotate(
-            **{f"in_{n}": Count("pk", filter=in_span(self.at, span)) for n, span in spans.items()}
+            **{f"in_{n}": Count("pk", filter=_in_span(self.at, span)) for n, span in spans.items()}
         )
         totals: dict[str, Any] = {}
         for name, span in spans.items():
             predates = Q(envhealth_opened__lt=span[0]) & Q((f"in_{name}__gt", 0))
             totals |= {
-                f"created_{name}": Count(OPENED, filter=in_span(OPENED, span)),
+                f"created_{name}": Count(OPENED, filter=_in_span(OPENED, span)),
                 f"updated_{name}": Count(OPENED, filter=predates),
                 f"messages_{name}": Sum(f"in_{name}"),
             }
@@ -70,7 +70,7 @@ class ActivitySource:
         return dict(self._by_day(span, zone).annotate(envhealth_count=Count("pk")))
 
     def _openings(self, span: Span) -> QuerySet[Any, Any]:
-        opened = self._conversations().filter(in_span(OPENED, span))
+        opened = self._conversations().filter(_in_span(OPENED, span))
         return opened.values_list(OPENED, flat=True)
 
     def _conversations(self) -> QuerySet[Any, Any]:
@@ -78,5 +78,5 @@ class ActivitySource:
         return cast("QuerySet[Any, Any]", grouped.annotate(envhealth_opened=Min(self.at)))
 
     def _by_day(self, span: Span, zone: tzinfo) -> QuerySet[Any, Any]:
-        rows = self.messages.order_by().filter(in_span(self.at, span))
+        rows = self.messages.order_by().filter(_in_span(self.at, span))
         return rows.values_list(TruncDate(self.at, tzinfo=zone))

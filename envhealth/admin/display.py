@@ -12,7 +12,6 @@ from django.utils.translation import gettext
 
 from envhealth.core.marker import Marker
 from envhealth.infra import clock
-from envhealth.markers import builtin
 from envhealth.markers.registry import Registry
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status, read_status
@@ -96,7 +95,6 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
     state, registry = status.state, status.registry
     # PostgreSQL returns a JSON object's keys in an order of its own.
     keys = [key for key in {**registry, **state.markers} if key in state.markers]
-    jobs = {name + builtin.CALL: job for name, job in status.jobs.items()}
     rows = [
         {
             "label": registry.label(key),
@@ -104,12 +102,12 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
             "level": grade != "ok" and states.level(grade),
             "unstable": key in state.unstable,
             "reading": states.reading(registry[key], state.marker_state(key).reading),
-            "runs": key in jobs and states.runs(jobs[key]),
+            "runs": job and job.is_job and states.runs(job),
             "range": status.ranges.get(key),
             "cause": found and found.cause,
         }
         for key in keys
-        for found in [status.conditions.get(key)]
+        for found, job in [(status.conditions.get(key), status.tracked(key))]
         for grade in [found.level if found else (levels or {}).get(key, "ok")]
     ]
     return render_to_string("admin/envhealth/markers.html", {"rows": rows})

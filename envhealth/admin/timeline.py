@@ -30,7 +30,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Label:
+class Caption:
     """A text under the rows. With a `day`, it links to the view of that day."""
 
     x: float
@@ -59,19 +59,19 @@ class Timeline:
         self.rows = self._bars_by_label([*rows.filter(ended_at=None), *latest[:MAX_BARS]])
         self.lines, self.labels = self._hours() if self.days == 1 else self._dates()
 
-    def _hours(self) -> tuple[list[float], list[Label]]:
+    def _hours(self) -> tuple[list[float], list[Caption]]:
         """A line at each hour, and the time at every fourth."""
         first = self._start.astimezone(UTC) - timedelta(minutes=clock.local(self._start).minute)
         hours = [first + timedelta(hours=n) for n in range(26)]
         marks = [(self._position(h), clock.local(h)) for h in hours if self._start <= h < self._end]
-        labels = [Label(x, f"{hour:%H:%M}") for x, hour in marks if hour.hour % 4 == 0]
+        labels = [Caption(x, f"{hour:%H:%M}") for x, hour in marks if hour.hour % 4 == 0]
         return [x for x, _hour in marks], labels
 
-    def _dates(self) -> tuple[list[float], list[Label]]:
+    def _dates(self) -> tuple[list[float], list[Caption]]:
         """A line at each midnight, and a date at about seven of them."""
         dates = [clock.today() - timedelta(days=back) for back in range(self.days)]
         lines = [self._position(clock.day_span(d, d, conf.time_zone)[0]) for d in dates]
-        labels = [Label(x, f"{d:%m-%d}", d) for x, d in zip(lines, dates, strict=True)]
+        labels = [Caption(x, f"{d:%m-%d}", d) for x, d in zip(lines, dates, strict=True)]
         return lines, labels[:: 1 if self.days <= 7 else 5]
 
     def _bars_by_label(self, incidents: list[Incident]) -> list[tuple[str, list[Bar]]]:

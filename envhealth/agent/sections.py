@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from django.core.exceptions import SynchronousOnlyOperation
 from django.utils import translation
-from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.activity import panel
@@ -24,9 +23,9 @@ from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import OverrunError
-from envhealth.markers.builtin import CALL, REQUIRED
+from envhealth.markers.builtin import REQUIRED
 from envhealth.store.status import Status
-from envhealth.words import amounts, states, turn
+from envhealth.words import states, turn
 
 BASELINE, ACTIVITY = BUILTIN_SECTIONS
 # The keywords `public` and `activity` give other text, which is frozen under ids of its own.
@@ -167,16 +166,15 @@ def _marker_row(status: Status, key: str) -> dict[str, Any]:
     marker, state = status.registry[key], status.state
     ends, is_troubled = status.ranges.get(key), key in status.troubled
     value = states.value(marker, state.markers.get(key, marker.failed))
-    job = status.jobs.get(key.removesuffix(CALL)) if marker.has_kinds else None
-    if job and not (job.recent or is_troubled) and status.checked_at:  # so it is not known to work
-        value = _("no finished run as of %s") % amounts.moment(status.checked_at)
-    usual = _("usually %s") % states.span(ends) if ends else ""
+    job = status.tracked(key) if marker.has_kinds else None
+    if job and job.is_job and not (job.recent or is_troubled) and status.checked_at:
+        value = states.no_finished_run(status.checked_at)
     return {
         "key": key,
         "label": as_data(marker.label, 60),
         "value": as_data(value, 100),
         "sentence": _trouble(status, key) if is_troubled else "",
-        "range": "" if is_troubled else as_data(usual, 80),
+        "range": as_data(states.usually(ends), 80) if ends and not is_troubled else "",
         "unstable": key in state.unstable and not is_troubled,
         "is_minor": key not in REQUIRED and not is_troubled,
     }

@@ -98,9 +98,15 @@ def notification_context(conversation: str | None = None) -> dict[str, Any]:
 
 def agent_tools() -> list[Tool]:
     """Functions for an agent framework. One that fails returns `{"error": "..."}`."""
-    about: list[Tool] = [environment, incidents, user_activity]
-    inbox: list[Tool] = [notification_list, notification_mark_read]
-    tools: list[Tool] = [*about, *inbox, system_prompt, notification_context]
+    tools: list[Tool] = [
+        environment,
+        incidents,
+        user_activity,
+        notification_list,
+        notification_mark_read,
+        system_prompt,
+        notification_context,
+    ]
     return [_returning_errors(tool) for tool in tools]
 
 

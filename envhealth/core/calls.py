@@ -19,7 +19,7 @@ CRITICAL_AFTER = 3600
 FORGOTTEN_AFTER = 8 * 86400
 
 # Why a name is not ok. `missed` and `hung` both read `overdue`.
-Trouble = Literal["", "failing", "missed", "hung"]
+Verdict = Literal["", "failing", "missed", "hung"]
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -68,7 +68,7 @@ def add(known: Tracked, outcomes: Iterable[Outcome], now: int) -> Tracked:
     return known
 
 
-def judge_call(known: Tracked, now: int) -> tuple[Tracked, Trouble]:
+def judge_call(known: Tracked, now: int) -> tuple[Tracked, Verdict]:
     failed = [has_failed for _, has_failed in known.recent]
     lately = [has_failed for at, has_failed in known.recent if now - at <= RECENT]
     if known.failing_since is None and not (any(failed[-SUCCESSES_TO_RECOVER:]) and any(lately)):
@@ -88,7 +88,7 @@ def of_interval(every: int) -> Schedule:
 
 def judge_job(
     earlier: Tracked, known: Tracked, schedule: Schedule, now: int, pause: Pause | None
-) -> tuple[Tracked, Trouble]:
+) -> tuple[Tracked, Verdict]:
     """`earlier` is what the last tick knew, and `known` has the new outcomes too."""
     # 1. Find the next time that it is due. With `every`, only a run that ends puts that off.
     is_new = not earlier.is_job or earlier.schedule != schedule.text or now < earlier.last_at
@@ -112,7 +112,7 @@ def judge_job(
         is_in_new_grace = now <= known.resumed_at + schedule.grace
         return scheduled is not None and now > scheduled + allowed and not is_in_new_grace
 
-    trouble: Trouble = "missed" if is_past(due) else ""
+    trouble: Verdict = "missed" if is_past(due) else ""
     if began and schedule.limit:
         trouble = "hung" if is_past(began, schedule.limit) else trouble
     elif began and (trouble or is_past(schedule.next_after(began))):

@@ -102,6 +102,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
         marker_state = old.marker_state(key)
         known = old.known(key) if key in old.markers or marker.initial is None else marker.initial
         follows = marker.follows_process and not marker.bands  # bands have a range for that
+        unstable = (self.markers[other] for other in old.unstable)
         return MarkerCheck(
             marker=marker,
             now=self.now,
@@ -112,8 +113,7 @@ class TickInput(Struct, frozen=True, kw_only=True):
             since=old.since.get(key),
             previous=marker_state,
             muting=self.muting(key),
-            follows_unstable_process=follows
-            and any(self.markers[k].is_process for k in old.unstable),
+            follows_unstable_process=follows and any(m.is_process for m in unstable),
             marker_state=marker_state,
             flap=old.flaps.get(key),
         )

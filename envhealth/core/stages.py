@@ -66,13 +66,16 @@ def damp(check: MarkerCheck) -> MarkerCheck:
     if not (check.flap and check.flap.unstable):
         if check.reading.is_planned:  # nor does the stop before it count
             return replace(check, flap=None)
-        if _is_no_flap(check, check.step) and check.follows_unstable_process:
-            flap = Flap(((check.now, check.step.severity),), unstable=True)
-            return replace(check, flap=flap, step=replace(check.step, stability="unstable"))
         if _is_no_flap(check, check.step):
-            return check
+            return _as_unstable(check, check.step) if check.follows_unstable_process else check
     flap, step = flapping.damp(check.flap, check.step)
     return replace(check, flap=flap, step=step)
+
+
+def _as_unstable(check: MarkerCheck, step: Step) -> MarkerCheck:
+    """Its later steps are suppressed, but unlike real flapping this is no warning."""
+    flap = Flap(((check.now, step.severity),), unstable=True)
+    return replace(check, flap=flap, step=replace(step, stability="unstable"))
 
 
 def _is_no_flap(check: MarkerCheck, step: Step) -> bool:

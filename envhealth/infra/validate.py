@@ -52,9 +52,9 @@ def name(value: object, longest: int) -> str:
 
 
 def is_name(value: object, longest: int) -> bool:
-    return (
-        isinstance(value, str) and len(value) <= longest and bool(re.fullmatch(KEY_PATTERN, value))
-    )
+    if not isinstance(value, str):
+        return False
+    return len(value) <= longest and bool(re.fullmatch(KEY_PATTERN, value))
 
 
 def choice(field: str, value: object, choices: Collection[T]) -> T:
@@ -100,3 +100,8 @@ def batch(field: str, items: Iterable[T]) -> list[T]:
     if len(listed) > BATCH:
         raise InvalidInputError(field, f"has more than {BATCH:,} items; send them in parts.")
     return listed
+
+
+def one_or_more(field: str, items: Iterable[str]) -> list[str]:
+    """One string is a list of one."""
+    return [items] if isinstance(items, str) else batch(field, items)

@@ -43,7 +43,7 @@ def report_mcp(connected: int, servers: int, *, missing: Iterable[str] = ()) -> 
     """Store how many MCP servers are connected, and which are not. Return whether that worked."""
     validate.whole_number("connected", connected, mcp_counts.MAX_COUNT)
     validate.whole_number("servers", servers, mcp_counts.MAX_COUNT)
-    listed = [missing] if isinstance(missing, str) else validate.batch("missing", missing)
+    listed = validate.one_or_more("missing", missing)
     names = [mask(one_line(validate.text("missing", name, 100))) for name in listed]
     try:
         files.claim()

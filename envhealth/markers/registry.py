@@ -1,7 +1,6 @@
 """The built-in markers and a host's own, by key."""
 
 import os
-import re
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -127,7 +126,7 @@ class Registry(dict[str, Marker]):
 def _disk_path(name: object, path: object) -> Path:
     shown = quoted(name)
     # 27 characters and ".disk_outlook" are as long as a marker's key may be.
-    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,26}", name)):
+    if not validate.is_name(name, 27) or "." in str(name):
         wanted = "an ASCII letter and up to 26 letters, digits, _ or -"
         raise SettingError("DISKS", f"has the name {shown}, which must be {wanted}")
     if name == "home":

@@ -1,20 +1,19 @@
 """Gathering the evidence about each process's restarts, and turning the verdict into readings."""
 
-from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
 from envhealth.core import flapping, incidents, restarts
 from envhealth.core.fields import Value
 from envhealth.core.inputs import Pause, TickInput
-from envhealth.core.marker import MAX_CAUSE, NOT_MEASURED, Reading
+from envhealth.core.marker import NOT_MEASURED, Reading, as_cause
 from envhealth.core.restarts import NOT_STARTED, Evidence, Restart, Start
 from envhealth.core.state import IncidentState, Level, MarkerState, ProcessLog, State, make_id
-from envhealth.core.text import shorten
 from envhealth.markers import backup, builtin, memory, processes, registration, system
 from envhealth.markers.builtin import HABITAT, MCP_CONNECTED, OOM_KILLS, RESTARTS, VERSION
 from envhealth.markers.habitat import Habitat
 from envhealth.markers.registration import ProcessRecord
 from envhealth.words import amounts, causes
+from envhealth.words.grammar import clauses
 
 
 def observe(
@@ -66,7 +65,7 @@ def summary(state: State, now: int) -> dict[str, Reading]:
         for key, log in state.observed.processes.items()
         if (loop := log.crash_loop)
     ]
-    detail = shorten(_("; ").join(loops), MAX_CAUSE)
+    detail = as_cause(clauses(*loops))
     readings = {RESTARTS.key: Reading("frequent" if loops else "normal", detail)}
     if state.observed.oom_kills:
         # While the count is unstable its changes are not reported, so it becomes a condition.

@@ -18,8 +18,8 @@ from django.utils import translation
 
 from envhealth.conf import conf
 from envhealth.core.calls import Outcome
-from envhealth.core.marker import MAX_CAUSE
-from envhealth.core.text import quoted, shorten
+from envhealth.core.marker import as_cause
+from envhealth.core.text import quoted
 from envhealth.infra import clock, validate
 from envhealth.infra.errors import InvalidInputError, describe, mask_first_line, summary
 from envhealth.markers import jobs, outcomes, processes
@@ -115,7 +115,7 @@ class Tracker:
 
     def record(self, failure: str | None, http_status: int = 0) -> bool:
         """Record a success, or a failure with this message. Return whether it was stored."""
-        error = "" if failure is None else shorten(mask_first_line(failure), MAX_CAUSE) or "error"
+        error = "" if failure is None else as_cause(mask_first_line(failure)) or "error"
         return self.store(error=error, http_status=http_status)
 
     def store(self, **fields: Any) -> bool:

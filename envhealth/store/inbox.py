@@ -85,8 +85,7 @@ def notify(
     With `push`, the next tick also sends it to NOTIFY_URLS.
     """
     validate.flag("push", push)
-    named = [to] if isinstance(to, str) else validate.batch("to", to)
-    kinds = {validate.choice("to", kind, RECIPIENTS) for kind in named}
+    kinds = {validate.choice("to", kind, RECIPIENTS) for kind in validate.one_or_more("to", to)}
     if not kinds:
         raise InvalidInputError("to", "must name a recipient.")
     fields = {

@@ -90,7 +90,7 @@ def end_one(serial: int) -> bool:
 
 def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
     registry = Registry()
-    listed = [keys] if isinstance(keys, str) else validate.batch("keys", keys)
+    listed = validate.one_or_more("keys", keys)
     if not listed:
         raise InvalidInputError("keys", "must name a marker; leave it out to silence all.")
     for key in listed:

@@ -90,6 +90,11 @@ class Status:
         """Those that are over, without the restarts that a crash loop's incident counts."""
         return [i for i in self.incidents if i.ended_at is not None and not i.in_crash_loop]
 
+    def tracked(self, key: str) -> Tracked | None:
+        """The call or the job whose status this marker gives, if it does."""
+        name = key.removesuffix(CALL)
+        return self.state.observed.tracked.get(name) if name != key else None
+
     @property
     def jobs(self) -> dict[str, Tracked]:
         return {name: known for name, known in self.state.observed.tracked.items() if known.is_job}
@@ -145,20 +150,17 @@ class Status:
     def trouble(self, key: str, today: date | None = None, *, public: bool = False) -> Sentence:
         """What is wrong with a marker in `troubled`."""
         marker, incident = self.registry[key], self.state.open_incidents.get(key)
-        row, say = (
-            self.conditions.get(key),
-            partial(states.present, marker, today=today, public=public),
-        )
+        row = self.conditions.get(key)
+        say = partial(states.present, marker, today=today, public=public)
         # The sentence about an unstable marker must not alter with each flip.
         if incident and key in self.state.unstable and not (row and marker.is_process):
             trouble = Trouble(incident.value, incident.level, incident.cause)
-            return states.standing(
-                incident.level, say(trouble, incident.started_at, is_unstable=True)
-            )
+            what = say(trouble, incident.started_at, is_unstable=True)
+            return states.standing(incident.level, what)
         row = self.conditions[key]
         trouble = Trouble(row.value, row.level, row.cause, self.state.markers)
         what = say(trouble, row.since, row.number, is_last_known=row.last_known)
-        calls = self.state.observed.tracked.get(key.removesuffix(CALL))
+        calls = self.tracked(key)
         if marker.has_kinds and calls and not (calls.is_job or calls.failing_since):
             what = states.with_latest_success(what)
         return states.standing(row.level, what)

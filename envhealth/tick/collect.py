@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from envhealth.conf import conf
 from envhealth.core.incidents import find_pause
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import MAX_CAUSE, NOT_MEASURED, Marker, Reading, as_cause, plain
+from envhealth.core.marker import NOT_MEASURED, Marker, Reading, as_cause, plain
 from envhealth.core.state import Problems, State, Uptime
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, push_targets, threads
@@ -114,7 +114,7 @@ def collect(
     problems |= {f"setting {number}": describe(error) for number, error in enumerate(wrong)}
     if wrong:
         names = _(", ").join(dict.fromkeys(shorten(one_line(error.key), 40) for error in wrong))
-        readings[SETTINGS.key] = Reading("wrong", shorten(mask(names), MAX_CAUSE))
+        readings[SETTINGS.key] = Reading("wrong", as_cause(mask(names)))
     for key, reading in readings.items():
         if problem := _problem(registry[key], reading):
             problems[f"marker {key}"] = problem

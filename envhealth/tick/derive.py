@@ -79,9 +79,8 @@ def derive(
         mounts=trends.of_mounts(state.observed.mounts, readings),
         disks=trends.of_outlooks(state, readings, registry, inputs.now),
     )
-    return replace(state, observed=observed), replace(
-        inputs, readings=readings, postponed=postponed
-    )
+    inputs = replace(inputs, readings=readings, postponed=postponed)
+    return replace(state, observed=observed), inputs
 
 
 def _missing_connections(readings: dict[str, Reading]) -> dict[str, Reading]:

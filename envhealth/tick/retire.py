@@ -19,9 +19,8 @@ def keys_of(given: Collection[str]) -> list[str]:
     known |= {*observed.processes, *(name + PROCESS for name in processes if name)}
     keys = []
     for name in given:
-        if (
-            key := next((k for k in (name, name + CALL, name + PROCESS) if k in known), None)
-        ) is None:
+        key = next((k for k in (name, name + CALL, name + PROCESS) if k in known), None)
+        if key is None:
             listed = ", ".join(sorted(known)) or "none"
             raise InvalidInputError("--forget", f"does not know {name!r}. It can forget: {listed}.")
         if key.removesuffix(CALL) in jobs.declared().schedules:

@@ -20,11 +20,13 @@ from envhealth.words.grammar import clauses
 FORECAST_WITHIN = 2 * 86400
 
 Mount = tuple[str, str]  # the path in DISKS, and where its volume is mounted
-Readings = dict[str, Reading]
 
 
 def of_growth(
-    earlier: Mapping[str, Trend], readings: Readings, markers: Mapping[str, Marker], now: int
+    earlier: Mapping[str, Trend],
+    readings: dict[str, Reading],
+    markers: Mapping[str, Marker],
+    now: int,
 ) -> dict[str, Trend]:
     """A marker that is growing gets a warning."""
     trends = {}
@@ -42,7 +44,7 @@ def of_growth(
     return trends
 
 
-def _growth_cause(marker: Marker, rate: float, readings: Readings, now: int) -> str:
+def _growth_cause(marker: Marker, rate: float, readings: dict[str, Reading], now: int) -> str:
     limit, full_at = readings.get(MEMORY_LIMIT.key, NOT_MEASURED), None
     if marker.key == RSS and rate and limit.room:
         seconds = limit.room / rate * growth.HOUR
@@ -51,7 +53,7 @@ def _growth_cause(marker: Marker, rate: float, readings: Readings, now: int) -> 
     return as_cause(causes.of_growth(amount, readings[marker.key].place, full_at))
 
 
-def of_mounts(earlier: Mapping[str, Mount], readings: Readings) -> dict[str, Mount]:
+def of_mounts(earlier: Mapping[str, Mount], readings: dict[str, Reading]) -> dict[str, Mount]:
     """When a volume is unmounted, its folder remains, and reads as the volume that holds that."""
     mounts = {}
     for key, reading in readings.items():
@@ -68,7 +70,7 @@ def of_mounts(earlier: Mapping[str, Mount], readings: Readings) -> dict[str, Mou
 
 
 def of_outlooks(
-    state: State, readings: Readings, markers: Mapping[str, Marker], now: int
+    state: State, readings: dict[str, Reading], markers: Mapping[str, Marker], now: int
 ) -> dict[str, DiskSamples]:
     """While a disk cannot be read, its outlook stays."""
     found = {}

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from django.utils.translation import gettext as _
 
-from envhealth.core.calls import Trouble
+from envhealth.core.calls import Verdict
 from envhealth.core.inputs import Pause
 from envhealth.core.state import CrashLoop, Tracked
 from envhealth.words.amounts import duration, moment, size
@@ -85,7 +85,7 @@ def _forecasts() -> tuple[str, str]:
     return _("on course for the memory limit at %s"), _("full in about %s")
 
 
-def of_tracked(known: Tracked, trouble: Trouble) -> str:
+def of_tracked(known: Tracked, trouble: Verdict) -> str:
     if trouble == "hung":
         return _("still running since %s") % moment(known.running_since or 0)
     if trouble != "missed":

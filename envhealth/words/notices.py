@@ -81,7 +81,7 @@ class Writer:
         if former and not (marker.bands and marker.is_builtin and step.before != UNKNOWN):
             notes.append(_("cause: %s") % states.detail(marker, causes.when_over(former)))
         if step.range and "%(range)s" not in said:
-            notes.append(_("usually %s") % states.span(step.range))
+            notes.append(states.usually(step.range))
         if step.silenced:
             notes.append(_("during a silence"))
         if step.stability == "unstable":

@@ -84,6 +84,10 @@ def span(ends: Range) -> str:
     return _("between %(low)s and %(high)s") % {"low": ends[0], "high": ends[1]}
 
 
+def usually(ends: Range) -> str:
+    return _("usually %s") % span(ends)
+
+
 def advice(marker: Marker, raw: object) -> str:
     # The marker's own advice is about its bad bands.
     other = {UNKNOWN: _("Fix what keeps it from being read."), UNMOUNTED: _("Mount it again.")}
@@ -207,8 +211,12 @@ def runs(job: Tracked) -> str:
     last = _("last run %s") % clock.stamp(job.last_at) if job.last_at else _("no run yet")
     if job.running_since:
         last = _("running since %s") % clock.stamp(job.running_since)
-    following = [_("next run %s") % clock.stamp(job.next_at)] if job.next_at else []
-    return _("; ").join([last, *following])
+    return clauses(last, _("next run %s") % clock.stamp(job.next_at) if job.next_at else "")
+
+
+def no_finished_run(checked_at: int) -> str:
+    """In place of `fine`, for a job that is not known to work."""
+    return _("no finished run as of %s") % amounts.moment(checked_at)
 
 
 def silence(active: Silence, markers: Mapping[str, Marker], until: str = "") -> str:
