@@ -86,6 +86,14 @@ def of_interval(every: int) -> Schedule:
     return Schedule("", lambda after: after + every, grace=every // 10 + 5 * 60)
 
 
+def excuse(known: Tracked, schedule: Schedule, lost_until: int) -> Tracked:
+    """The latest outcomes were lost, so a run that was due by then may well have taken place."""
+    early = 0 if schedule.text else schedule.grace
+    if known.due_at is None or known.due_at - early > lost_until:
+        return known
+    return _due_after(known, schedule, lost_until)
+
+
 def judge_job(
     earlier: Tracked, known: Tracked, schedule: Schedule, now: int, pause: Pause | None
 ) -> tuple[Tracked, Verdict]:

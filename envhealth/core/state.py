@@ -299,6 +299,7 @@ class Observed(Struct, frozen=True, omit_defaults=True):
     tracked: dict[Text, Tracked] = {}  # by name
     # What the processes have written to HOME, in case it is lost. See `markers.backup`.
     from_home: dict[Text, Text] = {}
+    home_claimed_at: int = 0
 
 
 class Revision(Struct, frozen=True):

@@ -45,6 +45,14 @@ def claim() -> None:
         create(_first_project(), project.name().encode())
 
 
+def claimed_at() -> int:
+    """When HOME was first written to, which changes if it is wiped. 0 if that is not known."""
+    try:
+        return int(_first_project().stat().st_mtime)
+    except OSError:
+        return 0
+
+
 def _first_project() -> Path:
     return path("env-health-project", ".txt", suffix="")
 

@@ -4,9 +4,11 @@ from msgspec.structs import replace
 
 from envhealth.core import calls
 from envhealth.core.calls import Outcome
+from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Reading, as_cause
 from envhealth.core.state import State, Tracked
+from envhealth.infra import files
 from envhealth.markers import jobs, outcomes, processes
 from envhealth.markers.builtin import CALL
 from envhealth.words import causes
@@ -21,6 +23,8 @@ def observe(
     stored, declared, now = state.observed.tracked, jobs.declared(), inputs.now
     names = sorted({*outcomes.names(), *stored, *declared.in_setting})
     tracked, readings, forgotten = {}, {}, set()
+    claimed_at = files.claimed_at()
+    lost_until = min(_lost_until(state, claimed_at), now)
     for name in names:
         earlier = stored.get(name, Tracked())
         known = _with_new_outcomes(name, earlier, now)
@@ -32,6 +36,8 @@ def observe(
             forgotten.add(name)
             continue
         if schedule := schedule or (calls.of_interval(known.every) if known.every else None):
+            if lost_until and state.markers.get(name + CALL) != "overdue":
+                known = calls.excuse(known, schedule, lost_until)
             known, trouble = calls.judge_job(earlier, known, schedule, now, inputs.pause)
         elif not earlier.schedule and now - known.last_at <= calls.FORGOTTEN_AFTER:
             if known.has_runs:
@@ -46,7 +52,17 @@ def observe(
         readings[name + CALL] = Reading(VALUES[trouble], cause, level=known.level)
     for name in forgotten if writes else ():
         outcomes.forget(name)
-    return replace(state, observed=replace(state.observed, tracked=tracked)), readings
+    observed = replace(state.observed, tracked=tracked, home_claimed_at=claimed_at)
+    return replace(state, observed=observed), readings
+
+
+def _lost_until(state: State, claimed_at: int) -> int:
+    """If HOME was wiped after the last tick, the time up to which it may have held outcomes."""
+    last, is_new = state.last_tick, state.observed.home_claimed_at not in (0, claimed_at)
+    if not (last and is_new and claimed_at > last.at):
+        return 0
+    # If the old HOME had lasted any longer, another tick would have read it.
+    return min(claimed_at, last.at + LONGEST_PAUSE)
 
 
 def _with_new_outcomes(name: str, known: Tracked, now: int) -> Tracked:

@@ -16,6 +16,7 @@ from envhealth.core import calls
 from envhealth.core.state import Tracked, Uptime
 from envhealth.markers import jobs, outcomes
 from tests.admin.paths import BASELINES
+from tests.support.backups import renew_home
 from tests.support.readings import tick, titles
 from tests.support.servers import end, wait_until
 
@@ -264,3 +265,33 @@ def test_for_a_year_only_a_dropped_run_is_overdue(configure, seed):
     ran = [run for run in runs if run not in dropped]
     owed = {run for run in dropped if not any(0 < r - run <= entry["grace"] + 1 for r in ran)}
     assert owed <= reported
+
+
+@pytest.mark.parametrize("every", [None, timedelta(days=1)])
+def test_a_run_whose_outcome_a_deploy_has_wiped_is_not_missed(
+    sqlite, configure, at, clock, webhook, every
+):
+    configure(JOBS={} if every else {"backup": "0 3 * * *"})
+    at("04T02:55")
+    clock.move_to("2027-01-04T03:01+08:00")
+    api.track("backup", every=every).record(None)
+    at("05T03:00")
+    clock.tick(30)
+    api.track("backup", every=every).record(None)
+    renew_home()
+    assert ([at("05T03:05"), at("05T12:00")], webhook.messages) == (["ok", "ok"], [])
+    assert at("06T12:00") == "overdue"
+
+
+@pytest.mark.parametrize(
+    ("last_tick", "wiped"),
+    [("05T02:50", "02:53"), ("05T01:00", "03:30"), ("05T04:05", "04:08")],
+    ids=["before it is due", "long after the last tick", "when it is overdue already"],
+)
+def test_a_wiped_home_excuses_no_other_run(sqlite, configure, at, clock, last_tick, wiped):
+    configure(JOBS={"backup": "0 3 * * *"})
+    at("04T12:00")
+    at(last_tick)
+    clock.move_to(f"2027-01-05T{wiped}+08:00")
+    renew_home()
+    assert at("05T04:10") == "overdue"

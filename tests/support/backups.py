@@ -1,10 +1,12 @@
 """Backups of the three stores, to be restored later."""
 
+import os
 import shutil
 
 from django.db import transaction
 
 from envhealth.conf import conf
+from envhealth.infra import clock, files
 from envhealth.models import Baseline, Incident, Notification, StoredState
 
 
@@ -35,12 +37,12 @@ def of_redis(server):
 
 
 def of_home(home):
-    files = {file: file.read_bytes() for file in home.glob("*.json")}
+    kept = {file: file.read_bytes() for file in home.glob("*.json")}
 
     def restore():
         wipe(home)
         home.mkdir()
-        for file, data in files.items():
+        for file, data in kept.items():
             file.write_bytes(data)
 
     return restore
@@ -48,3 +50,11 @@ def of_home(home):
 
 def wipe(home):
     shutil.rmtree(home, ignore_errors=True)
+
+
+def renew_home():
+    """As a deploy does. The new HOME dates from the tests' clock, and not from the kernel's."""
+    wipe(conf.home)
+    files.claim()
+    for file in conf.home.iterdir():
+        os.utime(file, (clock.now(), clock.now()))

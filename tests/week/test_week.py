@@ -7,7 +7,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from envhealth.markers import habitat
 from envhealth.models import Incident
-from tests.support.backups import wipe
+from tests.support.backups import renew_home, wipe
 from tests.support.reader import FIRST_RECORDED, blocks, size_of_blocks, wrong_now
 from tests.week.script import at
 
@@ -61,6 +61,7 @@ def test_a_home_that_is_wiped_at_every_tick_changes_nothing(postgres, week, home
     def lose_home():
         wipe(home)
         if week.machine.habitat.is_alive:
+            renew_home()
             habitat.renew()  # as a habitat that ticks itself does, every few seconds
 
     def play():
