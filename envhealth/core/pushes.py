@@ -203,7 +203,9 @@ def _since_last_push(
     if incident and before is None:
         before = incident.value if step.level == "ok" else incident.before
     if incident and incident.ended_at is not None:
-        step = replace(incidents.with_ending(step, incident, inputs.pause), at=incident.ended_at)
+        step = incidents.with_ending(step, incident, inputs.pause)
+        if step.lasted is not None or incident.was_unstable:  # or else its end is not known
+            step = replace(step, at=incident.ended_at)
         if inputs.markers[incident.key].level_of(incident.value) == "ok" and not step.reason:
             step = replace(step, reason="returned")
     elif incident and incident.id == last.incident and last.value == step.after and not step.reason:

@@ -62,7 +62,7 @@ def _process(key: str, label: Label, name: str) -> Marker:
         lambda: current_habitat().started_at(name),
         fallback="unknown",
         level={"suspended": "critical"},
-        advice=_("Start it again, or resume it."),
+        advice=_("Start it again."),
         phrases=phrases.PROCESS,
         name=format_lazy(_("The process {}"), name) if name else _("The habitat"),
         is_process=True,

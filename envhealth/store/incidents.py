@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from envhealth import models
 from envhealth.conf import conf
 from envhealth.core.incidents import COUNTED, RESTARTED
-from envhealth.core.marker import KEY_PATTERN
+from envhealth.core.marker import KEY_PATTERN, LIST_SEPARATOR
 from envhealth.core.state import IncidentState, State
 from envhealth.infra import clock, validate
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import InvalidInputError
+from envhealth.markers.builtin import MCP_CONNECTED
 from envhealth.markers.registry import Registry
+from envhealth.words.phrases import is_one_name
 
 # A restart is not a time that a process was down, and a missed run is not a failure.
 COUNTED_APART = (RESTARTED, "overdue")
@@ -79,18 +81,13 @@ def _write(incidents: Iterable[IncidentState]) -> Iterable[IncidentState]:
             continue
         if incident.absorbed:
             rows.filter(identity__in=incident.absorbed).delete()
-        began = incident.started_at
-        month = clock.local(max(0, began - COUNTED)), clock.local(began)
-        earlier = rows.filter(key=incident.key, started_at__range=month)
-        for kind in COUNTED_APART:
-            earlier = earlier.filter(Q(value=kind) if incident.value == kind else ~Q(value=kind))
-        occurrence = 1 + earlier.exclude(identity=incident.id).count()
+        occurrence = 1 + _count_earlier(incident)
         fields = {
             "key": incident.key,
             "level": incident.level,
             "value": incident.value,
             "cause": incident.cause,
-            "started_at": clock.local(began),
+            "started_at": clock.local(incident.started_at),
             "ended_at": None if incident.ended_at is None else clock.local(incident.ended_at),
             "occurrence": occurrence,
             "was_unstable": incident.was_unstable,
@@ -98,6 +95,20 @@ def _write(incidents: Iterable[IncidentState]) -> Iterable[IncidentState]:
         if not rows.filter(identity=incident.id).update(**fields):
             rows.create(instance=conf.instance, identity=incident.id, **fields)
         yield replace(incident, occurrence=occurrence, recorded=True)
+
+
+def _count_earlier(incident: IncidentState) -> int:
+    """Those of the 30 days before it that the same sentence would describe."""
+    began = incident.started_at
+    month = clock.local(max(0, began - COUNTED)), clock.local(began)
+    rows = models.Incident.objects.own().filter(key=incident.key, started_at__range=month)
+    rows = rows.exclude(identity=incident.id)
+    for kind in COUNTED_APART:
+        rows = rows.filter(Q(value=kind) if incident.value == kind else ~Q(value=kind))
+    if incident.key == MCP_CONNECTED.key and is_one_name(incident.cause):
+        causes = rows.values_list("cause", flat=True)
+        return sum(incident.cause in cause.split(LIST_SEPARATOR) for cause in causes)
+    return rows.count()
 
 
 def _checked_key(key: str) -> str:

@@ -48,7 +48,7 @@ def of_crash_loop(name: str, loop: CrashLoop) -> str:
 def of_growth(rate: str, largest: str, full_at: int | None) -> str:
     return clauses(
         rate and _("about %s an hour") % rate,
-        largest and _("the largest process is %s") % largest,
+        largest and _largest()[0] % largest,
         _forecasts()[0] % moment(full_at) if full_at else "",
     )
 
@@ -78,7 +78,11 @@ def when_over(cause: str) -> str:
         return _("the run that began at %s took too long") % hung[1]
     for template in _forecasts():
         cause = re.sub(r"\W+" + re.escape(template) % "[^;；]*", "", cause)
-    return cause
+    return cause.replace(*(template % "" for template in _largest()))
+
+
+def _largest() -> tuple[str, str]:
+    return _("the largest process is %s"), _("the largest process was %s")
 
 
 def _forecasts() -> tuple[str, str]:
@@ -90,15 +94,15 @@ def of_tracked(known: Tracked, trouble: Verdict) -> str:
         return _("still running since %s") % moment(known.running_since or 0)
     if trouble != "missed":
         return known.error if trouble else ""
-    if not known.schedule:
-        text = _("no run since %s") % moment(known.last_at)
-    else:
-        text = _("no run at %s") % moment(known.due_at or 0)
+    due = moment(known.due_at or 0)
+    if not (known.schedule or known.pause_reason):
+        text = _("no run by %(time)s, %(interval)s after the one before")
+        return text % {"time": due, "interval": duration(known.every)}
     reasons = {
         "rebooted": _("%s, when the machine was off"),
         "slept": _("%s, when the machine slept"),
     }
-    return reasons.get(known.pause_reason, "%s") % text
+    return reasons.get(known.pause_reason, "%s") % (_("no run at %s") % due)
 
 
 def of_exit(status: int, last_line: str) -> str:

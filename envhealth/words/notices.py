@@ -77,7 +77,7 @@ class Writer:
         if step.restarts > 1 and "%(restarts)d" not in said:
             notes.append(_("%d restarts since the last tick") % step.restarts)
         if step.lasted is not None and "%(duration)s" not in said:
-            notes.append(_("after %s") % amounts.duration(step.lasted))
+            notes.append(_("the incident lasted %s") % amounts.duration(step.lasted))
         if former and not (marker.bands and marker.is_builtin and step.before != UNKNOWN):
             notes.append(_("cause: %s") % states.detail(marker, causes.when_over(former)))
         if step.range and "%(range)s" not in said:
@@ -129,13 +129,13 @@ class Writer:
         """When it began or ended, and what the target has missed."""
         step, marker, notes = line.step, self.markers[line.key], []
         missed, time = list(line.missed), amounts.moment(step.at, self._today)
-        is_time_implied = step.incident and (marker.is_process or step.lasted is None)
+        is_in_value = step.incident and marker.is_process  # which is the time of its start
         if missed and missed[-1].id == step.incident:
             period = states.period(marker, missed.pop(), self._today)
             notes += [] if marker.is_process else [period]
         elif step.at != self.now and step.level != "ok":
             notes.append(_("since %s") % time)
-        elif step.at != self.now and not is_time_implied:
+        elif step.at != self.now and not is_in_value:
             notes.append(_("at %s") % time)
         if earlier := line.earlier:
             period = amounts.period(earlier.at, earlier.at, self._today)

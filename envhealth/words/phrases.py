@@ -114,12 +114,12 @@ OUTLOOK = _phrases(
 # MCP servers. The cause is the names of those that are missing, if the host has given them.
 
 
-def _is_one_name(cause: str) -> bool:
+def is_one_name(cause: str) -> bool:
     return bool(cause) and not any(character in cause for character in " ,、")
 
 
 def _connections(trouble: Trouble) -> Tenses:
-    if _is_one_name(trouble.cause):
+    if is_one_name(trouble.cause):
         now = _("The MCP server %(cause)s is not connected")
         return now, _("The MCP server %(cause)s was disconnected")
     servers, was = trouble.values.get("mcp_servers"), _("Not all MCP servers were connected")
@@ -137,7 +137,7 @@ def _connections(trouble: Trouble) -> Tenses:
 def _connections_change(step: Step) -> Label | None:
     if not (step.incident or step.reason == "returned"):
         return None
-    if _is_one_name(step.former_cause) and step.lasted is not None and step.before != step.after:
+    if is_one_name(step.former_cause) and step.lasted is not None and step.before != step.after:
         return _("The MCP server %(cause)s is back after %(duration)s")
     return _("All MCP servers are connected again")
 

@@ -89,6 +89,8 @@ def usually(ends: Range) -> str:
 
 
 def advice(marker: Marker, raw: object) -> str:
+    if marker.is_process and raw == "suspended":
+        return _("Resume it, with `fg` or `kill -CONT`.")
     # The marker's own advice is about its bad bands.
     other = {UNKNOWN: _("Fix what keeps it from being read."), UNMOUNTED: _("Mount it again.")}
     return other.get(str(raw)) or shorten(one_line(str(marker.advice)), 200)

@@ -167,7 +167,7 @@ def test_the_language_is_the_settings_and_not_the_requests(sqlite, configure):
         assert "Your environment" in system_prompt()
     configure(LANGUAGE="zh-hans")
     with translation.override("en"):
-        assert "- 主机: habitat-1" in system_prompt()
+        assert "- 主机：habitat-1" in system_prompt()
         assert "还没有记录到用户的消息" in system_prompt()
 
 

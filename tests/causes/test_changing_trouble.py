@@ -1,5 +1,6 @@
 """Trouble that changes while it lasts, or that meets a reset or a silence, is still told truly."""
 
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -245,3 +246,40 @@ def test_pruning_leaves_each_inbox_its_newest_notice(ticks, clock):
     clock.tick(60)
     call_command("envhealth_prune", "--days", "0", verbosity=0)
     assert titles("user")[-1] == "Version changed to 3"
+
+
+def test_a_server_is_not_given_the_count_of_another(machine, ticks):
+    start(machine)
+    look()
+    for name in ("github", "git", "github"):
+        api.report_mcp(2, 3, missing=[name])
+        ticks(8, look)
+        api.report_mcp(3, 3)
+        ticks(8, look)
+    assert [incident.occurrence for incident in api.list_incidents()] == [2, 1, 1]
+
+
+def test_a_recovery_that_waited_for_calm_says_when_it_was(ticks, webhook):
+    tick()
+    for _ in range(3):
+        ticks(1, redis="error")
+        ticks(1)
+    ticks(6)
+    assert "(at 12:30" in webhook.messages[-1]["message"]
+
+
+def test_a_job_that_has_run_again_is_not_said_to_have_had_no_run_since(ticks):
+    job = api.track("sync", every=timedelta(hours=1))
+    job.record(None)
+    ticks(16)
+    job.record(None)
+    ticks(1)
+    assert ": no run by 2027-01-04 13:00, 1 h after the one before." in context()
+
+
+def test_a_stopped_habitat_is_to_be_started_and_a_suspended_one_resumed(ticks):
+    tick()
+    for value in ("suspended", "stopped"):
+        ticks(1, boot_started_at=value)
+    advice = [notice.body.splitlines()[1] for notice in inbox()]
+    assert advice == ["Resume it, with `fg` or `kill -CONT`.", "Start it again."]

@@ -49,7 +49,7 @@ def test_a_custom_marker_joins_quietly_is_told_and_leaves_quietly(sqlite, add, c
     assert actions == ["quiet", "notified", "quiet", "notified"]
     assert [(row.severity, row.body) for row in inbox()] == [
         ("warning", "Job queue: short → long (100)"),
-        ("info", "Job queue: long → short (90; after under a minute)"),
+        ("info", "Job queue: long → short (90; the incident lasted under a minute)"),
     ]
     result = tick()
     assert (result.action, "queue" in result.markers) == ("quiet", False)

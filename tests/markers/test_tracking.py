@@ -127,7 +127,8 @@ def test_a_job_fails_with_its_last_run_and_is_overdue_a_tenth_and_five_minutes_l
         with mock.patch("envhealth.tick.collect.find_pause", return_value=None):
             found.append(status("nightly"))
     assert found == ["failing", "ok", "overdue", "overdue", "ok"]
-    assert api.list_incidents("nightly.status")[0].cause == "no run since 2027-01-04 12:00"
+    cause = api.list_incidents("nightly.status")[0].cause
+    assert cause == "no run by 2027-01-05 12:00, 1 day after the one before"
 
 
 @pytest.mark.parametrize("fault", ["its first run hangs", "HOME is lost"])

@@ -22,7 +22,7 @@ def test_with_a_fresh_home_at_each_tick_the_database_has_the_baseline(
 
     assert actions == ["baseline_init", "quiet", "notified", "quiet", "notified", "quiet"]
     assert steps_of("disk_free_band") == [("4-8GiB", "<1GiB"), ("<1GiB", "4-8GiB")]
-    assert "after 10 min" in inbox()[1].body
+    assert "lasted 10 min" in inbox()[1].body
     assert [message["type"] for message in webhook.messages] == ["failure", "success"]
     assert api.environment_status()["markers"] == {}  # the status needs no database
 

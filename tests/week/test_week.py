@@ -22,7 +22,7 @@ QUESTIONS = {
     "Thu 05:13": ([], NIGHT),
     "Thu 08:32": ([], NIGHT),
     "Fri 14:16": (["model"], "529 - Overloaded"),
-    "Sat 08:32": (["backup"], "no run since 2027-01-08 03:00"),
+    "Sat 08:32": (["backup"], "no run by 2027-01-09 03:00"),
     "Sun 08:32": ([], "backup was overdue from 2027-01-09 05:30 to 2027-01-10 03:00"),
 }
 
@@ -34,7 +34,7 @@ def assert_answers(now, prompt, messages, troubles, event):
     assert all(word in line for word, line in zip(troubles, wrong, strict=True)), now
     text = "\n".join([prompt, *(message["content"] for message in messages)])
     assert re.search(event, text), now
-    dates = re.findall(r"(?:As of|Today is \w+|<now>\w+) (\d{4}-\d\d-\d\d)", text)
+    dates = re.findall(r"(?:Last checked at|Today is \w+|<now>\w+) (\d{4}-\d\d-\d\d)", text)
     assert dates[-1] == f"{now:%Y-%m-%d}"
 
 
