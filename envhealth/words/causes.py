@@ -78,7 +78,8 @@ def when_over(cause: str) -> str:
         return _("the run that began at %s took too long") % hung[1]
     for template in _forecasts():
         cause = re.sub(r"\W+" + re.escape(template) % "[^;；]*", "", cause)
-    return cause.replace(*(template % "" for template in _largest()))
+    present, past = _largest()
+    return cause.replace(present % "", past % "")
 
 
 def _largest() -> tuple[str, str]:
