@@ -91,11 +91,21 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         try:
-            return super().get_changelist_instance(request)
+            changelist = super().get_changelist_instance(request)
         except (IncorrectLookupParameters, OverflowError) as error:  # such as a date in the year 1
             text = gettext("That filter cannot be used, so all rows are shown.")
             self.message_user(request, text, "error")
             raise IncorrectLookupParameters from error
+        self.prepare_rows(changelist.result_list)
+        return changelist
+
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        row = super().get_object(request, *args, **kwargs)
+        self.prepare_rows([row] if row else [])
+        return row
+
+    def prepare_rows(self, rows: Any) -> None:
+        """Look up once what the columns of these rows need, and set it on each row."""
 
     def get_paginator(
         self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any

@@ -102,18 +102,22 @@ class IncidentAdmin(base.ReadOnlyAdmin):
             context = context | {"timeline": drawn, "periods": timeline.PERIODS}
         return super().list_view(request, context)
 
+    def prepare_rows(self, rows: Any) -> None:
+        registry = display.registry()
+        for row in rows:
+            row.marker = registry[row.key]
+
     def render_change_form(
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
     ) -> Any:
         row = context["original"]
-        marker = display.registry()[row.key]
-        context["subtitle"] = states.past(marker, incidents.from_row(row)).text
+        context["subtitle"] = states.past(row.marker, incidents.from_row(row)).text
         context["story"] = display.prose(context["subtitle"])
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("marker"))
-    def subject(self, row: Incident) -> str:
-        return display.subject(display.registry().label(row.key), row.value)
+    def subject(self, row: Any) -> str:
+        return display.subject(str(row.marker.label), row.value)
 
     @admin.display(description=_("level"))
     def level_badge(self, row: Incident) -> str:
@@ -143,11 +147,10 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         return display.prose((causes.when_over(row.cause) if row.ended_at else row.cause) or "-")
 
     @admin.display(description=_("what to do"))
-    def advice(self, row: Incident) -> str:
-        marker = display.registry()[row.key]
+    def advice(self, row: Any) -> str:
         # The advice on a call is for its latest error, which may not be this incident's.
         is_outdated = row.ended_at and row.key.endswith(CALL) and row.value == "failing"
-        return "-" if is_outdated else states.advice(marker, row.value) or "-"
+        return "-" if is_outdated else states.advice(row.marker, row.value) or "-"
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Incident) -> str:
@@ -174,13 +177,14 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         return self._table(same.filter(started_at__lt=row.started_at).order_by("-started_at"))
 
     def _table(self, found: QuerySet[Incident]) -> str:
-        rows, registry = list(found[: MAX_RELATED + 1]), display.registry()
+        rows: list[Any] = list(found[: MAX_RELATED + 1])
+        self.prepare_rows(rows)
         lines = [
             {
                 "url": self.url("incident_change", row.pk),
                 "subject": self.subject(row),
                 "level": self.level_badge(row),
-                "period": display.prose(states.period(registry[row.key], incidents.from_row(row))),
+                "period": display.prose(states.period(row.marker, incidents.from_row(row))),
                 "cause": row.cause and display.prose(row.cause),
             }
             for row in rows[:MAX_RELATED]

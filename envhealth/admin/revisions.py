@@ -33,10 +33,20 @@ class RevisionAdmin(base.ReadOnlyAdmin):
 
     get_readonly_fields = get_fields
 
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        changelist = super().get_changelist_instance(request)
-        _add_notices(changelist.result_list)
-        return changelist
+    def prepare_rows(self, rows: Any) -> None:
+        refs = {ref for row in rows for ref in row.source_ref.splitlines()}
+        notices = Notification.objects.exclude(source_ref="").filter(
+            source_ref__in=refs, recipient_kind="user"
+        )
+        notices = notices.only("instance", "source_ref", "title")
+        found = {(n.instance, n.source_ref): n for n in notices}
+        held = instances.held_revisions({row.instance for row in rows})
+        registry = display.registry()
+        for row in rows:
+            wanted = [(row.instance, ref) for ref in row.source_ref.splitlines()]
+            row.found_notices = [found[pair] for pair in wanted if pair in found]
+            row.is_held = row.identity in held
+            row.registry = registry
 
     def get_preserved_filters(self, request: HttpRequest) -> str:
         """Django keeps them only on a model's main list, which here is the current baseline."""
@@ -50,19 +60,13 @@ class RevisionAdmin(base.ReadOnlyAdmin):
         context["filters"] = request.GET.get("_changelist_filters")
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        row = super().get_object(request, *args, **kwargs)
-        _add_notices([row] if row else [])
-        return row
-
     @admin.display(description=_("changes"))
-    def summary(self, row: Baseline) -> str:
+    def summary(self, row: Any) -> str:
         if row.changes:
-            registry = display.registry()
             lines = [
                 (marker.label, *(display.value_of(marker, v) for v in (c.before, c.after)))
                 for c in history.changes_of(row)
-                for marker in [registry[c.key]]
+                for marker in [row.registry[c.key]]
             ]
             return format_html_join("", "<div><b>{}</b> {} → {}</div>", lines)
         if row.source_ref:
@@ -84,10 +88,10 @@ class RevisionAdmin(base.ReadOnlyAdmin):
         return display.when(row.created_at)
 
     @admin.display(description=_("changes"))
-    def change_table(self, row: Baseline) -> str:
+    def change_table(self, row: Any) -> str:
         if not row.changes:
             return self.summary(row)
-        return display.change_table(history.changes_of(row), display.registry(), _levels(row))
+        return display.change_table(history.changes_of(row), row.registry, _levels(row))
 
     @admin.display(description=_("markers"))
     def marker_table(self, row: Baseline) -> str:
@@ -97,23 +101,9 @@ class RevisionAdmin(base.ReadOnlyAdmin):
         )
 
 
-def _levels(row: Baseline) -> dict[str, str]:
+def _levels(row: Any) -> dict[str, str]:
     """A value was trouble only if it had an incident. One in IGNORE or under DEV has none."""
-    markers, registry = payload.parse({"markers": row.markers}).markers, display.registry()
+    markers = payload.parse({"markers": row.markers}).markers
     found = Incident.objects.filter(instance=row.instance, started_at__lte=row.created_at)
     keys = incidents.lasting_past(found, row.created_at).values_list("key", flat=True)
-    return {key: registry[key].level_of(markers[key]) for key in keys if key in markers}
-
-
-def _add_notices(rows: Any) -> None:
-    """Set `found_notices` and `is_held` on each row, with two queries."""
-    refs = {ref for row in rows for ref in row.source_ref.splitlines()}
-    notices = Notification.objects.exclude(source_ref="").filter(
-        source_ref__in=refs, recipient_kind="user"
-    )
-    found = {(n.instance, n.source_ref): n for n in notices.only("instance", "source_ref", "title")}
-    held = instances.held_revisions({row.instance for row in rows})
-    for row in rows:
-        wanted = [(row.instance, ref) for ref in row.source_ref.splitlines()]
-        row.found_notices = [found[pair] for pair in wanted if pair in found]
-        row.is_held = row.identity in held
+    return {key: row.registry[key].level_of(markers[key]) for key in keys if key in markers}

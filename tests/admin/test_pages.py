@@ -2,6 +2,7 @@ import html
 import re
 import sqlite3
 from contextlib import closing
+from unittest import mock
 
 import pytest
 from django.contrib.auth.models import User
@@ -10,6 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from envhealth import api
 from envhealth.admin.lists import CappedPaginator
+from envhealth.infra import files
 from envhealth.models import Baseline, Incident, Notification, Snapshot
 from tests.admin.paths import (
     ACTIVITY,
@@ -143,6 +145,20 @@ def test_a_list_makes_a_fixed_number_of_queries(database, page, configure):
         configure(INSTANCE=instance)
         stage()
     assert list(map(queries, lists)) == few
+
+
+@pytest.mark.parametrize("path", [INCIDENTS, REVISIONS])
+def test_a_list_reads_home_a_fixed_number_of_times(sqlite, page, path):
+    def reads():
+        with mock.patch.object(files, "read", wraps=files.read) as read:
+            page(path)
+        return read.call_count
+
+    tick()
+    tick(disk_free_band=0)
+    few = reads()
+    stage()
+    assert reads() == few > 0
 
 
 def test_a_long_list_counts_only_so_far_and_can_be_paged_to_its_end(sqlite, page, monkeypatch):
