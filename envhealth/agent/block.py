@@ -66,7 +66,7 @@ class Block:
         shown = {line.key for line in self._lines if all(s.gist in text for s in line.sentences)}
         unsaid = {line.key for line in self._all_lines} - shown
         covered = [n for n, keys in self.news.keys_by_notice.items() if unsaid.isdisjoint(keys)]
-        covered += [notice for notice in self._messages if as_data(notice.title, 200) in text]
+        covered += [notice for notice in self._messages if _title(notice) in text]
         return sorted(notice.pk for notice in covered)
 
     def _unsaid(self, said: Sequence[Earlier]) -> tuple[list[Line], bool]:
@@ -105,12 +105,12 @@ class Block:
     @cached_property
     def _lines(self) -> list[Line]:
         """As many as fit."""
-        sizes = accumulate(len(_text(line)) + 3 for line in self._all_lines)
+        sizes = accumulate(map(_size, self._all_lines))
         return self._all_lines[: bisect_right(list(sizes), MAX_LINES)]
 
     @cached_property
     def _messages(self) -> list[Notification]:
-        room = MAX_BLOCK - sum(len(_text(line)) + 3 for line in self._lines)
+        room = MAX_BLOCK - sum(map(_size, self._lines))
         notices = self.news.messages[:MAX_MESSAGES]
         sizes = accumulate(sum(len(str(part)) for part in _entry(n).values()) for n in notices)
         return notices[: bisect_right(list(sizes), room)]
@@ -145,12 +145,21 @@ class Block:
 
 def _is_among(notice: Notification, lines: list[str]) -> bool:
     """An id alone could be from a block that someone has quoted."""
-    parts = f"[id:{notice.pk}]", as_data(notice.title, 200)
+    parts = f"[id:{notice.pk}]", _title(notice)
     return any(all(part in line for part in parts) for line in lines)
 
 
 def _text(line: Line) -> str:
     return tidy(" ".join(sentence.text for sentence in line.sentences))
+
+
+def _size(line: Line) -> int:
+    """With the dash, the space and the line break that the template adds."""
+    return len(_text(line)) + 3
+
+
+def _title(notice: Notification) -> str:
+    return as_data(notice.title, 200)
 
 
 def _entry(notice: Notification) -> dict[str, Any]:
@@ -160,6 +169,6 @@ def _entry(notice: Notification) -> dict[str, Any]:
         "severity": severity,
         "severity_label": states.level(severity).lower(),
         "at": amounts.moment(notice.created_at, clock.today()),
-        "title": as_data(notice.title, 200),
+        "title": _title(notice),
         "body": as_data(notice.body, 1000),
     }
