@@ -87,6 +87,21 @@ class Trouble(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
+class BuiltinProbe:
+    """One of envhealth's own probes. Only these are trusted to quote no unknown secret."""
+
+    read: Callable[[], object]
+    is_instant: bool = False  # it cannot hang, so it needs no thread
+
+    def __call__(self) -> object:
+        return self.read()
+
+
+# The probe of a marker whose reading is computed later in the tick.
+DERIVED = BuiltinProbe(lambda: None, is_instant=True)
+
+
+@dataclass(frozen=True)
 class Phrases:
     """A marker's own sentences, as templates. Where one gives None, the usual one is used."""
 
@@ -158,6 +173,10 @@ class Marker:
                 yield f"has the level {level!r}; use ok, warning or critical"
             if self.bands and value not in self.bands and value not in (self.failed, UNMOUNTED):
                 yield f"has a level for {value!r}, which is no band; give `level` with new bands"
+
+    @property
+    def has_builtin_probe(self) -> bool:
+        return isinstance(self.probe, BuiltinProbe)
 
     @property
     def failed(self) -> str:

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.core import bands
 from envhealth.core.calls import REFUSED_KEY
-from envhealth.core.marker import Label, Marker, Reading
+from envhealth.core.marker import DERIVED, BuiltinProbe, Label, Marker, Reading
 from envhealth.core.state import INBOX, TICKS, Severity, Tracked
 from envhealth.infra import redis
 from envhealth.markers import disks, habitat, memory, system
@@ -59,7 +59,7 @@ def _process(key: str, label: Label, name: str) -> Marker:
     return _marker(
         key,
         label,
-        lambda: current_habitat().started_at(name),
+        BuiltinProbe(lambda: current_habitat().started_at(name)),
         fallback="unknown",
         level={"suspended": "critical"},
         advice=_("Start it again."),
@@ -70,16 +70,22 @@ def _process(key: str, label: Label, name: str) -> Marker:
 
 
 # The tick refers to the markers that have a name here.
-HOST = _marker("hostname", _("Host"), system.hostname, fallback="unknown")
+HOST = _marker(
+    "hostname", _("Host"), BuiltinProbe(system.hostname, is_instant=True), fallback="unknown"
+)
 VERSION = _marker(
-    "hub_version", _("Version"), system.version, fallback="unknown", phrases=phrases.VERSION
+    "hub_version",
+    _("Version"),
+    BuiltinProbe(system.version, is_instant=True),
+    fallback="unknown",
+    phrases=phrases.VERSION,
 )
 HABITAT = _process("boot_started_at", _("Habitat"), "")
 MACHINE = replace(HABITAT, label=_("Machine"), name=_("The machine"))
 POSTGRES = _marker(
     "postgres",
     "PostgreSQL",
-    habitat.probe_database,
+    BuiltinProbe(habitat.probe_database),
     severity=_unconfigured,
     advice=_("Check that the server runs, has disk space and accepts this login."),
     phrases=phrases.SERVER,
@@ -87,7 +93,7 @@ POSTGRES = _marker(
 REDIS = _marker(
     "redis",
     "Redis",
-    redis.probe,
+    BuiltinProbe(redis.probe),
     severity=_unconfigured,
     advice=_("Check that the server runs, has memory and accepts this login."),
     phrases=phrases.SERVER,
@@ -95,7 +101,7 @@ REDIS = _marker(
 MCP_CONNECTED = _marker(
     "mcp_connected",
     _("MCP connections"),
-    lambda: current_habitat().mcp_reading(),
+    BuiltinProbe(lambda: current_habitat().mcp_reading()),
     severity=_fewer,
     fallback="unknown",
     advice=_("Restart or reconnect what is missing."),
@@ -104,12 +110,15 @@ MCP_CONNECTED = _marker(
     follows_process=True,
 )
 MCP_SERVERS = _marker(
-    "mcp_servers", _("MCP servers"), lambda: current_habitat().mcp_servers(), fallback="unknown"
+    "mcp_servers",
+    _("MCP servers"),
+    BuiltinProbe(lambda: current_habitat().mcp_servers()),
+    fallback="unknown",
 )
 DISK_FREE = _marker(
     "disk_free_band",
     _("Free disk"),
-    disks.home_free,
+    BuiltinProbe(disks.home_free),
     bands.DISK,
     learn_range=True,
     format=amounts.space_left,
@@ -121,7 +130,7 @@ DISK_FREE = _marker(
 MEMORY_LIMIT = _marker(
     "memory_limit_band",
     _("Memory limit in use"),
-    _memory_limit,
+    BuiltinProbe(_memory_limit),
     bands.LIMIT,
     format=amounts.percent,
     phrases=phrases.MEMORY_LIMIT,
@@ -132,7 +141,7 @@ MEMORY_LIMIT = _marker(
 RESTARTS = _marker(
     "restarts",
     _("Restarts"),
-    system.no_reading,
+    DERIVED,
     fallback="unknown",
     level={"frequent": "warning"},
     advice=_("Find out why it keeps stopping, and fix that."),
@@ -141,8 +150,15 @@ RESTARTS = _marker(
 
 MARKERS = (
     HOST,
-    _marker("os", _("OS"), system.operating_system, fallback="unknown"),
-    _marker("timezone", _("Time zone"), system.time_zone, fallback="unknown"),
+    _marker(
+        "os", _("OS"), BuiltinProbe(system.operating_system, is_instant=True), fallback="unknown"
+    ),
+    _marker(
+        "timezone",
+        _("Time zone"),
+        BuiltinProbe(system.time_zone, is_instant=True),
+        fallback="unknown",
+    ),
     VERSION,
     HABITAT,
     POSTGRES,
@@ -150,7 +166,7 @@ MARKERS = (
     _marker(
         RSS,
         _("Memory (RSS)"),
-        lambda: current_habitat().rss(),
+        BuiltinProbe(lambda: current_habitat().rss()),
         bands.RSS,
         "warning",
         learn_range=True,
@@ -166,7 +182,7 @@ MARKERS = (
     _marker(
         "home_storage",
         _("HOME storage"),
-        system.home_storage,
+        BuiltinProbe(system.home_storage),
         fallback="unknown",
         level=lambda value: "ok" if value == "ok" else "critical",
         advice=_("Check the mount, the free inodes and the owner of HOME."),
@@ -180,17 +196,17 @@ MARKERS = (
 SETTINGS = _marker(
     "envhealth.settings",
     _("envhealth's settings"),
-    system.no_reading,
+    DERIVED,
     level={"wrong": "warning"},
     advice=_("Run the command `check`, which says what is wrong with each."),
     phrases=phrases.SETTINGS,
     initial="ok",
 )
-HOME_USE = disks.use_marker("home", system.no_reading)
+HOME_USE = disks.use_marker("home", DERIVED)
 OOM_KILLS = _marker(
     "oom_kills",
     _("Out-of-memory kills"),
-    system.no_reading,
+    DERIVED,
     severity="warning",
     advice=_("Find the process that grows, or raise the memory limit."),
     phrases=phrases.OOM_KILLS,
@@ -200,11 +216,11 @@ OOM_KILLS = _marker(
 _INBOX = _marker(
     INBOX,
     _("Inbox"),
-    system.no_reading,
+    DERIVED,
     advice=_("Check that the database has disk space, is migrated and is not locked."),
     phrases=phrases.INBOX,
 )
-_TICKS = _marker(TICKS, _("Monitoring"), system.no_reading, phrases=phrases.TICKS)
+_TICKS = _marker(TICKS, _("Monitoring"), DERIVED, phrases=phrases.TICKS)
 UNPROBED = {marker.key: marker for marker in (SETTINGS, HOME_USE, OOM_KILLS, _INBOX, _TICKS)}
 
 
@@ -232,7 +248,7 @@ def _tracked(name: str, kind: str) -> Marker:
     return _marker(
         name + CALL,
         format_lazy(label, name=name) if kind else name,
-        system.no_reading,
+        DERIVED,
         fallback="unknown",
         level={"failing": "warning", "overdue": "warning"},
         advice=advice.get(kind, _("Read its log, and check what starts it.")),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core import bands
-from envhealth.core.marker import Label, Marker, Reading
+from envhealth.core.marker import DERIVED, BuiltinProbe, Label, Marker, Reading
 from envhealth.core.state import UNMOUNTED
 from envhealth.infra.errors import EnvhealthError
 from envhealth.markers import system
@@ -53,7 +53,7 @@ def use_marker(name: str, probe: Callable[[], object]) -> Marker:
 
 def markers_of(name: str, path: Path) -> tuple[Marker, Marker]:
     """The two markers of one entry in DISKS."""
-    return use_marker(name, partial(_probe, path)), outlook_marker(name)
+    return use_marker(name, BuiltinProbe(partial(_probe, path))), outlook_marker(name)
 
 
 def outlook_marker(name: str) -> Marker:
@@ -61,7 +61,7 @@ def outlook_marker(name: str) -> Marker:
     return Marker(
         f"{name}.disk_outlook" if name else "disk_outlook",
         format_lazy(_("Disk outlook of {name}"), name=name) if name else _("Disk outlook"),
-        system.no_reading,
+        DERIVED,
         fallback="unknown",
         level={"filling": "warning"},
         advice=_("Find what is writing to the disk before it is full."),

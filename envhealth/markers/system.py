@@ -27,10 +27,6 @@ def version() -> str:
     return conf.version or "not_configured"
 
 
-def no_reading() -> None:
-    """The probe of a marker whose reading is computed later in the tick."""
-
-
 def operating_system() -> str:
     return f"{sys.platform} {os.uname().release}"
 
@@ -38,10 +34,6 @@ def operating_system() -> str:
 def time_zone() -> str:
     offset = timezone.localtime(timezone=timezone.get_default_timezone()).strftime("%z")
     return f"{conf.time_zone.key} (local UTC{offset[:3]}:{offset[3:5]})"
-
-
-# These cannot hang, so they need no thread.
-INSTANT = (hostname, version, no_reading, operating_system, time_zone)
 
 
 def home_storage() -> Reading:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from envhealth.conf import conf
 from envhealth.core.incidents import find_pause
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import NOT_MEASURED, Marker, Reading, as_cause, plain
+from envhealth.core.marker import NOT_MEASURED, BuiltinProbe, Marker, Reading, as_cause, plain
 from envhealth.core.state import Problems, State, Uptime
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, push_targets, threads
@@ -26,7 +26,7 @@ from envhealth.infra.errors import (
     mask_first_line,
 )
 from envhealth.infra.threads import Budget
-from envhealth.markers import jobs, processes, system
+from envhealth.markers import jobs, processes
 from envhealth.markers.builtin import HOST, POSTGRES, REDIS, SETTINGS
 from envhealth.markers.habitat import ProbeScope
 from envhealth.markers.registry import Registry
@@ -100,7 +100,8 @@ def collect(
         is_dev = is_dev or scope.habitat.is_dev()
     checked: dict[str, ProbeResult] = _checked_readings({} if given is None else given, registry)
     if earlier:
-        slow = [k for k in earlier.results if not registry[k].is_builtin or registry[k] in SERVERS]
+        slow = [key for key in earlier.results if not registry[key].has_builtin_probe]
+        slow += [server.key for server in SERVERS]
         checked |= {key: earlier.results[key] for key in slow}
     outcomes = _run_probes(registry, checked, scope, budget.step)
     readings = {key: _as_reading(registry[key], outcome) for key, outcome in outcomes.items()}
@@ -130,7 +131,7 @@ def _is_down(server: Marker, reading: Reading) -> bool:
 
 def _failed_with_postgres(marker: Marker, outcome: ProbeResult) -> bool:
     """Whether a host's probe met a database error or hung, which PostgreSQL's outage explains."""
-    return isinstance(outcome, Error | threads.OverrunError) and not marker.is_builtin
+    return isinstance(outcome, Error | threads.OverrunError) and not marker.has_builtin_probe
 
 
 def _run_probes(
@@ -142,7 +143,7 @@ def _run_probes(
     server_keys = [server.key for server in SERVERS]
     for key in sorted(markers.keys() - given.keys(), key=lambda key: key not in server_keys):
         probe = partial(_run_probe, markers[key], scope)
-        if markers[key].probe in system.INSTANT:
+        if _is_instant(markers[key]):
             found[key] = probe()
         else:
             futures[key] = threads.spawn_exclusive(f"probe {key}", probe, seconds)
@@ -150,6 +151,10 @@ def _run_probes(
     for key, future in futures.items():
         found[key] = overruns[key] if key in overruns else future.result()
     return {key: found[key] for key in markers}
+
+
+def _is_instant(marker: Marker) -> bool:
+    return isinstance(marker.probe, BuiltinProbe) and marker.probe.is_instant
 
 
 def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
@@ -160,7 +165,7 @@ def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
         marker.value(raw)  # raises if the reading cannot be stored
         detail = _masked(marker, one_line(str(reading.detail or "")))
         # The other fields are private, so a host's probe cannot set them.
-        own = reading if marker.is_builtin else NOT_MEASURED
+        own = reading if marker.has_builtin_probe else NOT_MEASURED
         return replace(own, value=raw, detail=detail)
     except Exception as error:
         return error
@@ -175,7 +180,7 @@ def _as_reading(marker: Marker, outcome: ProbeResult) -> Reading:
 
 def _masked(marker: Marker, text: str) -> str:
     """A host's code may quote an API key that is not in our settings."""
-    return text and as_cause(mask(text) if marker.is_builtin else mask_first_line(text))
+    return text and as_cause(mask(text) if marker.has_builtin_probe else mask_first_line(text))
 
 
 def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str, ProbeResult]:
@@ -201,12 +206,12 @@ def _problem(marker: Marker, reading: Reading) -> str:
     try:
         marker.checked_level(marker.value(reading.value))
     except Exception as error:
-        facts["cause"] = _masked(marker, describe(error))
+        facts["cause"] = as_cause(mask_first_line(describe(error)))
         return _("The level function of %(key)s failed, so the default applies: %(cause)s") % facts
     try:
         if marker.format and isinstance(reading.value, int | float):
             marker.format(reading.value)
     except Exception as error:
-        facts["cause"] = _masked(marker, describe(error))
+        facts["cause"] = as_cause(mask_first_line(describe(error)))
         return _("The format function of %(key)s failed: %(cause)s") % facts
     return ""
