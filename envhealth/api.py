@@ -13,9 +13,9 @@ from envhealth.agent.prompt import env_health_baseline, system_prompt, user_acti
 from envhealth.agent.tools import agent_tools
 from envhealth.core.bands import Bands
 from envhealth.core.marker import Marker, Reading
-from envhealth.markers.habitat import report_mcp
+from envhealth.markers.calls.tracking import track
+from envhealth.markers.processes.habitat import report_mcp
 from envhealth.markers.registry import builtin_marker
-from envhealth.markers.tracking import track
 from envhealth.signals import environment_changed
 from envhealth.store.inbox import list_notifications, mark_read, notify
 from envhealth.store.incidents import list_incidents

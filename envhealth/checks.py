@@ -26,7 +26,7 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
 
 def _wrong(problem: object, hint: str, code: str) -> CheckMessage:
     """An error for `check`, but elsewhere a warning, so that `runserver` and `migrate` go on."""
-    from envhealth.markers.processes import is_inside
+    from envhealth.markers.processes.system import is_inside
 
     kind = Error if is_inside("django.core.management.commands.check") else Warning
     return kind(str(problem), hint=hint, id=f"envhealth.{code}")
@@ -53,7 +53,7 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
 def _imports() -> list[CheckMessage]:
     from envhealth.activity import panel
     from envhealth.agent import sections
-    from envhealth.markers import jobs
+    from envhealth.markers.calls import jobs
     from envhealth.markers.registry import Registry
 
     loaders: dict[str, tuple[Callable[[], object], str]] = {

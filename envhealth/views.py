@@ -23,7 +23,7 @@ from envhealth.infra import request_timeout, validate
 from envhealth.infra.db import explain, never_atomic
 from envhealth.infra.errors import InvalidInputError, describe
 from envhealth.infra.threads import OverrunError
-from envhealth.markers import jobs
+from envhealth.markers.calls import jobs
 
 MAX_BODY = 2 << 20
 

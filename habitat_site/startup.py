@@ -14,7 +14,7 @@ def start_habitat() -> None:
     spawn("migrate", embedded.prepare).result()
 
     from envhealth.api import register_habitat
-    from envhealth.markers import registration
+    from envhealth.markers.processes import registration
 
     if not registration.has_command():
         register_habitat()

@@ -220,7 +220,7 @@ def program():
 @pytest.fixture
 def tree(tmp_path, monkeypatch):
     """Writes files under a scratch root, which stands in for /proc and /sys."""
-    monkeypatch.setattr("envhealth.markers.memory.ROOT", tmp_path)
+    monkeypatch.setattr("envhealth.markers.memory.cgroups.ROOT", tmp_path)
 
     def write(files):
         for name, text in files.items():
@@ -258,7 +258,7 @@ def start(monkeypatch):
     def start(name=None):
         started.append(child := subprocess.Popen(["sleep", "120"]))
         with monkeypatch.context() as patch:
-            patch.setattr("envhealth.markers.processes.root_pid", lambda: child.pid)
+            patch.setattr("envhealth.markers.processes.system.root_pid", lambda: child.pid)
             register_habitat(name)
         return child
 

@@ -12,6 +12,7 @@ from django.utils.translation import gettext
 
 from envhealth.core.marker import Marker
 from envhealth.infra import clock
+from envhealth.markers.calls.sentences import runs
 from envhealth.markers.registry import Registry
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status, read_status
@@ -102,7 +103,7 @@ def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str
             "level": grade != "ok" and states.level(grade),
             "unstable": key in state.unstable,
             "reading": states.reading(registry[key], state.marker_state(key).reading),
-            "runs": job and job.is_job and states.runs(job),
+            "runs": job and job.is_job and runs(job),
             "range": status.ranges.get(key),
             "cause": found and found.cause,
         }

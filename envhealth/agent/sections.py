@@ -24,6 +24,7 @@ from envhealth.infra.db import optional_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import OverrunError
 from envhealth.markers.builtin import REQUIRED
+from envhealth.markers.calls.sentences import no_finished_run
 from envhealth.store.status import Status
 from envhealth.words import states, turn
 
@@ -168,7 +169,7 @@ def _marker_row(status: Status, key: str) -> dict[str, Any]:
     value = states.value(marker, state.markers.get(key, marker.failed))
     job = status.tracked(key) if marker.has_kinds else None
     if job and job.is_job and not (job.recent or is_troubled) and status.checked_at:
-        value = states.no_finished_run(status.checked_at)
+        value = no_finished_run(status.checked_at)
     return {
         "key": key,
         "label": as_data(marker.label, 60),

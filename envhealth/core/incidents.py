@@ -24,6 +24,7 @@ LONGEST_PAUSE = 15 * 60  # between two ticks
 RECENT = 7 * 86400
 COUNTED = 30 * 86400  # the period that `occurrence` covers
 RESTARTED = "restarted"  # the value of a restart that no tick saw stopped
+FREQUENT = 3  # this many unplanned restarts within WINDOW are a crash loop
 MAX_CLOSED = 30
 MAX_PAUSES = 5  # counted apart, so that a laptop's naps do not push out real trouble
 MAX_UNRECORDED = 200

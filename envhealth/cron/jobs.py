@@ -19,8 +19,8 @@ from envhealth.cron import TICK, table
 from envhealth.cron.lines import TickLine, is_job, quote
 from envhealth.infra import files
 from envhealth.infra.errors import EnvhealthError, summary
-from envhealth.markers import jobs, outcomes
-from envhealth.markers.tracking import track
+from envhealth.markers.calls import jobs, outcomes
+from envhealth.markers.calls.tracking import track
 
 logger = logging.getLogger("django_crontab.crontab")  # where a host expects to hear of its jobs
 

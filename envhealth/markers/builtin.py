@@ -8,17 +8,22 @@ from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.core import bands
-from envhealth.core.calls import REFUSED_KEY
 from envhealth.core.marker import DERIVED, BuiltinProbe, Label, Marker, Reading
 from envhealth.core.state import INBOX, TICKS, Severity, Tracked
 from envhealth.infra import redis
-from envhealth.markers import disks, habitat, memory, system
-from envhealth.markers.habitat import current_habitat
+from envhealth.markers import machine
+from envhealth.markers.calls import sentences as call_sentences
+from envhealth.markers.calls.rules import REFUSED_KEY
+from envhealth.markers.disks import markers as disks
+from envhealth.markers.memory import cgroups
+from envhealth.markers.processes import habitat
+from envhealth.markers.processes import sentences as process_sentences
+from envhealth.markers.processes.habitat import current_habitat
 from envhealth.words import amounts, causes, phrases
 
 
 def _memory_limit() -> Reading:
-    uses = memory.uses(current_habitat().pid())
+    uses = cgroups.uses(current_habitat().pid())
     use = max(uses, key=lambda each: each.used / each.limit)
     cause = causes.of_memory_use(use.used, use.limit, use.group)
     room = min(each.limit - each.used for each in uses)
@@ -63,7 +68,7 @@ def _process(key: str, label: Label, name: str) -> Marker:
         fallback="unknown",
         level={"suspended": "critical"},
         advice=_("Start it again."),
-        phrases=phrases.PROCESS,
+        phrases=process_sentences.PROCESS,
         name=format_lazy(_("The process {}"), name) if name else _("The habitat"),
         is_process=True,
     )
@@ -71,12 +76,12 @@ def _process(key: str, label: Label, name: str) -> Marker:
 
 # The tick refers to the markers that have a name here.
 HOST = _marker(
-    "hostname", _("Host"), BuiltinProbe(system.hostname, is_instant=True), fallback="unknown"
+    "hostname", _("Host"), BuiltinProbe(machine.hostname, is_instant=True), fallback="unknown"
 )
 VERSION = _marker(
     "hub_version",
     _("Version"),
-    BuiltinProbe(system.version, is_instant=True),
+    BuiltinProbe(machine.version, is_instant=True),
     fallback="unknown",
     phrases=phrases.VERSION,
 )
@@ -145,18 +150,18 @@ RESTARTS = _marker(
     fallback="unknown",
     level={"frequent": "warning"},
     advice=_("Find out why it keeps stopping, and fix that."),
-    phrases=phrases.RESTARTS,
+    phrases=process_sentences.RESTARTS,
 )
 
 MARKERS = (
     HOST,
     _marker(
-        "os", _("OS"), BuiltinProbe(system.operating_system, is_instant=True), fallback="unknown"
+        "os", _("OS"), BuiltinProbe(machine.operating_system, is_instant=True), fallback="unknown"
     ),
     _marker(
         "timezone",
         _("Time zone"),
-        BuiltinProbe(system.time_zone, is_instant=True),
+        BuiltinProbe(machine.time_zone, is_instant=True),
         fallback="unknown",
     ),
     VERSION,
@@ -182,7 +187,7 @@ MARKERS = (
     _marker(
         "home_storage",
         _("HOME storage"),
-        BuiltinProbe(system.home_storage),
+        BuiltinProbe(machine.home_storage),
         fallback="unknown",
         level=lambda value: "ok" if value == "ok" else "critical",
         advice=_("Check the mount, the free inodes and the owner of HOME."),
@@ -253,7 +258,7 @@ def _tracked(name: str, kind: str) -> Marker:
         level={"failing": "warning", "overdue": "warning"},
         advice=advice.get(kind, _("Read its log, and check what starts it.")),
         has_kinds=True,
-        phrases=phrases.CALLS if kind in advice else phrases.JOB,
+        phrases=call_sentences.CALLS if kind in advice else call_sentences.JOB,
         name=format_lazy(_("The job {name}"), name=name) if kind == "job" else name,
     )
 

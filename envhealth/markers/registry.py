@@ -12,7 +12,8 @@ from envhealth.core.marker import Marker
 from envhealth.core.state import Observed
 from envhealth.core.text import quoted
 from envhealth.infra import validate
-from envhealth.markers import builtin, disks
+from envhealth.markers import builtin
+from envhealth.markers.disks import markers as disks
 
 MAX_CUSTOM = 50
 MAX_DISKS = 20

@@ -9,8 +9,8 @@ from envhealth.core import stages
 from envhealth.core.silences import Silence
 from envhealth.core.state import State
 from envhealth.infra import clock
-from envhealth.markers import system
-from envhealth.markers.habitat import Habitat
+from envhealth.markers import machine
+from envhealth.markers.processes.habitat import Habitat
 from envhealth.store import incidents, payload
 from envhealth.store.status import Status, read_status
 
@@ -63,7 +63,7 @@ def all_problems(status: Status) -> list[str]:
 
 def unsavable(status: Status) -> str:
     """Why the baseline cannot be saved. HOME is tested here, since a tick could not store that."""
-    cause = "" if status.kind == "redis" or status.has_wrong_setting else system.why_unwritable()
+    cause = "" if status.kind == "redis" or status.has_wrong_setting else machine.why_unwritable()
     return cause and _("The baseline cannot be saved in HOME: %s") % cause
 
 

@@ -21,7 +21,8 @@ from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import builtin, outcomes
+from envhealth.markers import builtin
+from envhealth.markers.calls import outcomes
 from envhealth.markers.registry import Registry
 from envhealth.store import baseline
 from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies

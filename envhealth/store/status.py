@@ -30,8 +30,8 @@ from envhealth.core.state import (
 )
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
-from envhealth.markers import restarts
 from envhealth.markers.builtin import CALL, POSTGRES, REDIS
+from envhealth.markers.processes import restarts
 from envhealth.markers.registry import Registry
 from envhealth.store import payload
 from envhealth.store.baseline import Copies, Kind

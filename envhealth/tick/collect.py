@@ -26,9 +26,10 @@ from envhealth.infra.errors import (
     mask_first_line,
 )
 from envhealth.infra.threads import Budget
-from envhealth.markers import jobs, processes
 from envhealth.markers.builtin import HOST, POSTGRES, REDIS, SETTINGS
-from envhealth.markers.habitat import ProbeScope
+from envhealth.markers.calls import jobs
+from envhealth.markers.processes import system
+from envhealth.markers.processes.habitat import ProbeScope
 from envhealth.markers.registry import Registry
 
 SERVERS = (POSTGRES, REDIS)
@@ -121,7 +122,7 @@ def collect(
             problems[f"marker {key}"] = problem
     if scope.habitat.problem:
         problems["pidfile"] = scope.habitat.problem
-    uptime = processes.uptime()
+    uptime = system.uptime()
     return Readings(registry, readings, clock.now(), uptime, postponed, is_dev, outcomes)
 
 

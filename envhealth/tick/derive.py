@@ -11,11 +11,14 @@ from envhealth.core.marker import NOT_MEASURED, Reading
 from envhealth.core.state import TICKS, Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
-from envhealth.markers import builtin, disks, restarts
+from envhealth.markers import builtin
 from envhealth.markers.builtin import DISK_FREE, HABITAT, HOME_USE, MCP_CONNECTED, MCP_SERVERS
-from envhealth.markers.habitat import Habitat
+from envhealth.markers.calls import readings as calls
+from envhealth.markers.disks import markers as disks
+from envhealth.markers.processes import restarts
+from envhealth.markers.processes.habitat import Habitat
 from envhealth.markers.registry import Registry
-from envhealth.tick import calls, trends
+from envhealth.tick import trends
 from envhealth.words import causes
 
 

@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from envhealth.core.state import State
 from envhealth.infra.errors import InvalidInputError
-from envhealth.markers import builtin, jobs, outcomes, registration
+from envhealth.markers import builtin
 from envhealth.markers.builtin import CALL, PROCESS
+from envhealth.markers.calls import jobs, outcomes
+from envhealth.markers.processes import registration
 from envhealth.markers.registry import Registry
 from envhealth.store.status import read_status
 

@@ -25,8 +25,9 @@ from envhealth.infra.db import savepoints
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import backup, jobs
-from envhealth.markers.habitat import Habitat, ProbeScope
+from envhealth.markers.calls import jobs
+from envhealth.markers.processes import backup
+from envhealth.markers.processes.habitat import Habitat, ProbeScope
 from envhealth.markers.registry import Registry
 from envhealth.signals import environment_changed
 from envhealth.store import payload

@@ -20,8 +20,9 @@ from envhealth.conf import SettingError, conf, sandbox
 from envhealth.infra import files, validate
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
-from envhealth.markers import builtin, crashes, habitat, processes, registration
-from envhealth.markers.processes import Identity
+from envhealth.markers import builtin
+from envhealth.markers.processes import crashes, habitat, registration, system
+from envhealth.markers.processes.system import Identity
 from envhealth.store.status import read_status
 from envhealth.tick import startup
 from envhealth.tick.run import Tick, TickResult, logged
@@ -95,7 +96,7 @@ def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
     validate.flag("tick", tick)
     if not sandbox.current():
         crashes.watch()
-    identity = register(name, processes.root_pid(), ticks=tick)
+    identity = register(name, system.root_pid(), ticks=tick)
     if tick:
         tick_in_background(identity)
 
@@ -104,7 +105,7 @@ def register(name: str, pid: int, **kind: bool) -> Identity | None:
     """A failure is logged, so that the habitat starts all the same."""
     identity = None
     try:
-        if identity := processes.identify(pid, even_if_ended=True):
+        if identity := system.identify(pid, even_if_ended=True):
             registration.register(name, identity, partial(_is_muted, name), **kind)
     except (OSError, psutil.Error, EnvhealthError, SettingError) as error:
         logger.warning("Cannot register the habitat in HOME: %s", describe(error))
@@ -113,7 +114,7 @@ def register(name: str, pid: int, **kind: bool) -> Identity | None:
 
 def tick_in_background(server: Identity | None) -> None:
     if not (sandbox.current() or conf.fatal_errors()):
-        BackgroundTicker.install(server or processes.machine())
+        BackgroundTicker.install(server or system.machine())
 
 
 def _is_muted(name: str) -> bool:
@@ -186,7 +187,7 @@ class BackgroundTicker:
             _after_uwsgi_fork(uwsgi, ticker._start)
             return
         os.register_at_fork(before=ticker._wait_before_fork, after_in_child=ticker._start_in_child)
-        if not processes.is_gunicorn_master():
+        if not system.is_gunicorn_master():
             ticker._start()
 
     def __init__(self, server: Identity) -> None:
@@ -196,7 +197,7 @@ class BackgroundTicker:
 
     def _start_in_child(self) -> None:
         self._ticking = None
-        if not processes.is_forking_a_helper():
+        if not system.is_forking_a_helper():
             self._start()
 
     def _start(self) -> None:

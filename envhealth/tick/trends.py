@@ -10,10 +10,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core import growth, outlook
+from envhealth.core import growth
 from envhealth.core.marker import NOT_MEASURED, Marker, Reading, as_cause
 from envhealth.core.state import UNMOUNTED, DiskSamples, State, Trend
 from envhealth.markers.builtin import DISK_FREE, MEMORY_LIMIT, RSS
+from envhealth.markers.disks import rules
 from envhealth.words import causes, states
 from envhealth.words.grammar import clauses
 
@@ -89,7 +90,7 @@ def of_outlooks(
             place = causes.of_disk(conf.disks.get(name))
         filling, pace = state.known(key) == "filling", ""
         if isinstance(free, int | float):
-            found[key], filling, speed = outlook.forecast(
+            found[key], filling, speed = rules.forecast(
                 samples, now, free, disk.capacity, filling=filling
             )
             pace = causes.of_filling(free, speed) if speed else ""

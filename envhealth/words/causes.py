@@ -4,16 +4,12 @@ So each is a phrase without a tense, and any time in it has its date.
 """
 
 import re
-import signal
-from contextlib import suppress
 
 from django.utils.translation import gettext as _
 
-from envhealth.core.calls import Verdict
 from envhealth.core.inputs import Pause
-from envhealth.core.state import CrashLoop, Tracked
 from envhealth.words.amounts import duration, moment, size
-from envhealth.words.grammar import annotated, clauses
+from envhealth.words.grammar import clauses
 
 
 def of_pause(pause: Pause) -> str:
@@ -22,27 +18,6 @@ def of_pause(pause: Pause) -> str:
         "slept": _("the machine was asleep"),
     }
     return causes.get(pause.reason, "")
-
-
-def of_restart(cause: str) -> str:
-    """`cause` is a `restarts.Cause`."""
-    return {
-        "version": _("a new version"),
-        "on purpose": _("stopped on purpose"),
-        "reboot": _("the machine rebooted"),
-        "memory": _("killed for lack of memory"),
-        "probably memory": _("probably out of memory"),
-    }.get(cause, cause)
-
-
-def of_crash(error: str, place: str) -> str:
-    return annotated(_("crashed with %s") % error, [place])
-
-
-def of_crash_loop(name: str, loop: CrashLoop) -> str:
-    facts = {"name": name or _("the habitat"), "count": loop.count, "time": moment(loop.since)}
-    text = _("%(count)d restarts of %(name)s since %(time)s") % facts
-    return clauses(text, of_restart(loop.cause))
 
 
 def of_growth(rate: str, largest: str, full_at: int | None) -> str:
@@ -88,36 +63,3 @@ def _largest() -> tuple[str, str]:
 
 def _forecasts() -> tuple[str, str]:
     return _("on course for the memory limit at %s"), _("full in about %s")
-
-
-def of_tracked(known: Tracked, trouble: Verdict) -> str:
-    if trouble == "hung":
-        return _("still running since %s") % moment(known.running_since or 0)
-    if trouble != "missed":
-        return known.error if trouble else ""
-    due = moment(known.due_at or 0)
-    if not (known.schedule or known.pause_reason):
-        text = _("no run by %(time)s, %(interval)s after the one before")
-        return text % {"time": due, "interval": duration(known.every)}
-    reasons = {
-        "rebooted": _("%s, when the machine was off"),
-        "slept": _("%s, when the machine slept"),
-    }
-    return reasons.get(known.pause_reason, "%s") % (_("no run at %s") % due)
-
-
-def of_exit(status: int, last_line: str) -> str:
-    """`status` is negative for a signal, as in `subprocess`."""
-    text = _("exit status %d") % status
-    if status < 0:
-        with suppress(ValueError):
-            text = _("killed by %s") % signal.Signals(-status).name
-    return annotated(text, [last_line])
-
-
-def of_cancellation(seconds: float) -> str:
-    return _("no answer after %d s") % seconds
-
-
-def of_lost_run() -> str:
-    return _("its process ended without an outcome")

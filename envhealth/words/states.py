@@ -9,11 +9,10 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from envhealth.core.incidents import RESTARTED
+from envhealth.core.incidents import FREQUENT, RESTARTED
 from envhealth.core.marker import LIST_SEPARATOR, Marker, Trouble
-from envhealth.core.restarts import FREQUENT
 from envhealth.core.silences import Silence
-from envhealth.core.state import UNKNOWN, UNMOUNTED, IncidentState, Range, Tracked
+from envhealth.core.state import UNKNOWN, UNMOUNTED, IncidentState, Range
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock
 from envhealth.words import amounts, causes
@@ -206,19 +205,6 @@ def period(marker: Marker, incident: IncidentState, today: date | None = None) -
     if incident.ended_at is None:
         return _("from %s onwards") % amounts.moment(incident.started_at, today)
     return amounts.period(incident.started_at, incident.ended_at, today, about=marker.is_process)
-
-
-def runs(job: Tracked) -> str:
-    """`last run 2027-01-04 03:00 +01:00; next run 2027-01-05 03:00 +01:00`"""
-    last = _("last run %s") % clock.stamp(job.last_at) if job.last_at else _("no run yet")
-    if job.running_since:
-        last = _("running since %s") % clock.stamp(job.running_since)
-    return clauses(last, _("next run %s") % clock.stamp(job.next_at) if job.next_at else "")
-
-
-def no_finished_run(checked_at: int) -> str:
-    """In place of `fine`, for a job that is not known to work."""
-    return _("no finished run as of %s") % amounts.moment(checked_at)
 
 
 def silence(active: Silence, markers: Mapping[str, Marker], until: str = "") -> str:

@@ -23,7 +23,7 @@ from envhealth.activity.source import Counts
 from envhealth.conf import conf
 from envhealth.core.state import Tracked
 from envhealth.infra import clock, redis
-from envhealth.markers import outcomes
+from envhealth.markers.calls import outcomes
 from envhealth.models import Baseline, Conversation, Message, Snapshot
 from envhealth.store import baseline
 from tests.benchmarks import data

@@ -9,7 +9,7 @@ import pytest
 from envhealth import api
 from envhealth.core import growth
 from envhealth.core.state import Trend
-from envhealth.markers.processes import tree_memory
+from envhealth.markers.processes.system import tree_memory
 from envhealth.store import baseline
 from envhealth.store.status import read_status
 from tests.support.readings import GIB, MIB, inbox, tick

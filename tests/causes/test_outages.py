@@ -12,7 +12,7 @@ from django.utils import timezone
 from freezegun import freeze_time
 
 from envhealth import api
-from envhealth.markers.habitat import Habitat
+from envhealth.markers.processes.habitat import Habitat
 from tests.support.machine import Machine
 from tests.support.readings import inbox, tick, tick_probing, titles
 from tests.support.servers import wait_until

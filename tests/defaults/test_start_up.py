@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from envhealth import api
-from envhealth.markers import processes
+from envhealth.markers.processes import system
 from envhealth.tick import startup
 from tests.support.readings import tick, tick_probing, titles
 from tests.support.servers import wait_until
@@ -55,14 +55,14 @@ def test_the_wait_has_an_end_and_an_outage_that_is_known_is_not_waited_for(sqlit
 def test_on_macos_a_corrected_clock_stops_no_habitat_and_reboots_no_machine(
     sqlite, start, monkeypatch
 ):
-    monkeypatch.setattr(processes, "_boot_id", str)
-    monkeypatch.setattr(processes, "psutil", mac := _Mac())
+    monkeypatch.setattr(system, "_boot_id", str)
+    monkeypatch.setattr(system, "psutil", mac := _Mac())
     start()
     tick_probing("boot_started_at")
-    machine = processes.machine()
+    machine = system.machine()
     mac.step = 1
     tick_probing("boot_started_at")
-    assert (titles(), processes.machine()) == ([], machine)
+    assert (titles(), system.machine()) == ([], machine)
 
 
 class _Mac:

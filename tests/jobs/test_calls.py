@@ -10,9 +10,8 @@ import pytest
 from celery.exceptions import Retry
 
 from envhealth import api
-from envhealth.core import calls
 from envhealth.core.state import Tracked
-from envhealth.markers import outcomes
+from envhealth.markers.calls import outcomes, rules
 from tests.support.provider import Provider
 from tests.support.readings import tick, titles
 
@@ -93,9 +92,9 @@ def test_two_percent_of_failures_at_one_call_a_minute_are_nothing_for_a_week():
     rng, known = random.Random(1), Tracked()
     for now in range(300, 7 * 86400, 300):
         new = [
-            calls.Outcome(at, "x" * (rng.random() < 0.02)) for at in range(now - 240, now + 1, 60)
+            rules.Outcome(at, "x" * (rng.random() < 0.02)) for at in range(now - 240, now + 1, 60)
         ]
-        known, trouble = calls.judge_call(calls.add(known, new, now), now)
+        known, trouble = rules.judge_call(rules.add(known, new, now), now)
         assert not trouble
 
 

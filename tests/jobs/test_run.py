@@ -11,7 +11,7 @@ from django.core.management import call_command
 from envhealth import api
 from envhealth.core.state import Tracked
 from envhealth.cron import trial
-from envhealth.markers import jobs, outcomes
+from envhealth.markers.calls import jobs, outcomes
 from tests.support.crontab import ScratchCrontab
 from tests.support.project import Project
 from tests.support.readings import tick

@@ -12,9 +12,8 @@ import tzdata
 from django.core.management import CommandError, call_command
 
 from envhealth import api
-from envhealth.core import calls
 from envhealth.core.state import Tracked, Uptime
-from envhealth.markers import jobs, outcomes
+from envhealth.markers.calls import jobs, outcomes, rules
 from tests.admin.paths import BASELINES
 from tests.support.backups import renew_home
 from tests.support.readings import tick, titles
@@ -103,7 +102,7 @@ def test_after_a_sleep_a_job_has_its_grace_anew(
     def tick_at(when, asleep):
         clock.move_to(f"2027-01-05T{when}+08:00")
         monkeypatch.setattr(
-            "envhealth.markers.processes.uptime", lambda: Uptime("b", 99999, asleep)
+            "envhealth.markers.processes.system.uptime", lambda: Uptime("b", 99999, asleep)
         )
         return tick().markers["backup.status"]
 
@@ -257,8 +256,8 @@ def test_for_a_year_only_a_dropped_run_is_overdue(configure, seed):
     for now in sorted(ticks):
         new = []
         while pending and pending[-1] <= now:
-            new.append(calls.Outcome(at := pending.pop(), id=str(at)))
-        known, trouble = calls.judge_job(known, calls.add(known, new, now), schedule, now, None)
+            new.append(rules.Outcome(at := pending.pop(), id=str(at)))
+        known, trouble = rules.judge_job(known, rules.add(known, new, now), schedule, now, None)
         if trouble:
             assert known.due_at in dropped, datetime.fromtimestamp(known.due_at, UTC)
             reported |= {run for run in dropped if known.due_at <= run <= now}

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from envhealth import api
-from envhealth.markers import system
+from envhealth.markers import machine
 from tests.support.readings import MIB, inbox, tick, tick_probing, titles
 
 
@@ -93,7 +93,7 @@ def test_a_wrong_entry_is_named_and_costs_no_other_marker(sqlite, configure, tmp
 
 def test_cephfs_does_not_count_its_free_inodes(monkeypatch):
     monkeypatch.setattr(os, "statvfs", lambda path: SimpleNamespace(f_files=900, f_favail=-1))
-    assert system.home_storage().value == "ok"
+    assert machine.home_storage().value == "ok"
 
 
 @pytest.mark.swallows("No such file")

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from envhealth.api import environment_status, register_habitat, report_mcp, run_tick
-from envhealth.markers import processes
-from envhealth.markers.habitat import Habitat
+from envhealth.markers.processes import system
+from envhealth.markers.processes.habitat import Habitat
 from tests.support.readings import steps_of
 from tests.support.servers import free_port, wait_until
 from tests.support.site import wait_for_http, wait_for_output
@@ -35,7 +35,7 @@ subprocess.run([sys.executable, "-c", hog])
 """
 HIDDEN = """
 import ctypes, os, psutil, subprocess
-from envhealth.markers.processes import tree_memory
+from envhealth.markers.processes.system import tree_memory
 os.setgroups([]), os.setgid(65534), os.setuid(65534)
 ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE: setuid hid this process from itself
 child = subprocess.Popen(["sleep", "60"], cwd="/")
@@ -51,7 +51,7 @@ import django, multiprocessing, os, sys, uvicorn  # as importing mcp does
 def agent():
     django.setup()
     from envhealth.api import register_habitat
-    from envhealth.markers.habitat import Habitat
+    from envhealth.markers.processes.habitat import Habitat
     register_habitat()
     print(Habitat().pid() == os.getpid())
 
@@ -150,7 +150,7 @@ def test_a_stranger_with_the_habitats_old_pid_is_not_the_habitat(
 ):
     pidfile.write_text(str(sleeper.pid))
     run_tick()
-    monkeypatch.setattr(processes, "_boot_id", lambda: "after a reboot")
+    monkeypatch.setattr(system, "_boot_id", lambda: "after a reboot")
     assert run_tick().markers["boot_started_at"] == "stopped"
 
 

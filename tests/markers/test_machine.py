@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from envhealth.api import environment_status, run_tick
-from envhealth.markers import memory
+from envhealth.markers.memory import cgroups
 from envhealth.models import Baseline
 from tests.support.cgroups import OTHER, V1, V2, v1, v2
 from tests.support.readings import GIB, MIB, STEADY, inbox, tick, titles
@@ -17,7 +17,7 @@ SIDECAR = {f"proc/7/root/{name}": text for name, text in v2("", 100, 99).items()
 
 
 def fullest(pid):
-    return max(memory.uses(pid), key=lambda use: use.used / use.limit)
+    return max(cgroups.uses(pid), key=lambda use: use.used / use.limit)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from envhealth.api import register_habitat, report_mcp
-from envhealth.markers import registration
-from envhealth.markers.habitat import Habitat, renew
+from envhealth.markers.processes import registration
+from envhealth.markers.processes.habitat import Habitat, renew
 from tests.support.servers import end
 
 

@@ -11,10 +11,9 @@ import pytest
 from django.core.management import call_command
 
 from envhealth import api
-from envhealth.core import calls
 from envhealth.core.state import Tracked
 from envhealth.infra.errors import mask_first_line
-from envhealth.markers import outcomes
+from envhealth.markers.calls import outcomes, rules
 from tests.support import backups
 from tests.support.readings import inbox, tick
 from tests.support.servers import wait_until
@@ -99,8 +98,8 @@ def test_eight_processes_and_a_provider_that_fails_give_one_alarm_and_one_recove
     sqlite, site, webhook, home
 ):
     def outcomes_reach(error):
-        last = stored("model")[-calls.LATEST :]
-        return len(last) == calls.LATEST and all(bool(o.error) == error for o in last)
+        last = stored("model")[-rules.LATEST :]
+        return len(last) == rules.LATEST and all(bool(o.error) == error for o in last)
 
     with Webhook() as provider, ExitStack() as stack:
         command = [sys.executable, "-c", CALLER, f"http://127.0.0.1:{provider.server_port}/"]
@@ -188,7 +187,7 @@ def test_cancellation_is_no_outcome(kind):
 @pytest.mark.swallows("FileExistsError", "NotADirectoryError", "one more than the 20")
 @pytest.mark.parametrize("fault", ["HOME is a file", "too many names"])
 def test_a_failure_to_store_is_logged_once_and_not_raised(home, caplog, monkeypatch, fault):
-    monkeypatch.setattr("envhealth.markers.tracking._logged_at", {})
+    monkeypatch.setattr("envhealth.markers.calls.tracking._logged_at", {})
     if fault == "HOME is a file":
         home.write_text("a file")
     else:

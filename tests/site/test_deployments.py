@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from envhealth.api import environment_status, run_tick
-from envhealth.markers.habitat import Habitat
+from envhealth.markers.processes.habitat import Habitat
 from tests.support.docs import example
 from tests.support.readings import inbox, titles
 from tests.support.servers import free_port, wait_until

@@ -6,7 +6,7 @@ import pytest
 from django.contrib.auth.models import Permission, User
 
 from envhealth import api
-from envhealth.markers.habitat import Habitat
+from envhealth.markers.processes.habitat import Habitat
 from tests.support.readings import tick, titles
 from tests.support.servers import wait_until
 from tests.support.site import fetch, wait_for_output

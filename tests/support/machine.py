@@ -64,7 +64,7 @@ class Machine:
                 free=self.free_disk, used=100 * GIB - self.free_disk
             ),
             "socket.gethostname": lambda: "habitat-1",
-            "envhealth.markers.processes.root_pid": lambda: self.habitat.pid,
+            "envhealth.markers.processes.system.root_pid": lambda: self.habitat.pid,
         }
         for name, value in staged.items():
             monkeypatch.setattr(name, value)

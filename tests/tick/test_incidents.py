@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from envhealth import api
 from envhealth.core import incidents
 from envhealth.core.state import Uptime
-from envhealth.markers import processes, registration
+from envhealth.markers.processes import registration, system
 from envhealth.models import Incident
 from envhealth.store import baseline
 from tests.hostapp.models import Line
@@ -120,10 +120,10 @@ def test_probes_that_fail_with_postgres_belong_to_its_outage(postgres, add, conf
 def test_a_long_pause_is_one_closed_incident_without_a_notice_or_a_push(
     sqlite, later, webhook, monkeypatch, uptime, cause
 ):
-    monkeypatch.setattr(processes, "uptime", lambda: Uptime("one", 1000, 0))
+    monkeypatch.setattr(system, "uptime", lambda: Uptime("one", 1000, 0))
     later()
     later(15)
-    monkeypatch.setattr(processes, "uptime", lambda: uptime)
+    monkeypatch.setattr(system, "uptime", lambda: uptime)
     assert [later(540).action, later().action] == ["quiet", "quiet"]
     assert rows() == [("envhealth.ticks", "warning", "paused", 20, 560)]
     assert (api.list_incidents()[0].cause, webhook.messages) == (cause, [])

@@ -7,7 +7,7 @@ import pytest
 
 from envhealth import api
 from envhealth.infra.threads import Budget
-from envhealth.markers import registration
+from envhealth.markers.processes import registration
 from tests.support.backups import wipe
 from tests.support.readings import GIB, MIB, tick, tick_probing, titles
 from tests.support.servers import end

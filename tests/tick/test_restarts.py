@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from envhealth import api
 from envhealth.core.state import Uptime
-from envhealth.markers import processes
+from envhealth.markers.processes import system
 from envhealth.store.status import read_status
 from tests.support import backups
 from tests.support.cgroups import V1, V2
@@ -204,9 +204,9 @@ def test_a_restarts_cause_claims_only_what_the_evidence_shows(
 
 
 def test_a_reboot_is_the_cause_also_of_a_later_start(sqlite, clock, monkeypatch):
-    monkeypatch.setattr(processes, "uptime", lambda: Uptime("one", 1000, 0))
+    monkeypatch.setattr(system, "uptime", lambda: Uptime("one", 1000, 0))
     tick()
-    monkeypatch.setattr(processes, "uptime", lambda: Uptime("two", 100, 0))
+    monkeypatch.setattr(system, "uptime", lambda: Uptime("two", 100, 0))
     for start in ("stopped", "stopped", "b"):
         clock.tick(300)
         tick(boot_started_at=start)
@@ -281,7 +281,7 @@ def test_a_deploy_of_two_workers_is_one_restart_whichever_registers_first(sqlite
                 workers.append(subprocess.Popen(["sleep", "60"]))
                 stack.callback(end, workers[-1])
             for worker in reversed(workers):
-                with mock.patch.object(processes, "root_pid", return_value=worker.pid):
+                with mock.patch.object(system, "root_pid", return_value=worker.pid):
                     api.register_habitat("worker")
             tick(hub_version=version)
 

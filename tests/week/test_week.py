@@ -5,7 +5,7 @@ import re
 import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from envhealth.markers import habitat
+from envhealth.markers.processes import habitat
 from envhealth.models import Incident
 from tests.support.backups import renew_home, wipe
 from tests.support.reader import FIRST_RECORDED, blocks, size_of_blocks, wrong_now

@@ -12,10 +12,9 @@ from envhealth.infra import threads
 from envhealth.infra.child import Child, exit_as
 from envhealth.infra.errors import describe
 from envhealth.management.base import EnvhealthCommand
-from envhealth.markers import registration
-from envhealth.markers.tracking import track
+from envhealth.markers.calls.tracking import track
+from envhealth.markers.processes import registration, sentences
 from envhealth.tick import schedule
-from envhealth.words import causes
 
 
 class Command(EnvhealthCommand):
@@ -52,7 +51,7 @@ class Command(EnvhealthCommand):
             status, last_line = child.wait(), child.last_line
 
         with translation.override(conf.language):
-            cause = shorten(causes.of_exit(status, last_line), MAX_CAUSE)
+            cause = shorten(sentences.of_exit(status, last_line), MAX_CAUSE)
         if not options["habitat"]:
             self._try(lambda: track(name).record(cause if status else None))
         elif pid:

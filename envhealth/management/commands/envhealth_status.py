@@ -10,6 +10,7 @@ from envhealth.core.state import undelivered
 from envhealth.infra import clock, push_targets
 from envhealth.management.base import EnvhealthCommand, marker_table
 from envhealth.markers.builtin import POSTGRES
+from envhealth.markers.calls.sentences import runs
 from envhealth.store.report import all_problems, blindness_warnings, status_as_dict, unsavable
 from envhealth.store.status import Status, read_status
 from envhealth.words import amounts, states
@@ -53,7 +54,7 @@ def _lines(status: Status) -> list[str]:
         lines += [f"  {row.advice}"] if (row := status.conditions.get(key)) and row.advice else []
     closed = [incident for incident in status.incidents if incident.ended_at is not None]
     lists = {
-        _("Job"): [annotated(name, [states.runs(job)]) for name, job in status.jobs.items()],
+        _("Job"): [annotated(name, [runs(job)]) for name, job in status.jobs.items()],
         _("Unstable"): state.unstable,
         _("Range"): [annotated(key, [states.span(ends)]) for key, ends in status.ranges.items()],
         _("Silence"): [states.silence(each, registry) for each in status.silences],

@@ -20,7 +20,7 @@ from waitress.server import create_server
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
 from envhealth.management.base import EnvhealthCommand, marker_table, tick_line
-from envhealth.markers import crashes, registration
+from envhealth.markers.processes import crashes, registration
 from envhealth.tick import schedule, startup
 from envhealth.tick.run import Tick, TickResult, logged
 from habitat_site import embedded

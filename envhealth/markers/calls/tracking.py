@@ -17,13 +17,14 @@ from asgiref.sync import iscoroutinefunction
 from django.utils import translation
 
 from envhealth.conf import conf
-from envhealth.core.calls import Outcome
 from envhealth.core.marker import as_cause
 from envhealth.core.text import quoted
 from envhealth.infra import clock, validate
 from envhealth.infra.errors import InvalidInputError, describe, mask_first_line, summary
-from envhealth.markers import jobs, outcomes, processes
-from envhealth.words import causes
+from envhealth.markers.calls import jobs, outcomes, sentences
+from envhealth.markers.calls.rules import Outcome
+from envhealth.markers.processes import system
+from envhealth.markers.processes.sentences import of_exit
 
 F = TypeVar("F", bound=Callable[..., Any])
 Errors = type[BaseException] | tuple[type[BaseException], ...]
@@ -120,7 +121,7 @@ class Tracker:
 
     def store(self, **fields: Any) -> bool:
         try:
-            process = processes.this_one() if fields.get("is_start") else ""
+            process = system.this_one() if fields.get("is_start") else ""
             outcome = Outcome(clock.now(), every=self.every, process=process, **fields)
             outcomes.add(self.name, outcome, jobs.names)
         except Exception as problem:
@@ -182,11 +183,11 @@ def _cause(error: BaseException, seconds: float) -> str:
     """Empty if it says nothing about the call, as Ctrl-C does."""
     with translation.override(conf.language):
         if type(error).__name__ in ("CancelledError", "Cancelled"):  # of asyncio, futures and trio
-            return causes.of_cancellation(seconds) if seconds >= TIMED_OUT_AFTER else ""
+            return sentences.of_cancellation(seconds) if seconds >= TIMED_OUT_AFTER else ""
         if isinstance(error, SystemExit) and isinstance(error.code, int):
-            return causes.of_exit(error.code, "")
+            return of_exit(error.code, "")
         if isinstance(error, SystemExit):  # Python prints anything else, and exits with 1
-            return causes.of_exit(1, str(error.code))
+            return of_exit(1, str(error.code))
     return summary(error) if isinstance(error, Exception) else ""
 
 

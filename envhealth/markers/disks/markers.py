@@ -15,7 +15,7 @@ from envhealth.core import bands
 from envhealth.core.marker import DERIVED, BuiltinProbe, Label, Marker, Reading
 from envhealth.core.state import UNMOUNTED
 from envhealth.infra.errors import EnvhealthError
-from envhealth.markers import system
+from envhealth.markers import machine
 from envhealth.words import amounts, causes, phrases
 
 SMALL_VOLUME = 10 * bands.GIB  # under this size, HOME is judged by its share in use
@@ -23,7 +23,7 @@ FREE_SPACE = _("Delete old logs, caches or backups, or enlarge the volume.")
 
 
 def home_free() -> Reading:
-    usage = psutil.disk_usage(str(system.nearest_folder()))
+    usage = psutil.disk_usage(str(machine.nearest_folder()))
     detail = causes.of_disk(conf.home)
     return Reading(usage.free, detail, capacity=usage.used + usage.free)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.infra import files
-from envhealth.markers.processes import INTERPRETER, Identity
+from envhealth.markers.processes.system import INTERPRETER, Identity
 
 FILE = "env-health-mcp"
 MAX_COUNT = 1_000_000

@@ -14,8 +14,7 @@ from django.utils import translation
 from envhealth.conf import conf
 from envhealth.core.text import one_line, shorten
 from envhealth.infra.errors import summary
-from envhealth.markers import registration
-from envhealth.words import causes
+from envhealth.markers.processes import registration, sentences
 
 
 @cache
@@ -43,4 +42,4 @@ def _cause(error: BaseException, trace: TracebackType | None) -> str:
     own = [place for place in places if not place[0].startswith(libraries)] or places
     place = one_line(f"{shorten(Path(own[-1][0]).name, 40)}:{own[-1][1]}") if own else ""
     with translation.override(conf.language):
-        return causes.of_crash(shorten(summary(error), 130), place)
+        return sentences.of_crash(shorten(summary(error), 130), place)

@@ -18,9 +18,10 @@ from envhealth.core.text import one_line
 from envhealth.infra import files, validate
 from envhealth.infra.errors import describe, mask
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import mcp_counts, processes, registration
-from envhealth.markers.processes import INTERPRETER, Identity
-from envhealth.markers.registration import ProcessRecord, ProcessState, Registrations
+from envhealth.markers import mcp
+from envhealth.markers.processes import registration, system
+from envhealth.markers.processes.registration import ProcessRecord, ProcessState, Registrations
+from envhealth.markers.processes.system import INTERPRETER, Identity
 
 logger = logging.getLogger("envhealth")
 
@@ -36,13 +37,13 @@ def renew() -> None:
     """Write the registrations and MCP counts again if HOME has lost them."""
     files.claim()
     registration.renew()
-    mcp_counts.renew()
+    mcp.renew()
 
 
 def report_mcp(connected: int, servers: int, *, missing: Iterable[str] = ()) -> bool:
     """Store how many MCP servers are connected, and which are not. Return whether that worked."""
-    validate.whole_number("connected", connected, mcp_counts.MAX_COUNT)
-    validate.whole_number("servers", servers, mcp_counts.MAX_COUNT)
+    validate.whole_number("connected", connected, mcp.MAX_COUNT)
+    validate.whole_number("servers", servers, mcp.MAX_COUNT)
     listed = validate.one_or_more("missing", missing)
     names = [mask(one_line(validate.text("missing", name, 100))) for name in listed]
     try:
@@ -51,9 +52,9 @@ def report_mcp(connected: int, servers: int, *, missing: Iterable[str] = ()) -> 
         if isinstance(state, ProcessRecord):
             owner: Identity | None = state.identity
         else:  # it has reported before it registers, or before it writes its pid file
-            owner = None if conf.pidfile else processes.identify(processes.root_pid())
-        missing = tuple(sorted(set(names))[: mcp_counts.MAX_NAMES])
-        mcp_counts.write(mcp_counts.McpCounts(connected, servers, owner, INTERPRETER, missing))
+            owner = None if conf.pidfile else system.identify(system.root_pid())
+        missing = tuple(sorted(set(names))[: mcp.MAX_NAMES])
+        mcp.write(mcp.McpCounts(connected, servers, owner, INTERPRETER, missing))
     except (OSError, psutil.Error, SettingError) as error:
         logger.warning("Cannot store the MCP counts in HOME: %s", describe(error))
         return False
@@ -109,8 +110,8 @@ class Habitat:
         """
         state = self.process_state(name)
         if state == "never seen":
-            state = "unknown" if name else self._record_start(MACHINE_RECORD, processes.machine())
-        elif isinstance(state, ProcessRecord) and processes.is_suspended(state.identity.pid):
+            state = "unknown" if name else self._record_start(MACHINE_RECORD, system.machine())
+        elif isinstance(state, ProcessRecord) and system.is_suspended(state.identity.pid):
             return "suspended"
         return state.started_at if isinstance(state, ProcessRecord) else state
 
@@ -131,32 +132,32 @@ class Habitat:
         if self.process_state() == "unknown":
             return None
         if pids := self._pids():
-            total, largest = processes.tree_memory(pids)
+            total, largest = system.tree_memory(pids)
             return Reading(total, place=largest)
         return 0 if self.process_state() == "stopped" or self.names() else None
 
     def mcp_connected(self) -> int:
-        state, report = self.process_state(), mcp_counts.read()
+        state, report = self.process_state(), mcp.read()
         if report is None or state == "stopped":
             return 0
         if isinstance(state, ProcessRecord) and report.habitat is None:
             report = replace(report, habitat=state.identity)
             if self._remembers:
                 with suppress(OSError):
-                    mcp_counts.write(report)
+                    mcp.write(report)
         # Connections do not outlive the process that held them.
         outdated = isinstance(state, ProcessRecord) and state.identity != report.habitat
         return 0 if outdated else report.connected
 
     def mcp_reading(self) -> Reading:
         """The count, with the names of the servers that are missing from it."""
-        connected, report = self.mcp_connected(), mcp_counts.read()
+        connected, report = self.mcp_connected(), mcp.read()
         if report is None or not connected == report.connected < report.servers:
             return Reading(connected)
         return Reading(connected, LIST_SEPARATOR.join(report.missing))
 
     def mcp_servers(self) -> int:
-        report = mcp_counts.read()
+        report = mcp.read()
         return report.servers if report else 0
 
     def process_state(self, name: str = "") -> ProcessState:
@@ -180,7 +181,7 @@ class Habitat:
 
     def _by_pidfile(self, file: Path) -> ProcessState:
         try:
-            pid = processes.read_pid(file)
+            pid = system.read_pid(file)
             written = file.stat().st_mtime_ns if pid else 0
         except (OSError, ValueError) as error:
             cause = describe(error) if isinstance(error, OSError) else error
@@ -194,14 +195,14 @@ class Habitat:
                 self.problem = _("PIDFILE %s does not exist") % file
             return last
 
-        identity, known = processes.identify(pid), files.read_record(PIDFILE_RECORD, ProcessRecord)
+        identity, known = system.identify(pid), files.read_record(PIDFILE_RECORD, ProcessRecord)
         if known and (known.identity.pid, known.pidfile_written) == (pid, written):
             # The file is unchanged, so a different process with this pid is not the habitat.
             return known if known.identity == identity else "stopped"
         if identity is None:
             return "stopped"
         is_new = known is None or known.identity != identity
-        if is_new and processes.start_time(identity) > written / 1e9 + CLOCK_SLACK:
+        if is_new and system.start_time(identity) > written / 1e9 + CLOCK_SLACK:
             return "stopped"  # it started after the file was written, so the pid was reused
         return self._record_start(PIDFILE_RECORD, identity, written)
 

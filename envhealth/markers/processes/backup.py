@@ -7,11 +7,12 @@ from contextlib import suppress
 
 import msgspec
 
-from envhealth.markers import mcp_counts, registration
+from envhealth.markers import mcp
+from envhealth.markers.processes import registration
 
 
 def take() -> dict[str, str]:
-    records = {registration.FILE: registration.read(), mcp_counts.FILE: mcp_counts.read()}
+    records = {registration.FILE: registration.read(), mcp.FILE: mcp.read()}
     return {name: msgspec.json.encode(found).decode() for name, found in records.items() if found}
 
 
@@ -22,8 +23,8 @@ def restore(copy: dict[str, str]) -> bool:
         processes = msgspec.json.decode(copy[registration.FILE], type=registration.Registrations)
         has_written = registration.add_lost(processes)
     with suppress(KeyError, ValueError):
-        counts = msgspec.json.decode(copy[mcp_counts.FILE], type=mcp_counts.McpCounts)
-        if mcp_counts.read() is None:
-            mcp_counts.write(counts)
+        counts = msgspec.json.decode(copy[mcp.FILE], type=mcp.McpCounts)
+        if mcp.read() is None:
+            mcp.write(counts)
             has_written = True
     return has_written

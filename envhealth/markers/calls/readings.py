@@ -2,16 +2,15 @@
 
 from msgspec.structs import replace
 
-from envhealth.core import calls
-from envhealth.core.calls import Outcome
 from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.inputs import TickInput
 from envhealth.core.marker import Reading, as_cause
 from envhealth.core.state import State, Tracked
 from envhealth.infra import files
-from envhealth.markers import jobs, outcomes, processes
 from envhealth.markers.builtin import CALL
-from envhealth.words import causes
+from envhealth.markers.calls import jobs, outcomes, rules, sentences
+from envhealth.markers.calls.rules import Outcome
+from envhealth.markers.processes import system
 
 VALUES = {"": "ok", "failing": "failing", "missed": "overdue", "hung": "overdue"}
 
@@ -35,19 +34,19 @@ def observe(
         if (known.is_removed and name not in declared.in_setting) or (reset and not schedule):
             forgotten.add(name)
             continue
-        if schedule := schedule or (calls.of_interval(known.every) if known.every else None):
+        if schedule := schedule or (rules.of_interval(known.every) if known.every else None):
             if lost_until and state.markers.get(name + CALL) != "overdue":
-                known = calls.excuse(known, schedule, lost_until)
-            known, trouble = calls.judge_job(earlier, known, schedule, now, inputs.pause)
-        elif not earlier.schedule and now - known.last_at <= calls.FORGOTTEN_AFTER:
+                known = rules.excuse(known, schedule, lost_until)
+            known, trouble = rules.judge_job(earlier, known, schedule, now, inputs.pause)
+        elif not earlier.schedule and now - known.last_at <= rules.FORGOTTEN_AFTER:
             if known.has_runs:
-                known, trouble = calls.judge_job(earlier, known, calls.UNSCHEDULED, now, None)
+                known, trouble = rules.judge_job(earlier, known, rules.UNSCHEDULED, now, None)
             else:
-                known, trouble = calls.judge_call(known, now)
+                known, trouble = rules.judge_call(known, now)
         else:  # it has not been called for a long time, or is no longer declared
             forgotten.add(name)
             continue
-        cause = as_cause(causes.of_tracked(known, trouble))
+        cause = as_cause(sentences.of_tracked(known, trouble))
         tracked[name] = known
         readings[name + CALL] = Reading(VALUES[trouble], cause, level=known.level)
     for name in forgotten if writes else ():
@@ -66,10 +65,10 @@ def _lost_until(state: State, claimed_at: int) -> int:
 
 
 def _with_new_outcomes(name: str, known: Tracked, now: int) -> Tracked:
-    known = calls.add(known, outcomes.after(name, known), now)
-    if not (process := known.process) or not processes.has_ended(process):
+    known = rules.add(known, outcomes.after(name, known), now)
+    if not (process := known.process) or not system.has_ended(process):
         return known
     # It may have stored its outcome and ended since the file was read.
-    known = calls.add(known, outcomes.after(name, known), now)
-    lost = Outcome(now, causes.of_lost_run(), id=known.read_up_to)
-    return calls.add(known, [lost], now) if known.process == process else known
+    known = rules.add(known, outcomes.after(name, known), now)
+    lost = Outcome(now, sentences.of_lost_run(), id=known.read_up_to)
+    return rules.add(known, [lost], now) if known.process == process else known

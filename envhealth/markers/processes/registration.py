@@ -13,12 +13,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.restarts import Start
 from envhealth.infra import clock, files
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.validate import is_name
-from envhealth.markers import mcp_counts
-from envhealth.markers.processes import INTERPRETER, Identity, is_running, is_runserver, start_time
+from envhealth.markers import mcp
+from envhealth.markers.processes.rules import Start
+from envhealth.markers.processes.system import (
+    INTERPRETER,
+    Identity,
+    is_running,
+    is_runserver,
+    start_time,
+)
 
 FILE = "env-health-processes"
 MAX_NAMES = 20
@@ -194,7 +200,7 @@ def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
         if any(_is_exec(known, record) for known in earlier):
             record = replace(record, started_at=clock.iso(clock.now()))
             if not name:
-                mcp_counts.forget_connections()
+                mcp.forget_connections()
         if earlier:
             record = record if running else _after(earlier[-1], record)
             start = Start(

@@ -6,9 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.core.fields import Text, Time, Value
+from envhealth.core.incidents import FREQUENT
 from envhealth.core.state import UNKNOWN, CrashLoop, OomCounts, ProcessLog
 
-FREQUENT = 3  # this many unplanned restarts within WINDOW are a crash loop
 WINDOW = 3 * 3600
 SHORTEST_CALM = 30 * 60
 NOT_STARTED = ("stopped", "suspended", UNKNOWN)  # the values that are not a start time

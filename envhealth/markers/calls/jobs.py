@@ -15,10 +15,10 @@ from django.conf import settings
 
 from envhealth.conf import SettingError, conf, suggestion
 from envhealth.conf.parsers import as_number, parse_zone, unless_empty
-from envhealth.core.calls import Schedule
 from envhealth.core.text import quoted
 from envhealth.infra import validate
-from envhealth.markers import outcomes
+from envhealth.markers.calls import outcomes
+from envhealth.markers.calls.rules import Schedule
 
 MAX_JOBS = 50
 DEFAULT_GRACE = 3600

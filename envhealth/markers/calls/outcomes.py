@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envhealth.core.calls import Outcome
 from envhealth.core.state import Tracked
 from envhealth.infra import clock, files
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.validate import is_name
+from envhealth.markers.calls.rules import Outcome
 
 MAX_NAMES = 20
 MAX_SIZE = 32 << 10  # a file that is larger replaces its `.old` one, and starts again

@@ -2,17 +2,19 @@
 
 from msgspec.structs import replace
 
-from envhealth.core import flapping, incidents, restarts
+from envhealth.core import flapping, incidents
 from envhealth.core.fields import Value
 from envhealth.core.inputs import Pause, TickInput
 from envhealth.core.marker import NOT_MEASURED, Reading, as_cause
-from envhealth.core.restarts import NOT_STARTED, Evidence, Restart, Start
 from envhealth.core.state import IncidentState, Level, MarkerState, ProcessLog, State, make_id
-from envhealth.markers import backup, builtin, memory, processes, registration, system
+from envhealth.markers import builtin, machine
 from envhealth.markers.builtin import HABITAT, MCP_CONNECTED, OOM_KILLS, RESTARTS, VERSION
-from envhealth.markers.habitat import Habitat
-from envhealth.markers.registration import ProcessRecord
-from envhealth.words import amounts, causes
+from envhealth.markers.memory import cgroups
+from envhealth.markers.processes import backup, registration, rules, sentences, system
+from envhealth.markers.processes.habitat import Habitat
+from envhealth.markers.processes.registration import ProcessRecord
+from envhealth.markers.processes.rules import NOT_STARTED, Evidence, Restart, Start
+from envhealth.words import amounts
 from envhealth.words.grammar import clauses
 
 
@@ -34,7 +36,7 @@ def observe(
             old = ProcessLog(last_start_id=evidence.starts[-1].id if evidence.starts else "")
         else:
             old = _earlier_log(state, key, habitat)
-        log, found = restarts.review(old, evidence)
+        log, found = rules.review(old, evidence)
         is_unknown = habitat.process_state(name) == "never seen"
         is_machine = is_unknown and evidence.value == habitat.machine_started_at()
         logs[key] = _with_cgroup(replace(log, is_machine=is_machine), habitat, name)
@@ -50,7 +52,7 @@ def observe(
             state = incidents.note_crash_loop(state, key, log.crash_loop.since)
         readings[key] = _process_reading(reading, log, found, state, key, evidence.version)
         told = is_stop + sum(restart.in_crash_loop for restart in found)
-        if old.oom and (killed := restarts.kills_in_cgroup(old, evidence) - told) > 0:
+        if old.oom and (killed := rules.kills_in_cgroup(old, evidence) - told) > 0:
             kills[old.oom.cgroup_file] = killed  # processes may share a cgroup
 
     total = 0 if is_first else state.observed.oom_kills + sum(kills.values())
@@ -61,7 +63,7 @@ def observe(
 def summary(state: State, now: int) -> dict[str, Reading]:
     """The readings of `restarts` and, once there has been a kill, of `oom_kills`."""
     loops = [
-        causes.of_crash_loop(builtin.process_name(key) or "", loop)
+        sentences.of_crash_loop(builtin.process_name(key) or "", loop)
         for key, log in state.observed.processes.items()
         if (loop := log.crash_loop)
     ]
@@ -100,7 +102,7 @@ def _evidence(
         started_at=amounts.start_time(value),
         starts=tuple(starts),
         version=str(version),
-        oom=memory.oom_counts(log.oom.cgroup_file) if log and log.oom else None,
+        oom=cgroups.oom_counts(log.oom.cgroup_file) if log and log.oom else None,
         has_rebooted=bool(last and inputs.uptime and inputs.uptime.has_rebooted(last, now)),
         was_memory_critical=memory_limit is not None and memory_limit.level == "critical",
         is_muted=bool(inputs.muting(key)) or (stop is not None and stop.quiet),
@@ -114,11 +116,11 @@ def _with_cgroup(log: ProcessLog, habitat: Habitat, name: str) -> ProcessLog:
     """Note the counts of kills for the next tick. A stopped process has no cgroup."""
     process = habitat.process_state(name)
     if not isinstance(process, ProcessRecord):
-        return replace(log, oom=memory.oom_counts(""), is_cgroup_hidden=False)
-    file = memory.oom_file(process.identity.pid)
-    is_hidden = not file and memory.is_hidden(process.identity.pid)
+        return replace(log, oom=cgroups.oom_counts(""), is_cgroup_hidden=False)
+    file = cgroups.oom_file(process.identity.pid)
+    is_hidden = not file and cgroups.is_hidden(process.identity.pid)
     return replace(
-        log, oom=memory.oom_counts(file), is_cgroup_hidden=is_hidden, ticks_itself=process.ticks
+        log, oom=cgroups.oom_counts(file), is_cgroup_hidden=is_hidden, ticks_itself=process.ticks
     )
 
 
@@ -138,14 +140,20 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
         if value not in NOT_STARTED:
             # A new version explains the start, but it may be the fix for a crash.
             is_doubtful = found[0].cause == "version" and not state.open_incidents[key].quiet
-            cause = "" if is_doubtful else causes.of_restart(found[0].cause)
+            cause = "" if is_doubtful else sentences.of_restart(found[0].cause)
             state = incidents.note_restart(state, key, found[0].at, cause)
         found = found[1:]
     for number, restart in enumerate(found):
         if not (restart.is_planned or restart.in_crash_loop):
             at, id_ = restart.at, make_id(key, restart.at, value, number)
             incident = IncidentState(
-                id_, key, "warning", incidents.RESTARTED, at, at, causes.of_restart(restart.cause)
+                id_,
+                key,
+                "warning",
+                incidents.RESTARTED,
+                at,
+                at,
+                sentences.of_restart(restart.cause),
             )
             state = incidents.add_closed(state, incident)
     return state
@@ -166,7 +174,7 @@ def _process_reading(
     is_looping = log.crash_loop is not None and all(r.in_crash_loop for r in found)
     return replace(
         reading,
-        detail=reading.detail or causes.of_restart(cause),
+        detail=reading.detail or sentences.of_restart(cause),
         restarts=len(found),
         is_unplanned=is_plain_restart and not all(restart.is_planned for restart in found),
         is_planned=bool(found) and all(restart.is_planned for restart in found),
@@ -194,8 +202,8 @@ def with_starts(state: State, started: dict[str, Value], inputs: TickInput) -> S
 
     Otherwise an agent that has just restarted would not know, or be told that it is not running.
     """
-    habitat, uptime = Habitat(), processes.uptime()
-    values = started | {VERSION.key: system.version()}
+    habitat, uptime = Habitat(), system.uptime()
+    values = started | {VERSION.key: machine.version()}
     inputs = replace(
         inputs,
         readings={key: Reading(value) for key, value in values.items()},

@@ -1,0 +1,1 @@
+"""Tracked calls, and jobs with their schedules."""

@@ -1,0 +1,1 @@
+"""Disks: their free space, use and outlook, and HOME's storage."""

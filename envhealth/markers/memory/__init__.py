@@ -1,0 +1,1 @@
+"""Memory: how much the habitat uses, its limit, and kills for lack of it."""

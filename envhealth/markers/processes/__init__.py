@@ -1,0 +1,1 @@
+"""The habitat and the named processes: their lives, restarts and open files."""
