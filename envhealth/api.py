@@ -12,9 +12,10 @@ from envhealth.agent.context import notification_context
 from envhealth.agent.prompt import env_health_baseline, system_prompt, user_activity_stats
 from envhealth.agent.tools import agent_tools
 from envhealth.core.bands import Bands
-from envhealth.core.marker import Marker, Reading
+from envhealth.core.marker import Marker
+from envhealth.core.observation import Reading
 from envhealth.markers.calls.tracking import track
-from envhealth.markers.processes.habitat import report_mcp
+from envhealth.markers.mcp import report_mcp
 from envhealth.markers.registry import builtin_marker
 from envhealth.signals import environment_changed
 from envhealth.store.inbox import list_notifications, mark_read, notify

@@ -161,6 +161,8 @@ class Incident(InstanceRow):
     identity = models.CharField(max_length=64, default=secrets.token_hex, editable=False)
     was_unstable = models.BooleanField(default=False, editable=False)
     occurrence = models.PositiveIntegerField(default=1, editable=False)
+    # See `store.incidents.Facts`. The default lets the previous release go on writing rows.
+    facts = models.JSONField(default=dict, db_default={}, editable=False)
 
     class Meta:
         verbose_name = _("incident")

@@ -231,6 +231,14 @@ def tree(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def machine(sqlite, clock, monkeypatch, tree):
+    """A staged machine, on the frozen clock."""
+    from tests.support.machine import Machine
+
+    return Machine(monkeypatch, tree)
+
+
+@pytest.fixture
 def mount():
     """Mounts a tmpfs on a new folder."""
     mounted = []

@@ -16,9 +16,9 @@ from envhealth.markers.calls.sentences import runs
 from envhealth.markers.registry import Registry
 from envhealth.store.payload import ChangeEntry
 from envhealth.store.status import Status, read_status
-from envhealth.words import amounts, states
+from envhealth.words import states
 from envhealth.words.grammar import tidy
-from envhealth.words.notices import Writer
+from envhealth.words.notices import remarks
 
 UNBROKEN = 24  # a value up to this long stays on one line
 
@@ -38,8 +38,8 @@ def value(shown: object, level: str = "ok") -> str:
 
 def value_of(marker: Marker, shown: object, level: str = "ok") -> str:
     """A process's value is its start time, which needs a few words."""
-    if marker.is_process and amounts.start_time(shown):
-        return prose(states.value(marker, shown))
+    if own := marker.phrases.value(shown, None):
+        return prose(own)
     return value(shown, level)
 
 
@@ -131,6 +131,6 @@ def _step_rows(
         return {"label": marker.label, "before": values[0], "after": values[1], "notes": notes}
 
     return [
-        row(step.before, step.after, clock.stamp(step.at), *Writer({}, {}).remarks(step, marker))
+        row(step.before, step.after, clock.stamp(step.at), *remarks(step, marker))
         for step in entry.steps
     ] or [row(entry.before, entry.after)]

@@ -17,10 +17,10 @@ from django.utils.translation import gettext_lazy as _
 
 from envhealth.admin import base, display, lists, related, timeline
 from envhealth.infra import clock
-from envhealth.markers.builtin import CALL
+from envhealth.markers.calls.markers import CALL
 from envhealth.models import Incident
 from envhealth.store import incidents
-from envhealth.words import amounts, causes, states
+from envhealth.words import amounts, states
 from envhealth.words.grammar import tidy
 
 MAX_RELATED = 20
@@ -144,7 +144,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("cause"))
     def why(self, row: Incident) -> str:
-        return display.prose((causes.when_over(row.cause) if row.ended_at else row.cause) or "-")
+        return display.prose(row.cause or "-")
 
     @admin.display(description=_("what to do"))
     def advice(self, row: Any) -> str:
@@ -184,7 +184,7 @@ class IncidentAdmin(base.ReadOnlyAdmin):
                 "url": self.url("incident_change", row.pk),
                 "subject": self.subject(row),
                 "level": self.level_badge(row),
-                "period": display.prose(states.period(row.marker, incidents.from_row(row))),
+                "period": display.prose(states.period(incidents.from_row(row))),
                 "cause": row.cause and display.prose(row.cause),
             }
             for row in rows[:MAX_RELATED]

@@ -15,14 +15,14 @@ from django.utils.translation import gettext
 from envhealth.admin import display
 from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
 from envhealth.conf import conf
-from envhealth.core.marker import Trouble
+from envhealth.core.phrases import Trouble
 from envhealth.core.state import worst
 from envhealth.infra import clock
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import describe
 from envhealth.models import Incident, Notification
 from envhealth.store.incidents import from_row
-from envhealth.store.report import all_problems, blindness_warnings
+from envhealth.store.report import blindness_warnings, unsavable
 from envhealth.store.status import Status, read_status
 from envhealth.words import states
 
@@ -99,10 +99,10 @@ class Overview:
     @cached_property
     def problems(self) -> list[str]:
         """The problems, except those that only repeat the cause of a condition."""
-        is_own = self.instance == conf.instance
-        problems = all_problems(self.status) if is_own else self.status.problems
-        causes = [found.cause for found in self.status.conditions.values() if found.cause]
-        return [text for text in problems if not text.endswith(tuple(causes))]
+        problems = self.status.problems_besides(self.status.conditions)
+        if self.instance == conf.instance and (problem := unsavable(self.status)):
+            problems.append(problem)
+        return problems
 
     @property
     def last_tick(self) -> str:

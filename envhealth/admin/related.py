@@ -1,49 +1,47 @@
-"""Which notices tell of which incidents. No row links them, so they are matched by key and time."""
+"""Which notices tell of which incidents. Each step of a notice has the ids of its incidents."""
 
-from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 
-from django.utils import timezone
+from django.db.models import Q
 
-from envhealth.infra import clock
 from envhealth.models import Incident, Notification
-from envhealth.store import incidents, payload
-
-# An unstable marker's last notice comes 30 minutes after the end, and a silence may hold it.
-LAST_STEP_WITHIN = timedelta(hours=1)
-DELIVERED_WITHIN = timedelta(days=8)
+from envhealth.store import payload
+from envhealth.store.incidents import from_row
 
 
 def notices_of(row: Incident) -> list[Notification]:
-    """Those with a change of its marker, from its start to the first change after its end."""
-    ended = row.ended_at or timezone.now()
+    """The user's, oldest first."""
     notices = Notification.objects.filter(
         instance=row.instance,
         recipient_kind="user",
         source_kind="system",
-        source_ref__contains=row.key,
-        created_at__range=(row.started_at, ended + DELIVERED_WITHIN),
+        created_at__gte=row.started_at,
     )
-    found = []
-    for notice in notices.order_by("created_at", "id"):
-        times = _times(notice).get(row.key, [])
-        if any(row.started_at <= at <= ended + LAST_STEP_WITHIN for at in times):
-            found.append(notice)
-        if row.ended_at and any(at >= row.ended_at for at in times):
-            break
-    return found
+    # The database narrows them down by the text of their payloads.
+    ids = _ids_of(row)
+    mentions = reduce(or_, (Q(payload__icontains=id_) for id_ in ids))
+    found = notices.filter(mentions, source_ref__contains=row.key).order_by("created_at", "id")
+    return [notice for notice in found if ids & _ids_in(notice)]
 
 
 def incidents_of(notice: Notification) -> list[Incident]:
-    found = []
-    for key, times in _times(notice).items():
-        rows = Incident.objects.filter(
-            instance=notice.instance, key=key, started_at__lte=max(times)
-        )
-        rows = incidents.lasting_past(rows, min(times) - LAST_STEP_WITHIN).order_by("started_at")
-        found += [r for r in rows if notice.source_ref in (n.source_ref for n in notices_of(r))]
-    return found
+    """Oldest first."""
+    ids = _ids_in(notice)
+    rows = Incident.objects.filter(instance=notice.instance).order_by("started_at", "id")
+    found = list(rows.filter(identity__in=ids))
+    if len(found) == len(ids):
+        return found
+    # The others have become part of a later incident, or have been pruned.
+    keys = [change.key for change in payload.parse(notice.payload).changes]
+    joined = rows.filter(key__in=keys, facts__has_key="absorbed")
+    return [row for row in rows.filter(identity__in=ids) | joined if ids & _ids_of(row)]
 
 
-def _times(notice: Notification) -> dict[str, list[datetime]]:
+def _ids_of(row: Incident) -> set[str]:
+    return {row.identity, *from_row(row).absorbed}
+
+
+def _ids_in(notice: Notification) -> set[str]:
     changes = payload.parse(notice.payload).changes
-    return {c.key: [clock.local(step.at) for step in c.steps] for c in changes if c.steps}
+    return {id_ for change in changes for step in change.steps for id_ in step.incident_ids}

@@ -45,7 +45,9 @@ class NotificationContext:
         earlier, last_time = forms.visible(listed)
         with translation.override(conf.language):
             now = f"<now>{turn.now()}</now>" if time and self._needs_time(last_time) else ""
-            block = self._block.missing_from(earlier, has_date=bool(now))
+            block = self._block.missing_from(
+                earlier, has_date=bool(now), is_for_user=forms.ends_with_user(listed)
+            )
         if not (block or now):
             return listed
         if forms.goes_to_code(listed):  # the notices wait for the next message to the model

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any
 
 from envhealth.infra.errors import InvalidInputError
@@ -17,13 +17,13 @@ NAME = "notification_context"
 OPENING, CLOSING = f"<{NAME}>\n", f"\n</{NAME}>"
 
 _OURS = re.compile(
-    rf"<now>\S+ (?P<time>2[\d-]{{9}} [\d:]{{5}} [+-][\d:]{{5}})</now>"
+    rf"<now>[^<>]* (?P<time>2[\d-]{{9}} [\d:]{{5}} [+-][\d:]{{5}})</now>"
     rf"|{OPENING}(?:(?!{OPENING}).)*?{CLOSING}",
     re.DOTALL,
 )
-_TODAY = re.compile(r"^[^\d\n-]*(\d{4}-\d\d-\d\d)\W?$", re.MULTILINE)
 GEMINI_STEPS = ("user_input", "function_result")  # in its Interactions API
-SPEAKERS = ("user", "human", "tool", "function", *GEMINI_STEPS)
+USERS = ("user", "human", "user_input")
+SPEAKERS = (*USERS, "tool", "function", "function_result")
 INSTRUCTIONS = ("system", "developer")
 # In OpenAI's Responses, these two kinds of tool output take free text, and the others do not.
 TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -60,27 +60,36 @@ def checked(messages: Iterable[Any]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Earlier:
-    """A block in the history. `day` is what it or its message gave as today's date, if anything."""
+    """A block in the history."""
 
     text: str
-    day: date | None
+    is_in_tool_result: bool  # where the provider may have cleared it
 
 
 def visible(messages: list[Any]) -> tuple[list[Earlier], int | None]:
-    """The blocks that the model can still see, oldest first, and the last time it was given."""
+    """The blocks since the last compaction, oldest first, and the last time that was given."""
     compactions = [n for n, message in enumerate(messages) if _is_compaction(message)]
     blocks, last_time = [], None
     for message in filter(_is_input, messages[max(compactions, default=0) :]):
-        day = None
-        for found in (found for text in _texts(message) for found in _OURS.finditer(text)):
-            with suppress(ValueError):  # someone has made it up
-                if found["time"]:
+        for text, is_in_tool_result in _texts(message, _role(message) not in USERS):
+            for found in _OURS.finditer(text):
+                if not found["time"]:
+                    blocks.append(Earlier(found[0], is_in_tool_result))
+                    continue
+                with suppress(ValueError):  # someone has made it up
                     given = datetime.strptime(found["time"], "%Y-%m-%d %H:%M %z")
-                    last_time, day = int(given.timestamp()), given.date()
-                else:
-                    today = _TODAY.search(found[0])
-                    blocks.append(Earlier(found[0], date.fromisoformat(today[1]) if today else day))
+                    last_time = int(given.timestamp())
     return blocks, last_time
+
+
+def ends_with_user(messages: list[Any]) -> bool:
+    """Whether the model is about to answer the user, and not a tool."""
+    spoken = [message for message in messages if _role(message) not in INSTRUCTIONS]
+    if not spoken or _role(spoken[-1]) not in USERS:
+        return False
+    parts = _blocks(spoken[-1]) or _get(spoken[-1], "parts") or ()
+    parts = [part for part in parts if not _get(part, "cachePoint")]
+    return not (parts and _is_tool_result(parts[-1]))
 
 
 def goes_to_code(messages: list[Any]) -> bool:
@@ -98,11 +107,19 @@ def goes_to_code(messages: list[Any]) -> bool:
 
 def _is_compaction(message: Any) -> bool:
     """The provider drops all that comes before one. Anthropic's has no content if it failed."""
+    items = [message, *_blocks(message)]
+    # LangChain wraps a block that it does not know.
+    items += [_get(item, "value") for item in items if _get(item, "type") == "non_standard"]
     return any(
         _get(item, "type") == "compaction"
         and (_get(item, "content") or _get(item, "encrypted_content"))
-        for item in (message, *_blocks(message))
+        for item in items
     )
+
+
+def _is_tool_result(block: Any) -> bool:
+    fields = ("toolResult", *GEMINI_RESULTS)
+    return _get(block, "type") == "tool_result" or any(_get(block, field) for field in fields)
 
 
 def _blocks(message: Any) -> Sequence[Any]:
@@ -197,15 +214,16 @@ def _joined(earlier: str, text: str) -> str:
     return f"{earlier}\n\n{text}" if earlier else text
 
 
-def _texts(item: Any) -> Iterator[str]:
-    """All the text in a message or a block, in order."""
+def _texts(item: Any, is_in_tool_result: bool) -> Iterator[tuple[str, bool]]:
+    """All the text in a message or a block, in order, and whether it is in a tool's result."""
     if isinstance(item, str):
-        yield item
+        yield item, is_in_tool_result
     elif isinstance(item, list | tuple):
         for member in item:
-            yield from _texts(member)
+            yield from _texts(member, is_in_tool_result)
     elif item is not None:
-        yield from _texts([_get(item, field) for field in TEXT_FIELDS])
+        fields = [_get(item, field) for field in TEXT_FIELDS]
+        yield from _texts(fields, is_in_tool_result or _is_tool_result(item))
 
 
 def _get(item: Any, field: str) -> Any:

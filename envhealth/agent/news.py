@@ -7,24 +7,38 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from envhealth.agent.reference import digest
 from envhealth.agent.render import as_data
 from envhealth.agent.snapshots import Facts
-from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.state import INBOX, UNKNOWN, IncidentState, Step
 from envhealth.infra import clock
-from envhealth.markers.builtin import HABITAT, POSTGRES
+from envhealth.markers.processes.markers import HABITAT
+from envhealth.markers.servers import POSTGRES
 from envhealth.models import Notification
 from envhealth.store import payload
 from envhealth.store.inbox import Unread
 from envhealth.store.status import Status
 from envhealth.words import amounts, states, turn
-from envhealth.words.states import Sentence
+from envhealth.words.grammar import sentence, tidy
 
 LONGEST_FROZEN = 25 * 3600  # from one 02:00 to the next, on the day that the clocks go back
 MAX_INCIDENTS = 3  # of one marker
+
+
+class Statement(NamedTuple):
+    """One thing to say. `fact` is a digest of what it states, whatever its words are."""
+
+    fact: str
+    text: str
+    follow_up: str = ""  # how to say it after another sentence about the same marker
+
+
+def _statement(facts: tuple[object, ...], text: str, follow_up: str = "") -> Statement:
+    return Statement(digest(*facts), as_data(text, 500), as_data(follow_up, 500))
 
 
 @dataclass
@@ -32,14 +46,24 @@ class Line:
     """What is said about one marker, or about one gap in the monitoring."""
 
     key: str
-    standing: Sentence | None = None  # what is wrong now
-    ended: list[Sentence] = field(default_factory=list)
-    event: Sentence | None = None  # a start or a silence, which stays true once it is said
-    value: Sentence | None = None  # true until the next one about this marker
+    standing: Statement | None = None  # what is wrong now
+    ended: list[Statement] = field(default_factory=list)
+    event: Statement | None = None  # a start or a silence, which stays true once it is said
+    value: Statement | None = None  # true until the next one about this marker
 
     @property
-    def sentences(self) -> list[Sentence]:
-        return [part for part in (self.standing, *self.ended, self.event, self.value) if part]
+    def said_once(self) -> list[Statement]:
+        return [*self.ended, self.event] if self.event else self.ended
+
+    @property
+    def text(self) -> str:
+        parts = [self.standing.text] if self.standing else []
+        parts += [statement.text for statement in self.said_once]
+        if self.value:
+            parts.append(
+                self.value.follow_up if parts and self.value.follow_up else self.value.text
+            )
+        return tidy(" ".join(parts))
 
 
 def just_ended(status: Status) -> list[IncidentState]:
@@ -68,34 +92,34 @@ class News:
         order = {"critical": 0, "warning": 1}
         return sorted(others, key=lambda notice: (order.get(notice.severity, 2), -notice.pk))
 
-    def lines(self, today: date | None) -> list[Line]:
+    def lines(self, today: date) -> list[Line]:
         """The worst trouble comes first. Times on `today` have no date."""
-        status, lines = self.status, self._gaps(today)
-        for key in status.troubled:
-            lines[key] = Line(key, status.trouble(key, today, public=self.public))
+        lines = self._gaps(today)
+        for key in self.status.troubled:
+            lines[key] = Line(key, self._standing(key, today))
         for key, incidents in self._ended.items():
-            line, marker = lines.setdefault(key, Line(key)), status.registry[key]
-            *earlier, last = incidents[-MAX_INCIDENTS:]
-            # The last one gives the count, and the cause if that is the same.
-            earlier = [replace(i, cause="") if i.cause == last.cause else i for i in earlier]
-            shown = [*(replace(i, occurrence=1) for i in earlier), last]
-            line.ended = [states.past(marker, i, today, public=self.public) for i in shown]
-            if len(incidents) > MAX_INCIDENTS:
-                line.ended.append(turn.earlier_incidents(len(incidents) - MAX_INCIDENTS))
+            lines.setdefault(key, Line(key)).ended = self._past(incidents, today)
         if not self.public:
             self._add_changes(lines, today)
-        return [_as_data(line) for line in lines.values() if line.sentences]
+        return [line for line in lines.values() if line.text]
 
-    def value(self, key: str) -> Sentence | None:
-        """What to say of the marker's value. None if what is wrong with it says that."""
+    def value(self, key: str) -> Statement | None:
+        """What to say of the marker's value. None if other sentences say all there is to it."""
         status, marker, value = self.status, self.status.registry[key], self._value(key)
-        if key in status.troubled or marker.is_counter or (marker.is_process and value is not None):
+        if key in status.troubled or marker.is_counter:
             return None
-        ends, steps = status.ranges.get(key), self._steps.get(key)
-        ends = ends if ends and status.holds(key, ends, value) else None
+        if value is None:
+            return _statement(("removed",), turn.removed(marker))
+        if marker.is_process:
+            return None
+        if key in status.state.unstable:
+            return _statement(("unstable",), turn.keeps_changing(marker))
+        if (ends := status.ranges.get(key)) and status.holds(key, ends, value):
+            return _statement(("range", *ends), turn.varies(marker, ends))
+        steps = self._steps.get(key)
         was = steps[0].origin if steps and not marker.bands and key not in self._ended else None
-        is_unstable = key in status.state.unstable
-        return _escaped(turn.current_value(marker, value, ends, is_unstable=is_unstable, was=was))
+        text = turn.changed(marker, value, was)
+        return _statement(("value", value), text, turn.is_now(marker, value))
 
     def is_quiet(self) -> bool:
         """True on most turns. This is cheaper than finding that there are no lines."""
@@ -104,34 +128,70 @@ class News:
         has_news = self.inbox.notices or status.troubled or self._ended or self._changed
         return not (has_gap or has_news)
 
-    def _gaps(self, today: date | None) -> dict[str, Line]:
+    def _gaps(self, today: date) -> dict[str, Line]:
         status, gaps = self.status, {}
         if status.has_wrong_setting:
             gaps["no state"] = turn.no_state()
         elif self.inbox_error is not None and not {POSTGRES.key, INBOX} & status.troubled.keys():
             gaps["no inbox"] = turn.no_inbox(self.inbox_error)
         if status.stale and status.checked_at:
-            gaps["stale"] = turn.no_checks(status.checked_at, today)
-        return {key: Line(key, states.standing("warning", gap)) for key, gap in gaps.items()}
+            gaps[f"stale since {status.checked_at}"] = turn.no_checks(status.checked_at, today)
+        return {
+            key: Line(key, _statement((key,), states.standing("warning", text)))
+            for key, text in gaps.items()
+        }
 
-    def _add_changes(self, lines: dict[str, Line], today: date | None) -> None:
+    def _standing(self, key: str, today: date) -> Statement:
+        """A reading or a cause that has moved is not another fact."""
+        found = self.status.trouble(key)
+        facts = key, found.level, found.since, found.is_unstable, found.is_last_known
+        private = () if self.public else (found.value, found.missing)
+        return _statement(facts + private, self.status.say_trouble(key, today, public=self.public))
+
+    def _past(self, incidents: list[IncidentState], today: date) -> list[Statement]:
+        """Of one marker, oldest first."""
+        *earlier, last = incidents[-MAX_INCIDENTS:]
+        # The last one gives the count, and the cause if that is the same.
+        earlier = [replace(i, cause="") if i.cause == last.cause else i for i in earlier]
+        marker, statements = self.status.registry[last.key], []
+        for incident in (*(replace(i, occurrence=1) for i in earlier), last):
+            text = states.past(marker, incident, today, public=self.public).text
+            statements.append(_statement((last.key, incident.started_at, incident.ended_at), text))
+        if (left_out := len(incidents) - MAX_INCIDENTS) > 0:
+            statements.append(_statement((last.key, left_out), turn.earlier_incidents(left_out)))
+        return statements
+
+    def _add_changes(self, lines: dict[str, Line], today: date) -> None:
         status = self.status
         for key in self._changed:
-            line, marker = lines.setdefault(key, Line(key)), status.registry[key]
-            ends = [incident.ended_at or 0 for incident in self._ended.get(key, [])]
-            is_in_prompt = self.frozen is None or not self._differs(key)
-            if marker.is_process and (at := amounts.start_time(status.state.markers.get(key))):
-                if not any(abs(end - at) < 60 for end in ends) and key not in status.troubled:
-                    line.event = turn.started(marker, at, today)
-            elif marker.follows_process and HABITAT.key in self._ended and is_in_prompt:
-                continue  # it only moved with the outage, and the prompt has its value
-            # The end of a built-in marker's trouble implies its value, unless it has many bands.
-            elif not ends or (self._differs(key) and (marker.learn_range or not marker.is_builtin)):
+            line = lines.setdefault(key, Line(key))
+            line.event = self._start(key, today)
+            if self._needs_value(key):
                 line.value = self.value(key)
         for silence in status.silences:
             text = states.silence(silence, status.registry, turn.at_latest(silence.until, today))
-            key = f"silence {silence.serial}"
-            lines[key] = Line(key, event=turn.plain(text))
+            key, facts = f"silence {silence.serial}", (silence.until, silence.keys, silence.reason)
+            lines[key] = Line(key, event=_statement(facts, sentence(text)))
+
+    def _start(self, key: str, today: date) -> Statement | None:
+        """The start of a process, unless that is the end of an incident that is told too."""
+        marker, state = self.status.registry[key], self.status.state
+        at = amounts.start_time(state.markers.get(key)) if marker.is_process else None
+        if at is None or key in self.status.troubled:
+            return None
+        if any(abs((i.ended_at or 0) - at) < 60 for i in self._ended.get(key, [])):
+            return None
+        return _statement((key, "started", at), turn.started(marker, at, today))
+
+    def _needs_value(self, key: str) -> bool:
+        marker = self.status.registry[key]
+        is_in_prompt = self.frozen is None or not self._differs(key)
+        if marker.follows_process and HABITAT.key in self._ended and is_in_prompt:
+            return False  # it only moved with the outage
+        if key not in self._ended:
+            return True
+        # The end of a built-in marker's trouble implies its value, unless it has many bands.
+        return self._differs(key) and (marker.learn_range or not marker.is_builtin)
 
     @cached_property
     def _changes(self) -> dict[Notification, tuple[payload.ChangeEntry, ...]]:
@@ -146,7 +206,7 @@ class News:
         """False for news that the state cannot give: a single kill, or an incident long over."""
         status = self.status
         if status.registry[change.key].is_counter:
-            return any(step.stability or step.incident for step in change.steps)
+            return any(step.event == "unstable" or step.incident for step in change.steps)
         kept = {"", *(id_ for i in status.incidents for id_ in (i.id, *i.absorbed))}
         return all(step.incident in kept for step in change.steps)
 
@@ -163,14 +223,14 @@ class News:
     def _ended(self) -> dict[str, list[IncidentState]]:
         """The incidents that have ended since the prompt was frozen, or with unread news."""
         status, found = self.status, defaultdict(list)
-        new = {i.id for i in just_ended(status)} - set(self.frozen.ended) if self.frozen else set()
-        since = {key: steps[0].at for key, steps in self._steps.items() if steps}
-        since = dict.fromkeys(status.restarted, status.checked_at or 0) | since
-        new |= {step.incident for steps in self._steps.values() for step in steps}
-        for incident in reversed(status.ended) if new or since else ():
-            end = incident.ended_at or 0
-            is_unread = incident.key in since and end >= since[incident.key] - LONGEST_PAUSE
-            if is_unread or incident.id in new:
+        new = set(status.just_closed)
+        if self.frozen:
+            new |= {incident.id for incident in just_ended(status)} - set(self.frozen.ended)
+        new |= {
+            id_ for steps in self._steps.values() for step in steps for id_ in step.incident_ids
+        }
+        for incident in reversed(status.ended) if new else ():
+            if not new.isdisjoint([incident.id, *incident.absorbed]):
                 found[incident.key].append(incident)
         return dict(found)
 
@@ -199,15 +259,6 @@ class News:
         """None if it was removed. A host's probe that returns None keeps its last known value."""
         state = self.status.state
         is_gap = state.markers.get(key) == UNKNOWN and state.marker_state(key).failing_since is None
-        if is_gap and not self.status.registry[key].is_builtin:
+        if is_gap and self.status.registry[key].keeps_last_value:
             return state.known(key)
         return state.markers.get(key)
-
-
-def _escaped(sentence: Sentence) -> Sentence:
-    return Sentence(as_data(sentence.gist, 300), as_data(sentence.text, 500))
-
-
-def _as_data(line: Line) -> Line:
-    standing, event = (part and _escaped(part) for part in (line.standing, line.event))
-    return Line(line.key, standing, list(map(_escaped, line.ended)), event, line.value)

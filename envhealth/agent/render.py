@@ -32,6 +32,16 @@ def render(name: str, context: dict[str, Any]) -> str:
     return "\n".join(line.rstrip() for line in lines if line.strip())
 
 
+def tagged(number: int, text: str) -> str:
+    """Text for `shown`. The tag comes first, so that it outlasts a filter that cuts the text."""
+    return f"\0{number}\0{text}"
+
+
+def shown(name: str, context: dict[str, Any]) -> set[int]:
+    """The numbers of the tagged texts that the template shows. No text from outside has a NUL."""
+    return {int(number) for number in re.findall(r"\0([0-9]+)\0", render(name, context))}
+
+
 def as_many_as_fit(limit: int, items: list[str]) -> list[str]:
     """As many whole items as fit in `limit` characters, and then a count of the others."""
     kept: list[str] = []

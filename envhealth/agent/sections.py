@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from envhealth.activity import panel
 from envhealth.activity.source import ActivitySource
 from envhealth.agent.news import just_ended
-from envhealth.agent.render import as_data, as_many_as_fit, render
+from envhealth.agent.render import as_data, as_many_as_fit, render, shown, tagged
 from envhealth.agent.snapshots import Facts, Part
 from envhealth.conf import SettingError, conf, load
 from envhealth.conf.parsers import BUILTIN_SECTIONS
@@ -23,8 +23,8 @@ from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import OverrunError
-from envhealth.markers.builtin import REQUIRED
 from envhealth.markers.calls.sentences import no_finished_run
+from envhealth.markers.registry import REQUIRED
 from envhealth.store.status import Status
 from envhealth.words import states, turn
 
@@ -135,18 +135,27 @@ def _baseline(status: Status) -> Content:
         return Content(text, final=False)
     markers = [_marker_row(status, key) for key in {**values, **status.troubled}]
     variables = {
-        "markers": markers,
-        "minor": [row for row in markers if row["is_minor"]],
         "checked_at": status.checked_at and clock.stamp(status.checked_at),
         "incidents": _incidents(status),
     }
-    text = render("baseline", variables)
-    # A host's template may leave the ranges out, so record only those that the text has.
-    given = {
-        m["key"]: status.ranges[m["key"]] for m in markers if m["range"] and m["range"] in text
-    }
-    shown = {key: str(value) for key, value in values.items()}
-    return Content(text, facts=Facts(shown, given, _ended(status), clock.now()))
+    text = render("baseline", variables | _rows(markers))
+    given = {key: status.ranges[key] for key in _with_range_shown(markers, variables)}
+    as_text = {key: str(value) for key, value in values.items()}
+    return Content(text, facts=Facts(as_text, given, _ended(status), clock.now()))
+
+
+def _rows(markers: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"markers": markers, "minor": [row for row in markers if row["is_minor"]]}
+
+
+def _with_range_shown(markers: list[dict[str, Any]], variables: dict[str, Any]) -> list[str]:
+    """A host's template may leave the ranges out, and then the agent does not know them."""
+    if not any(row["range"] for row in markers):
+        return []
+    rows = [
+        row | {"range": row["range"] and tagged(n, row["range"])} for n, row in enumerate(markers)
+    ]
+    return [markers[n]["key"] for n in sorted(shown("baseline", variables | _rows(rows)))]
 
 
 def _public_baseline(status: Status) -> Content:
@@ -167,7 +176,7 @@ def _marker_row(status: Status, key: str) -> dict[str, Any]:
     marker, state = status.registry[key], status.state
     ends, is_troubled = status.ranges.get(key), key in status.troubled
     value = states.value(marker, state.markers.get(key, marker.failed))
-    job = status.tracked(key) if marker.has_kinds else None
+    job = status.tracked(key)
     if job and job.is_job and not (job.recent or is_troubled) and status.checked_at:
         value = no_finished_run(status.checked_at)
     return {
@@ -175,14 +184,14 @@ def _marker_row(status: Status, key: str) -> dict[str, Any]:
         "label": as_data(marker.label, 60),
         "value": as_data(value, 100),
         "sentence": _trouble(status, key) if is_troubled else "",
-        "range": as_data(states.usually(ends), 80) if ends and not is_troubled else "",
+        "range": as_data(states.usually(marker, ends), 80) if ends and not is_troubled else "",
         "unstable": key in state.unstable and not is_troubled,
         "is_minor": key not in REQUIRED and not is_troubled,
     }
 
 
 def _trouble(status: Status, key: str, *, public: bool = False) -> str:
-    return as_data(status.trouble(key, public=public).text, 400)
+    return as_data(status.say_trouble(key, public=public), 400)
 
 
 def _incidents(status: Status, *, public: bool = False) -> list[str]:
@@ -194,10 +203,12 @@ def _incidents(status: Status, *, public: bool = False) -> list[str]:
     first += sorted(pauses, key=lambda pause: pause.started_at - (pause.ended_at or 0))[:1]
     by_weight = sorted(closed, key=lambda i: (i not in first, i.key == TICKS, -rank(i.level)))
     listed = by_weight[:MAX_INCIDENTS]
-    shown = (replace(i, cause=_shortened(i.cause)) for i in reversed(closed) if i in listed)
-    sentences = (states.past(status.registry[i.key], i, public=public) for i in shown)
-    more = [turn.more(len(closed) - len(listed)).text] * (len(closed) > len(listed))
-    return [*(as_data(sentence.text, 400) for sentence in sentences), *more]
+    in_order = (replace(i, cause=_shortened(i.cause)) for i in reversed(closed) if i in listed)
+    sentences = (states.past(status.registry[i.key], i, public=public) for i in in_order)
+    texts = [as_data(sentence.text, 400) for sentence in sentences]
+    if len(closed) > len(listed):
+        texts.append(turn.more(len(closed) - len(listed)))
+    return texts
 
 
 def _shortened(cause: str) -> str:

@@ -1,17 +1,14 @@
 """Bands turn a continuous reading into a label, so that small fluctuations are not changes."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from envhealth.core.state import Level
+from envhealth.core.fields import Level
 
 MIB = 1 << 20
 GIB = 1 << 30
-
-_MEMORY_LABEL = re.compile(r"([0-9]{1,9})-[0-9]+MiB")
 
 
 class Bands:
@@ -87,6 +84,10 @@ class Bands:
         found = [index for label in labels if (index := self._index(label)) is not None]
         return [self._label(n) for n in range(min(found), max(found) + 1)] if found else []
 
+    def ends_in_words(self, low: str, high: str) -> tuple[str, str]:
+        """What to call the two ends of a range of bands."""
+        return low, high
+
     def _label(self, index: int) -> str:
         return self._labels[index]
 
@@ -94,29 +95,9 @@ class Bands:
         return self._labels.index(label) if label in self._labels else None
 
 
-class _MemoryBands(Bands):
-    """Bands of 512 MiB each, with no upper limit."""
-
-    def __init__(self) -> None:
-        self._edges = range(512 * MIB, 1 << 62, 512 * MIB)
-        self.direction = 1
-        self._margin = 64 * MIB
-
-    def _label(self, index: int) -> str:
-        return f"{index * 512}-{(index + 1) * 512}MiB"
-
-    def _index(self, label: object) -> int | None:
-        match = _MEMORY_LABEL.fullmatch(str(label))
-        return int(match[1]) // 512 if match else None
+def of_share(margin: float) -> Bands:
+    """For the share of some limit that is in use. Their levels are `NEARLY_FULL`."""
+    return Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=margin)
 
 
-RSS = _MemoryBands()
-DISK = Bands(
-    [GIB, 2 * GIB, 4 * GIB, 8 * GIB],
-    ["<1GiB", "1-2GiB", "2-4GiB", "4-8GiB", "≥8GiB"],
-    worse="lower",
-    margin=lambda edge: edge // 10,
-)
-LIMIT = Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=0.05)
-DISK_USE = Bands([0.90, 0.97], ["<90%", "90-97%", "≥97%"], margin=0.02)
-NEARLY_FULL: dict[str, Level] = {"90-97%": "warning", "≥97%": "critical"}  # for these two
+NEARLY_FULL: dict[str, Level] = {"90-97%": "warning", "≥97%": "critical"}

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from envhealth.core.fields import Value
+from envhealth.core.fields import Level, Value
 from envhealth.core.inputs import MarkerCheck
 from envhealth.core.marker import Marker
-from envhealth.core.state import INBOX, UNKNOWN, Condition, Level, Severity, State, rank, worst
+from envhealth.core.state import INBOX, UNKNOWN, Condition, Severity, State, rank, worst
 
 FAILING_FOR = 15 * 60  # a probe that fails for this long is a warning
 
@@ -14,12 +14,12 @@ def update_condition(check: MarkerCheck) -> MarkerCheck:
     """Stage: record the marker's reading, its last known value and its condition."""
     began = check.previous.failing_since
     failing_since = min(check.now if began is None else began, check.now)
-    has_failed_too_long = bool(check.reading.fault) and check.now - failing_since >= FAILING_FOR
+    has_failed_too_long = bool(check.observed.fault) and check.now - failing_since >= FAILING_FOR
     check = check.storing(
         reading=_number(check),
         ignored=False,
         known=check.known if check.unreadable else None,
-        failing_since=failing_since if check.reading.fault else None,
+        failing_since=failing_since if check.observed.fault else None,
         probe_failed_too_long=has_failed_too_long,
     )
     return check.storing(condition=_condition(check))
@@ -53,7 +53,7 @@ def remaining_severity(state: State, marker: Marker, origin: Value) -> Severity:
 
 def _number(check: MarkerCheck) -> float | None:
     """The number behind a banded value, or the one to format. Otherwise None."""
-    raw = check.reading.value
+    raw = check.observed.value
     if not (check.marker.bands or check.marker.format) or not isinstance(raw, int | float):
         return None
     return int(raw) if isinstance(raw, bool) else raw
@@ -61,7 +61,7 @@ def _number(check: MarkerCheck) -> float | None:
 
 def _condition(check: MarkerCheck) -> Condition | None:
     candidates: list[tuple[Value, Level]] = [(check.value, check.marker.level_of(check.value))]
-    candidates.append((check.value, check.reading.level))
+    candidates.append((check.value, check.observed.level))
     earlier = check.previous.condition
     if check.unreadable:
         candidates.append((check.known, check.marker.level_of(check.known)))
@@ -72,10 +72,20 @@ def _condition(check: MarkerCheck) -> Condition | None:
     value, level = max(candidates, key=lambda candidate: rank(candidate[1]))
     if level == "ok":
         return None
-    found = Condition(value, level, None, check.reading.detail, last_known=value != check.value)
+    found = Condition(
+        value,
+        level,
+        since=None,
+        cause=check.observed.cause,
+        last_known=value != check.value,
+        lasting_cause=check.observed.lasting_cause,
+        missing=check.observed.missing,
+    )
     if earlier and _is_same_trouble(check.marker, earlier, found):
         since = earlier.since
-    elif value == check.before and check.since is not None and check.reading.level == "ok":
+    elif check.observed.began_at is not None:
+        since = check.observed.began_at
+    elif value == check.before and check.since is not None and check.observed.level == "ok":
         since = check.since
     else:
         since = check.now
@@ -86,5 +96,5 @@ def _is_same_trouble(marker: Marker, earlier: Condition, later: Condition) -> bo
     """Whether one sentence gives both. That is about a level with bands, and else about a value."""
     if marker.bands:
         return earlier.level == later.level
-    has_other_names = marker.lists_missing and earlier.cause != later.cause and not later.last_known
+    has_other_names = earlier.missing != later.missing and not later.last_known
     return earlier.value == later.value and not has_other_names

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from envhealth.core import conditions, incidents, pushes, restore, stages
 from envhealth.core.fields import Value
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import NOT_MEASURED
+from envhealth.core.observation import NOT_MEASURED
 from envhealth.core.restore import InboxState
 from envhealth.core.state import (
     Change,
@@ -46,7 +46,7 @@ class Decision(Struct, frozen=True):
 def begin(past: State, inputs: TickInput) -> Decision:
     """Take the readings as the baseline, with no notice. History, incidents and pushes go on."""
     # Trouble that stands keeps its start.
-    standing = {key: c for key, c in conditions.current(past).items() if key in inputs.readings}
+    standing = {key: c for key, c in conditions.current(past).items() if key in inputs.observations}
     seed = State(
         markers={key: past.markers[key] for key in standing},
         marker_states={key: MarkerState(condition=found) for key, found in standing.items()},
@@ -112,7 +112,7 @@ def _decide(inputs: TickInput, *, stored: State, compare_with: State) -> Decisio
     old = compare_with
     state, found, needs_revision = stages.run_stages(old, inputs)
     state = incidents.update(old, state, inputs)
-    found = tuple(_with_ending(change, old, state, inputs) for change in found)
+    found = tuple(_with_incidents(change, old, state, inputs) for change in found)
     if needs_revision or not old.revision_identity:
         values, state = state.markers, replace(state, markers=old.markers)
         state = _add_revision(state, values, inputs.now, inputs.identity, found)
@@ -134,13 +134,19 @@ def _decide(inputs: TickInput, *, stored: State, compare_with: State) -> Decisio
     return Decision("notified", state, news, notice)
 
 
-def _with_ending(change: Change, old: State, state: State, inputs: TickInput) -> Change:
-    was_open = old.open_incidents.get(change.key)
-    for incident in state.incidents:
-        if was_open and incident.id == was_open.id and incident.ended_at is not None:
-            step = incidents.with_ending(change.steps[0], incident, inputs.pause)
-            return replace(change, steps=(step,))
-    return change
+def _with_incidents(change: Change, old: State, state: State, inputs: TickInput) -> Change:
+    """Give the step the ids of its incidents, and what is known of the last one that has ended."""
+    (step,), key = change.steps, change.key
+    ids = {*inputs.observations[key].passed}
+    if was_open := old.open_incidents.get(key):
+        ids.add(was_open.id)
+    ended = [i for i in state.incidents if i.id in ids and i.ended_at is not None]
+    if ended:
+        step = incidents.with_ending(step, ended[-1], inputs.pause)
+    if still_open := state.open_incidents.get(key):
+        step = incidents.with_incident(step, still_open)
+    earlier = tuple(incident.id for incident in ended if incident.id != step.incident)
+    return replace(change, steps=(replace(step, earlier_incidents=earlier),))
 
 
 def _source_ref(changes: Changes, values: dict[str, Value], old: State) -> str:
@@ -185,7 +191,7 @@ def _after_silence(change: Change, state: State, inputs: TickInput) -> Change:
     """Regrade a silenced change: it is only as severe as the trouble that remains."""
     origin = next((s for s in change.steps if s.silenced), change.steps[0]).origin
     *earlier, last = (replace(s, severity="info") if s.silenced else s for s in change.steps)
-    if not inputs.readings.get(change.key, NOT_MEASURED).is_side_effect:
+    if not inputs.observations.get(change.key, NOT_MEASURED).is_side_effect:
         remaining = conditions.remaining_severity(state, inputs.markers[change.key], origin)
         last = replace(last, severity=worst([last.severity, remaining]))
     return Change(change.key, (*earlier, last), change.omitted)

@@ -1,6 +1,6 @@
 """The types of stored fields."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -11,3 +11,4 @@ Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Time = Annotated[int, Meta(ge=0, lt=1 << 37)]  # Unix seconds
 Number = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)] | Annotated[float, Meta(ge=-2e18, le=2e18)]
 Value = Text | bool | int | float
+Level = Literal["ok", "warning", "critical"]

@@ -16,7 +16,7 @@ def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
         reported = worst(severity for _, severity in flap.recent)
         is_worse = rank(step.severity) > rank(reported)
         flap = Flap(((step.at, worst([reported, step.severity])),), unstable=True)
-        return flap, replace(step, stability="unstable") if is_worse else None
+        return flap, replace(step, event="unstable") if is_worse else None
 
     earlier = flap.recent if flap and not flap.unstable else ()
     recent = (*(e for e in earlier if step.at - e[0] <= WINDOW), (step.at, step.severity))
@@ -25,7 +25,7 @@ def damp(flap: Flap | None, step: Step) -> tuple[Flap, Step | None]:
     is_progress = isinstance(step.after, str) and len(set(values)) == len(values)
     if len(recent) < (CHANGES_WITHOUT_RETURN if is_progress else CHANGES):
         return Flap(recent, values=values), step
-    step = replace(step, stability="unstable", severity=worst([step.severity, "warning"]))
+    step = replace(step, event="unstable", severity=worst([step.severity, "warning"]))
     reported = worst([step.severity, *(severity for _, severity in recent)])
     return Flap(((step.at, reported),), unstable=True), step
 

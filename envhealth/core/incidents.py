@@ -1,13 +1,13 @@
 """Incidents: when one opens, gets worse and closes, and which of them the state keeps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from envhealth.core import conditions
 from envhealth.core.inputs import Pause, TickInput
-from envhealth.core.marker import LIST_SEPARATOR, as_cause
+from envhealth.core.observation import NOT_MEASURED, naming
 from envhealth.core.state import (
     TICKS,
     Condition,
@@ -23,8 +23,7 @@ from envhealth.core.state import (
 LONGEST_PAUSE = 15 * 60  # between two ticks
 RECENT = 7 * 86400
 COUNTED = 30 * 86400  # the period that `occurrence` covers
-RESTARTED = "restarted"  # the value of a restart that no tick saw stopped
-FREQUENT = 3  # this many unplanned restarts within WINDOW are a crash loop
+MAX_MISSING = 50  # names in one incident
 MAX_CLOSED = 30
 MAX_PAUSES = 5  # counted apart, so that a laptop's naps do not push out real trouble
 MAX_UNRECORDED = 200
@@ -39,7 +38,8 @@ def update(old: State, state: State, inputs: TickInput) -> State:
     for key, incident in state.open_incidents.items():
         is_other = key in current and current[key].value != incident.value
         if is_other and inputs.markers[key].has_kinds and key not in state.unstable:
-            state = close(state, key, inputs.now)
+            observed = inputs.observations.get(key, NOT_MEASURED)
+            state = close(state, key, observed.ended_at or inputs.now)
     incidents = list(state.incidents)
     for key in sorted(current.keys() - state.open_incidents.keys()):
         before = old.markers.get(key)
@@ -61,42 +61,25 @@ def update(old: State, state: State, inputs: TickInput) -> State:
 
 
 def close(state: State, key: str, at: int) -> State:
-    """End the marker's open incident, if it has one: at its `ends_at`, or else at `at`."""
-
-    def closed(found: IncidentState) -> IncidentState:
-        return replace(found, ended_at=max(found.ends_at or at, found.started_at), recorded=False)
-
-    return _edit_open(state, key, closed)
-
-
-def note_restart(state: State, key: str, at: int, cause: str) -> State:
-    """Give the open incident of a stopped process the time of its restart, and its cause."""
-    return _edit_open(state, key, lambda i: replace(i, ends_at=at, cause=i.cause or cause))
-
-
-def note_crash_loop(state: State, key: str, since: int) -> State:
-    """Mark the restarts with which a crash loop began, since its own incident counts them."""
-    marked = (
-        replace(i, in_crash_loop=True)
-        if (i.key, i.value) == (key, RESTARTED) and i.started_at >= since
-        else i
-        for i in state.incidents
-    )
-    return replace(state, incidents=tuple(marked))
+    """End the marker's open incident, if it has one."""
+    if (found := state.open_incidents.get(key)) is None:
+        return state
+    closed = replace(found, ended_at=max(at, found.started_at), ends_at=None, recorded=False)
+    return replace(state, incidents=tuple(closed if i is found else i for i in state.incidents))
 
 
 def add_closed(state: State, incident: IncidentState) -> State:
-    """Record trouble that is only noticed when it is over. It is never pushed."""
+    """Record trouble that is only noticed when it is over."""
     if any(other.id == incident.id for other in state.incidents):
         return state
-    return replace(state, incidents=(*state.incidents, replace(incident, quiet=True)))
+    return replace(state, incidents=(*state.incidents, incident))
 
 
-def add_outage(state: State, key: str, since: int) -> State:
-    """Make the state as it would be if a tick at `since` had seen the process stopped."""
-    outage = IncidentState(make_id(key, since), key, "critical", "stopped", since)
-    markers = state.markers | {key: "stopped"}
-    return replace(state, markers=markers, incidents=(*state.incidents, outage))
+def with_incident(step: Step, incident: IncidentState) -> Step:
+    """A step that has no cause of its own is about the names in its incident."""
+    return replace(
+        step, incident=incident.id, missing=step.missing if step.cause else incident.missing
+    )
 
 
 def with_ending(step: Step, incident: IncidentState, pause: Pause | None) -> Step:
@@ -106,7 +89,7 @@ def with_ending(step: Step, incident: IncidentState, pause: Pause | None) -> Ste
     was_clock_set_back = step.at < incident.started_at
     has_length = not (is_end_unknown or was_clock_set_back or incident.was_unstable)
     lasted = ended - incident.started_at if has_length else None
-    return replace(step, lasted=lasted, former_cause=incident.cause, incident=incident.id)
+    return replace(with_incident(step, incident), lasted=lasted, former_cause=incident.cause)
 
 
 def find_pause(last: LastTick | None, now: int, uptime: Uptime) -> Pause | None:
@@ -122,7 +105,8 @@ def find_pause(last: LastTick | None, now: int, uptime: Uptime) -> Pause | None:
 
 def add_pause(state: State, pause: Pause, now: int, cause: str) -> State:
     id_, began = make_id(TICKS, pause.began), pause.began
-    return add_closed(state, IncidentState(id_, TICKS, "warning", "paused", began, now, cause))
+    incident = IncidentState(id_, TICKS, "warning", "paused", began, now, cause, quiet=True)
+    return add_closed(state, incident)
 
 
 def merge(
@@ -153,11 +137,6 @@ def recent(state: State, now: int) -> list[IncidentState]:
     return sorted(found, key=lambda incident: incident.started_at)[::-1]
 
 
-def _edit_open(state: State, key: str, edit: Callable[[IncidentState], IncidentState]) -> State:
-    found = state.open_incidents.get(key)
-    return replace(state, incidents=tuple(edit(i) if i is found else i for i in state.incidents))
-
-
 def _open(
     key: str, condition: Condition, earlier: list[IncidentState], inputs: TickInput
 ) -> IncidentState:
@@ -169,7 +148,8 @@ def _open(
         condition.level,
         condition.value,
         began,
-        cause=condition.cause,
+        cause=_lasting_cause(condition),
+        is_approximate=inputs.observations.get(key, NOT_MEASURED).is_approximate,
         quiet=bool(inputs.muting(key)),
     )
 
@@ -177,29 +157,44 @@ def _open(
 def _follow(
     incident: IncidentState, condition: Condition | None, is_unstable: bool, inputs: TickInput
 ) -> IncidentState:
-    incident = replace(incident, was_unstable=incident.was_unstable or is_unstable)
-    if condition is None:
-        # What was last seen before a pause is not known to have lasted any longer.
-        seen_gone = inputs.pause.began if inputs.pause else inputs.now
-        ends_at = max(incident.started_at, incident.ends_at or seen_gone)
-        if is_unstable:
-            return replace(incident, ends_at=ends_at)
-        return replace(incident, ends_at=None, ended_at=ends_at)
-    quiet = incident.quiet and bool(inputs.muting(incident.key))
-    return _worst_of(replace(incident, ends_at=None, quiet=quiet), condition, inputs)
+    observed = inputs.observations.get(incident.key, NOT_MEASURED)
+    incident = replace(
+        incident,
+        was_unstable=incident.was_unstable or is_unstable,
+        count=max(incident.count, observed.count),
+        recovered_at=observed.recovered_at,
+    )
+    if condition:
+        quiet = incident.quiet and bool(inputs.muting(incident.key))
+        now = replace(
+            incident,
+            level=condition.level,
+            value=condition.value,
+            cause=_lasting_cause(condition),
+            missing=condition.missing,
+        )
+        return _worst_of(replace(incident, ends_at=None, quiet=quiet), now, inputs)
+
+    # What was last seen before a pause is not known to have lasted any longer.
+    seen_gone = inputs.pause.began if inputs.pause else inputs.now
+    ends_at = max(incident.started_at, incident.ends_at or observed.ended_at or seen_gone)
+    if is_unstable:
+        return replace(incident, ends_at=ends_at)
+    return replace(incident, ends_at=None, ended_at=ends_at)
 
 
-def _worst_of(
-    incident: IncidentState, other: Condition | IncidentState, inputs: TickInput
-) -> IncidentState:
+def _lasting_cause(condition: Condition) -> str:
+    return condition.cause if condition.lasting_cause is None else condition.lasting_cause
+
+
+def _worst_of(incident: IncidentState, later: IncidentState, inputs: TickInput) -> IncidentState:
     """The level and the value are the worst so far. The cause is the latest, or all the names."""
-    marker, cause = inputs.markers[incident.key], other.cause or incident.cause
-    if (rank(other.level) - rank(incident.level) or marker.trend(incident.value, other.value)) > 0:
-        incident = replace(incident, level=other.level, value=other.value)
-    if marker.lists_missing:
-        names = {*incident.cause.split(LIST_SEPARATOR), *cause.split(LIST_SEPARATOR)} - {""}
-        cause = as_cause(LIST_SEPARATOR.join(sorted(names)))
-    return replace(incident, cause=cause)
+    worsening = rank(later.level) - rank(incident.level)
+    if (worsening or inputs.markers[incident.key].trend(incident.value, later.value)) > 0:
+        incident = replace(incident, level=later.level, value=later.value)
+    if missing := tuple(sorted({*incident.missing, *later.missing}))[:MAX_MISSING]:
+        return replace(incident, missing=missing, cause=naming(missing))
+    return replace(incident, cause=later.cause or incident.cause)
 
 
 def _join_since(

@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.core.fields import Value
-from envhealth.core.marker import Marker, Reading
+from envhealth.core.marker import Marker
+from envhealth.core.observation import Observation
 from envhealth.core.silences import Silence
-from envhealth.core.state import UNKNOWN, Flap, MarkerState, Severity, State, Step, Uptime
+from envhealth.core.state import UNKNOWN, Event, Flap, MarkerState, Severity, State, Step, Uptime
 
 Muting = Literal["", "ignored", "silenced"]
 
@@ -27,14 +28,13 @@ class MarkerCheck(Struct, frozen=True, kw_only=True):
     # Inputs, which no stage changes.
     marker: Marker
     now: int
-    reading: Reading
+    observed: Observation
     value: Value
     before: Value | None  # None if the marker is new to the baseline
     known: Value  # see `State.known`
     since: int | None  # when `before` began
     previous: MarkerState
     muting: Muting
-    follows_unstable_process: bool  # so that it would make a notice at each stop and start
     # Outputs: what to store, and the step to report.
     marker_state: MarkerState
     flap: Flap | None
@@ -44,26 +44,28 @@ class MarkerCheck(Struct, frozen=True, kw_only=True):
     @property
     def unreadable(self) -> bool:
         """Whether this tick failed to learn the marker's real value."""
-        return self.value == UNKNOWN or bool(self.reading.fault)
+        return self.value == UNKNOWN or bool(self.observed.fault)
 
     def storing(self, **fields: Any) -> Self:
         """A copy with these fields of `marker_state` replaced."""
         return replace(self, marker_state=replace(self.marker_state, **fields))
 
-    def to_step(self, severity: Severity) -> Step:
+    def to_step(self, event: Event, severity: Severity) -> Step:
         before = self.known if self.before is None else self.before
+        condition = self.marker_state.condition
         return Step(
             self.now,
             before,
             self.value,
             severity,
+            event,
+            level=condition.level if condition else "ok",
             known=None if self.known == before else self.known,
             reading=self.marker_state.reading,
-            cause=self.reading.detail,
-            refused=self.reading.fault == "refused",
-            restarts=self.reading.restarts,
-            reason="unplanned" if self.reading.is_unplanned else "",
-            level=self.marker_state.condition.level if self.marker_state.condition else "ok",
+            cause=self.observed.cause,
+            missing=self.observed.missing,
+            count=self.observed.count,
+            refused=self.observed.fault == "refused",
         )
 
 
@@ -73,11 +75,9 @@ class TickInput(Struct, frozen=True, kw_only=True):
     now: int
     identity: str  # a new nonce, used if the state changes
     markers: Mapping[str, Marker]
-    readings: Mapping[str, Reading]
-    host_key: str = ""
+    observations: Mapping[str, Observation]
     inbox_down: bool = False
-    dev: bool = False
-    ignored: Collection[str] = ()
+    ignored: Collection[str] = ()  # the keys that IGNORE or DEV hide
     silences: Collection[Silence] = ()
     targets: Collection[str] = ()  # the digests of the push targets
     remind_after: float = 0  # seconds
@@ -93,27 +93,24 @@ class TickInput(Struct, frozen=True, kw_only=True):
 
     def muting(self, key: str) -> Muting:
         """Why the marker's changes are not reported now. Empty if they are."""
-        if key in self.ignored or (self.dev and self.markers[key].is_process):
+        if key in self.ignored:
             return "ignored"
         return "silenced" if self.is_silenced(key) else ""
 
     def start_check(self, old: State, key: str) -> MarkerCheck:
-        marker, reading = self.markers[key], self.readings[key]
+        marker, observed = self.markers[key], self.observations[key]
         marker_state = old.marker_state(key)
         known = old.known(key) if key in old.markers or marker.initial is None else marker.initial
-        follows = marker.follows_process and not marker.bands  # bands have a range for that
-        unstable = (self.markers[other] for other in old.unstable)
         return MarkerCheck(
             marker=marker,
             now=self.now,
-            reading=reading,
-            value=marker.failed if reading.fault else marker.value(reading.value, known),
+            observed=observed,
+            value=marker.failed if observed.fault else marker.value(observed.value, known),
             before=old.markers.get(key, marker.initial),
             known=known,
             since=old.since.get(key),
             previous=marker_state,
             muting=self.muting(key),
-            follows_unstable_process=follows and any(m.is_process for m in unstable),
             marker_state=marker_state,
             flap=old.flaps.get(key),
         )

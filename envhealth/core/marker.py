@@ -1,73 +1,24 @@
-"""Markers and readings. A marker is one named fact about the environment, with its rules."""
+"""Markers. A marker is one named fact about the environment, with its rules."""
 
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
+from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
-
-from msgspec import Struct
+from typing import Any
 
 from envhealth.core.bands import Bands
-from envhealth.core.fields import Value
-from envhealth.core.state import (
-    LEVELS,
-    SEVERITIES,
-    UNKNOWN,
-    UNMOUNTED,
-    Level,
-    Severity,
-    Step,
-    rank,
-    worst,
-)
-from envhealth.core.text import one_line, shorten
+from envhealth.core.fields import Level, Value
+from envhealth.core.phrases import USUAL, Label, Phrases
+from envhealth.core.state import LEVELS, SEVERITIES, UNKNOWN, Severity, rank, worst
+from envhealth.core.text import one_line
 
 KEY_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,39}"
 ALWAYS_CRITICAL = ("error", "stopped")  # unless `level` says otherwise
-MAX_CAUSE = 200
-LIST_SEPARATOR = ", "  # in a stored cause, whatever the language
 MAX_VALUE = 500
 MAX_NUMBER = 1 << 60
-
-if TYPE_CHECKING:
-    from django_stubs_ext import StrOrPromise
-
-    Label: TypeAlias = StrOrPromise  # text, or a lazy translation
-else:
-    Label = str
-Tenses = tuple[Label, Label]  # what is wrong, and what was
-
-
-class Reading(Struct, frozen=True):
-    """The result of a probe. A probe may return one instead of a bare value, to add a detail.
-
-    `value` is what was measured, before any bands apply. `detail` is shown as the cause.
-    """
-
-    value: object = None
-    detail: str = ""
-    # The fields below are private.
-    # `failed` if the probe raised or timed out, and `refused` if its server does not accept writes.
-    fault: Literal["", "failed", "refused"] = ""
-    level: Level = "ok"  # for trouble that the value alone does not show
-    capacity: int = 0  # of a disk, in bytes
-    room: int = 0  # the bytes of memory that are left under the nearest limit
-    restarts: int = 0  # of a process, since the last tick
-    is_unplanned: bool = False  # one of those restarts was
-    is_planned: bool = False  # every one of those restarts
-    place: str = ""  # where a disk is mounted, or which process uses the most memory
-    is_silent: bool = False  # a change of value makes no notice
-    is_side_effect: bool = False  # of another marker's trouble, so it is `info` and is not pushed
-
-
-NOT_MEASURED = Reading()
-
-
-def as_cause(text: str) -> str:
-    return shorten(one_line(text), MAX_CAUSE)
 
 
 def plain(raw: object) -> object:
@@ -75,15 +26,6 @@ def plain(raw: object) -> object:
     if isinstance(raw, bool) or not isinstance(raw, Real | Decimal):
         return raw
     return int(raw) if isinstance(raw, Integral) else float(raw)
-
-
-class Trouble(Struct, frozen=True):
-    """What is or was wrong with a marker. `values` is the whole baseline, if that is at hand."""
-
-    value: Value
-    level: Level
-    cause: str = ""
-    values: Mapping[str, Value] = {}
 
 
 @dataclass(frozen=True)
@@ -99,15 +41,6 @@ class BuiltinProbe:
 
 # The probe of a marker whose reading is computed later in the tick.
 DERIVED = BuiltinProbe(lambda: None, is_instant=True)
-
-
-@dataclass(frozen=True)
-class Phrases:
-    """A marker's own sentences, as templates. Where one gives None, the usual one is used."""
-
-    trouble: Callable[[Trouble], Tenses | None] = lambda trouble: None
-    change: Callable[[Step], Label | None] = lambda step: None  # the title of a step
-    detail: Label = "%s"  # how a cause is given after a sentence
 
 
 @dataclass(frozen=True)
@@ -134,13 +67,15 @@ class Marker:
     format: Callable[[Any], str] | None = None
     advice: Label = ""
     # The fields below are private, and are for the built-in markers.
-    phrases: Phrases = Phrases()
+    phrases: Phrases = USUAL
     name: Label = ""  # how those phrases refer to it
-    is_builtin: bool = False
+    is_builtin: bool = False  # its values are envhealth's own words, and so are translated
     is_process: bool = False  # its value is a start time, and DEV hides it
     follows_process: bool = False  # it moves whenever the habitat stops or starts
-    lists_missing: bool = False  # it is a count, and its cause names what is missing from that
+    keeps_last_value: bool = True  # a reading of None is a gap, and not news
+    fewer_is_worse: bool = False  # for a count, which has no bands to say so
     has_kinds: bool = False  # each bad value is another kind of trouble, with its own incident
+    other_values: tuple[str, ...] = ()  # the words that it may read instead of a band
     initial: Value | None = None  # its value before it first has a reading
 
     def __post_init__(self) -> None:
@@ -171,7 +106,11 @@ class Marker:
         for value, level in self.level.items() if isinstance(self.level, Mapping) else ():
             if level not in LEVELS:
                 yield f"has the level {level!r}; use ok, warning or critical"
-            if self.bands and value not in self.bands and value not in (self.failed, UNMOUNTED):
+            if (
+                self.bands
+                and value not in self.bands
+                and value not in (self.failed, *self.other_values)
+            ):
                 yield f"has a level for {value!r}, which is no band; give `level` with new bands"
 
     @property
@@ -195,8 +134,10 @@ class Marker:
 
     def value(self, reading: object, previous: Value | None = None) -> Value:
         """Turn a reading into the marker's value. Raise ValueError if it does not fit."""
-        if reading is None or (isinstance(reading, str) and reading in (UNKNOWN, UNMOUNTED)):
-            return reading or UNKNOWN
+        if reading is None:
+            return UNKNOWN
+        if isinstance(reading, str) and reading in (UNKNOWN, *self.other_values):
+            return reading
         if isinstance(reading, int | float):
             if abs(reading) > MAX_NUMBER or math.isnan(reading):
                 raise ValueError("the reading is NaN or out of range")
@@ -235,7 +176,7 @@ class Marker:
 
     def trend(self, before: object, after: object) -> int:
         """Positive if `after` is the worse value, and 0 if they have no order."""
-        if self.lists_missing and isinstance(before, int) and isinstance(after, int):
+        if self.fewer_is_worse and isinstance(before, int) and isinstance(after, int):
             return before - after
         return self.bands.trend(before, after) if self.bands else 0
 
@@ -256,3 +197,7 @@ class Marker:
         worsens = self.trend(before, after) > 0 if self.bands else not recovers
         is_ordinary = self.may_grow and self.level_of(after) == "ok"
         return self.severity if worsens and not is_ordinary else "info"
+
+
+# Declares a built-in marker. It reads `unknown` when its probe fails, unless told otherwise.
+builtin = partial(Marker, is_builtin=True, keeps_last_value=False, fallback=UNKNOWN)

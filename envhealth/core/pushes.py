@@ -6,13 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.core import conditions, incidents
+from envhealth.core.fields import Level, Value
 from envhealth.core.inputs import TickInput
+from envhealth.core.observation import NOT_MEASURED
 from envhealth.core.state import (
     INBOX,
     UNKNOWN,
     Alert,
     Change,
     Condition,
+    Event,
     IncidentState,
     PushLog,
     Receipt,
@@ -78,7 +81,7 @@ def due(state: State, digest: str, inputs: TickInput) -> list[Line]:
     """The lines that this target should be sent now."""
     log, current = state.pushes.targets[digest], conditions.current(state)
     keys = {*log.receipts, *state.pushes.alerts, *(incident.key for incident in state.incidents)}
-    keys -= {key for key, reading in inputs.readings.items() if reading.is_side_effect}
+    keys -= {key for key, observed in inputs.observations.items() if observed.is_side_effect}
     lines = (_line(state, log, key, current.get(key), inputs) for key in sorted(keys))
     return [line for line in lines if line and not inputs.muting(line.key)]
 
@@ -111,48 +114,62 @@ def merge(own: PushLog, other: PushLog) -> PushLog:
     return PushLog(targets, dict(alerts))
 
 
+class _Backlog(Struct, frozen=True, kw_only=True):
+    """One marker, as it is now and as one target last heard of it."""
+
+    key: str
+    condition: Condition | None
+    incident: IncidentState | None  # the open one, or else the last
+    last: Receipt
+    missed: tuple[IncidentState, ...]
+    unsent_alert: Alert | None
+
+    @property
+    def level(self) -> Level:
+        return self.condition.level if self.condition else "ok"
+
+    @property
+    def has_news(self) -> bool:
+        has_opened = self.condition and self.incident and self.incident.id != self.last.incident
+        return bool(self.level != self.last.level or has_opened or self.missed or self.unsent_alert)
+
+
 def _line(
     state: State, log: TargetLog, key: str, condition: Condition | None, inputs: TickInput
 ) -> Line | None:
-    now, last = inputs.now, log.receipts.get(key, Receipt())
-    level = condition.level if condition else "ok"
-    own = [incident for incident in state.incidents if incident.key == key and not incident.quiet]
-    incident = state.open_incidents.get(key) or (own[-1] if own else None)
-    missed = _missed(own, last, log)
-    alert = state.pushes.alerts.get(key)
-
-    # 1. Good news about an unstable marker waits until it has settled.
-    has_alert = alert is not None and condition is None and alert.id not in log.sent
-    is_good_news = level == "ok" or rank(level) < rank(last.level or "ok")
-    if key in state.unstable and is_good_news and not has_alert:
+    backlog = _backlog(state, log, key, condition)
+    if not _is_due(backlog, state, inputs):
         return None
-
-    # 2. Without news, there may still be a reminder to send.
-    has_opened = bool(condition and incident and last.incident != incident.id)
-    is_news = bool(level != last.level or has_opened or missed or has_alert)
-    if not (is_news or (level == "critical" and 0 < inputs.remind_after <= abs(now - last.at))):
-        return None
-
-    # 3. Say what is true now, starting from the value that the target last had.
-    step, earlier = _current_step(state, key, condition, inputs), None
-    if alert and has_alert:
+    step, earlier = _current_step(backlog, state, inputs), None
+    if alert := backlog.unsent_alert:
         step, earlier = _with_alert(step, alert)
-    elif is_news:
-        step = _since_last_push(step, last, incident, inputs)
-    if condition and step.before == step.after and not step.reason:
-        step = replace(step, reason="joined")
-    elif missed and missed[-1].id == step.incident and not step.reason:
-        step = replace(step, reason="missed")
-
-    # 4. Prepare the receipt, which is stored only if the line is sent.
-    receipt = Receipt(
-        at=now,
-        serial=max(now, last.serial + 1),
-        level=level,
-        value=step.after,
-        incident=incident.id if incident else last.incident,
+    elif backlog.has_news:
+        step = _since_last_push(step, backlog, inputs)
+    latest_alert = state.pushes.alerts.get(key)
+    return Line(
+        key,
+        step,
+        _receipt(backlog, step, inputs.now),
+        backlog.missed,
+        earlier,
+        is_reminder=not backlog.has_news,
+        alert=latest_alert.id if latest_alert else "",
     )
-    return Line(key, step, receipt, missed, earlier, not is_news, alert.id if alert else "")
+
+
+def _backlog(state: State, log: TargetLog, key: str, condition: Condition | None) -> _Backlog:
+    last = log.receipts.get(key, Receipt())
+    own = [incident for incident in state.incidents if incident.key == key and not incident.quiet]
+    alert = state.pushes.alerts.get(key)
+    is_unsent = alert is not None and condition is None and alert.id not in log.sent
+    return _Backlog(
+        key=key,
+        condition=condition,
+        incident=state.open_incidents.get(key) or (own[-1] if own else None),
+        last=last,
+        missed=_missed(own, last, log),
+        unsent_alert=alert if is_unsent else None,
+    )
 
 
 def _missed(own: list[IncidentState], last: Receipt, log: TargetLog) -> tuple[IncidentState, ...]:
@@ -163,27 +180,70 @@ def _missed(own: list[IncidentState], last: Receipt, log: TargetLog) -> tuple[In
     return tuple(i for i in later if i.ended_at is not None and i.id not in log.inherited)
 
 
-def _current_step(state: State, key: str, condition: Condition | None, inputs: TickInput) -> Step:
+def _is_due(backlog: _Backlog, state: State, inputs: TickInput) -> bool:
+    # Good news about an unstable marker waits until it has settled.
+    level, last = backlog.level, backlog.last
+    is_good_news = level == "ok" or rank(level) < rank(last.level or "ok")
+    if backlog.key in state.unstable and is_good_news and not backlog.unsent_alert:
+        return False
+    if backlog.has_news:
+        return True
+    return level == "critical" and 0 < inputs.remind_after <= abs(inputs.now - last.at)
+
+
+def _receipt(backlog: _Backlog, step: Step, now: int) -> Receipt:
+    """It is stored only if the line is sent."""
+    return Receipt(
+        at=now,
+        serial=max(now, backlog.last.serial + 1),
+        level=backlog.level,
+        value=step.after,
+        incident=backlog.incident.id if backlog.incident else backlog.last.incident,
+    )
+
+
+def _current_step(backlog: _Backlog, state: State, inputs: TickInput) -> Step:
     """A step that gives the marker's current value, and no earlier one."""
-    marker_state, reading = state.marker_state(key), inputs.readings.get(key)
+    key, condition = backlog.key, backlog.condition
+    number = state.marker_state(key).reading
+    if key == INBOX and condition is None:
+        return Step(inputs.now, "ok", "ok", "info")
+    if key not in state.markers and condition is None:
+        return Step(inputs.now, UNKNOWN, UNKNOWN, "info", "left")
     if condition is None:
-        value = "ok" if key == INBOX else state.markers.get(key, UNKNOWN)
-        step = Step(inputs.now, value, value, "info", reading=marker_state.reading)
-        return step if key in state.markers or key == INBOX else replace(step, reason="left")
-    own_level = inputs.markers[key].level_of(condition.value)
-    is_failing = marker_state.probe_failed_too_long and own_level == "ok"
+        return Step(inputs.now, state.markers[key], state.markers[key], "info", reading=number)
+
+    event = _event_of_trouble(backlog, condition, state, inputs)
+    observed = inputs.observations.get(key, NOT_MEASURED)
     return Step(
-        inputs.now if is_failing or condition.since is None else condition.since,
+        inputs.now if event == "failing" or condition.since is None else condition.since,
         condition.value,
         condition.value,
         worst([condition.level]),
-        stability="unstable" if key in state.unstable else "",
-        reason="failing" if is_failing else "",
-        reading=marker_state.reading,
-        cause=condition.cause,
+        event,
+        incident=backlog.incident.id if backlog.incident else "",
         level=condition.level,
-        refused=reading is not None and reading.fault == "refused",
+        reading=number,
+        cause=condition.cause,
+        missing=condition.missing,
+        refused=observed.fault == "refused",
     )
+
+
+def _event_of_trouble(
+    backlog: _Backlog, condition: Condition, state: State, inputs: TickInput
+) -> Event:
+    key, last = backlog.key, backlog.last
+    if key in state.unstable:
+        return "unstable"
+    is_value_fine = inputs.markers[key].level_of(condition.value) == "ok"
+    if state.marker_state(key).probe_failed_too_long and is_value_fine:
+        return "failing"
+    if inputs.observations.get(key, NOT_MEASURED).fault and not condition.last_known:
+        return "unreadable"
+    if backlog.incident is None or backlog.incident.id != last.incident:
+        return "opened"
+    return "worsened" if rank(condition.level) > rank(last.level or "ok") else "moved"
 
 
 def _with_alert(current: Step, alert: Alert) -> tuple[Step, Step | None]:
@@ -193,24 +253,33 @@ def _with_alert(current: Step, alert: Alert) -> tuple[Step, Step | None]:
     return replace(current, severity=alert.step.severity), alert.step
 
 
-def _since_last_push(
-    step: Step, last: Receipt, incident: IncidentState | None, inputs: TickInput
-) -> Step:
-    """Add the earlier value to the step and, if the incident is over, its duration and cause."""
-    before = last.value if last.level != "ok" and last.value != step.after else None
-    if incident and step.level == "ok" and inputs.markers[incident.key].may_grow:
-        before = None  # it has grown on since the last push
-    if incident and before is None:
-        before = incident.value if step.level == "ok" else incident.before
-    if incident and incident.ended_at is not None:
-        step = incidents.with_ending(step, incident, inputs.pause)
-        if step.lasted is not None or incident.was_unstable:  # or else its end is not known
-            step = replace(step, at=incident.ended_at)
-        if inputs.markers[incident.key].level_of(incident.value) == "ok" and not step.reason:
-            step = replace(step, reason="returned")
-    elif incident and incident.id == last.incident and last.value == step.after and not step.reason:
-        return replace(step, reason="worsened")
-    return step if before is None else replace(step, before=before)
+def _since_last_push(step: Step, backlog: _Backlog, inputs: TickInput) -> Step:
+    """Start from the value that the target last had, and add the incident if that is over."""
+    step = replace(step, before=_last_value(step, backlog, inputs))
+    incident = backlog.incident
+    if incident is None or incident.ended_at is None:
+        return step
+    step = incidents.with_ending(step, incident, inputs.pause)
+    if step.lasted is not None or incident.was_unstable:  # or else its end is not known
+        step = replace(step, at=incident.ended_at)
+    if step.event == "left":
+        return step
+    return replace(step, event="passed" if incident in backlog.missed else "ended")
+
+
+def _last_value(step: Step, backlog: _Backlog, inputs: TickInput) -> Value:
+    last, incident = backlog.last, backlog.incident
+    is_over = step.level == "ok"
+    if incident and is_over and inputs.markers[backlog.key].may_grow:
+        return incident.value  # it has grown on since the last push
+    if last.level != "ok" and last.value is not None and last.value != step.after:
+        return last.value
+    if incident and is_over:
+        return incident.value
+    is_first_push = incident is not None and incident.id != last.incident
+    if incident and is_first_push and incident.before is not None:
+        return incident.before
+    return step.after
 
 
 def _last_sent(log: TargetLog) -> int:

@@ -37,7 +37,7 @@ def learn_range(check: MarkerCheck) -> MarkerCheck:
             step = None
         elif stats.reported or (was_seen and bands.trend(step.before, band) > 0):
             stats = replace(stats, reported=True)
-            step = replace(step, severity="info", reason="range")
+            step = replace(step, severity="info", event="range")
 
     if step and stats.reported:
         step = replace(step, range=ends)

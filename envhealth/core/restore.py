@@ -82,7 +82,7 @@ def _adopt_step(state: State, marker: Marker, step: Step, now: int) -> State:
     since, flaps = dict(state.since), dict(state.flaps)
     if key not in since or state.markers.get(key) != step.after:
         since[key] = step.at
-    if step.stability == "unstable":
+    if step.event == "unstable":
         flaps[key] = Flap(((step.at, step.severity),), unstable=True)
     elif key in flaps and flaps[key].unstable:
         del flaps[key]
@@ -100,7 +100,7 @@ def _restored_marker_state(state: State, marker: Marker, step: Step, now: int) -
     stats = replace(marker_state.range_stats or RangeStats(), reported=step.range is not None)
     if step.range:
         stats = replace(stats, last_seen=dict.fromkeys(step.range, now))
-    failing = step.reason == "failing"
+    failing = step.event == "failing"
     return replace(
         marker_state,
         known=step.origin if step.after in (UNKNOWN, marker.failed) else None,

@@ -5,46 +5,91 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from envhealth.core import conditions, flapping, ranges
-from envhealth.core.fields import Value
 from envhealth.core.inputs import MarkerCheck, TickInput
-from envhealth.core.state import UNKNOWN, Change, Flap, Hosts, State, Step, rank, worst
-
-SHARED_INSTANCE_WINDOW = 3600
+from envhealth.core.state import (
+    UNKNOWN,
+    Change,
+    Event,
+    Flap,
+    Severity,
+    State,
+    Step,
+    rank,
+    worst,
+)
 
 
 def compare(check: MarkerCheck) -> MarkerCheck:
-    """Stage: compare the value with the baseline, and set `step` if there is a change."""
+    """Stage: compare the value with the baseline, and set `step` if something has happened."""
+    check = replace(check, flap=flapping.age(check.flap, check.now))
+    return replace(check, step=_find_step(check), is_unremarkable=_is_gap(check))
+
+
+def _find_step(check: MarkerCheck) -> Step | None:
     condition, was = check.marker_state.condition, check.previous.condition
-    level = worst([condition.level] if condition else [])
-    flap = flapping.age(check.flap, check.now)
-    is_gap = _is_gap(check)
-    has_worsened = rank(check.reading.level) > rank(was.level if was else "ok")
-    # Trouble that its value did not show, such as growth, has ended.
-    has_ended = was and not condition and check.marker.level_of(was.value) == "ok"
-    was_failing = check.previous.probe_failed_too_long
-    has_ended = has_ended and not was_failing
-    is_newly_failing = check.marker_state.probe_failed_too_long and not was_failing
-    step = None
+    severity = worst([condition.level] if condition else [])
+
+    # A marker that is new, or is no longer ignored, is reported only if it is in trouble.
     if check.before is None or (check.previous.ignored and check.value == check.before):
-        step = replace(check.to_step(level), reason="joined") if condition else None
-    elif check.value != check.before and not (is_gap or check.reading.is_silent):
-        step = _move(check)
-        step = replace(step, severity=worst([step.severity, level])) if has_worsened else step
-    elif has_worsened:
-        step = replace(check.to_step(level), reason="worsened" if was else "joined")
-    elif check.marker.lists_missing and condition and was and condition.since != was.since:
-        step = replace(check.to_step(level), reason="joined")  # as many are missing, but others
-    elif flap and flapping.has_settled(flap, check.now):
-        step = replace(
-            check.to_step(level), before="unstable", known=check.known, stability="settled"
-        )
-    elif is_newly_failing and check.marker.level_of(check.value) == "ok":
-        step = replace(check.to_step("warning"), reason="failing")
-    elif has_ended and not (is_gap or check.reading.is_silent):
-        step = check.to_step("info")
-    if step and has_ended and not step.stability:
-        step = replace(step, reason="returned")
-    return replace(check, flap=flap, step=step, is_unremarkable=is_gap)
+        return check.to_step(_what_happened(check), severity) if condition else None
+
+    is_reportable = not (_is_gap(check) or check.observed.is_silent)
+    if check.value != check.before and is_reportable:
+        return check.to_step(_what_happened(check), _severity_of_move(check))
+
+    # From here on, the value shows nothing. Trouble such as growth may still begin or worsen.
+    if _has_risen(check):
+        return check.to_step("worsened" if was else "opened", severity)
+
+    # As many things are missing as before, but they are others.
+    if condition and was and condition.missing != was.missing and not check.unreadable:
+        return check.to_step("opened", severity)
+
+    if check.flap and flapping.has_settled(check.flap, check.now):
+        return replace(check.to_step("settled", severity), before="unstable", known=check.known)
+
+    # A probe has failed for too long, and its value is no alarm already.
+    has_failed_too_long = check.marker_state.probe_failed_too_long
+    had_failed_too_long = check.previous.probe_failed_too_long
+    is_value_fine = check.marker.level_of(check.value) == "ok"
+    if has_failed_too_long and not had_failed_too_long and is_value_fine:
+        return check.to_step("failing", "warning")
+
+    # Trouble that its value did not show has ended.
+    was_unseen = was is not None and check.marker.level_of(was.value) == "ok"
+    if was_unseen and not condition and not had_failed_too_long and is_reportable:
+        return check.to_step("ended", "info")
+    return None
+
+
+def _what_happened(check: MarkerCheck) -> Event:
+    condition, was = check.marker_state.condition, check.previous.condition
+    if check.unreadable:
+        return "unreadable"
+    if condition is None and was:
+        return "ended"
+    if condition is None:
+        return "passed" if check.observed.passed else "moved"
+    if was is None or (check.marker.has_kinds and condition.value != was.value):
+        return "opened"
+    return "worsened" if rank(condition.level) > rank(was.level) else "moved"
+
+
+def _has_risen(check: MarkerCheck) -> bool:
+    """Whether its subject gives it a worse level than it had."""
+    was = check.previous.condition
+    return rank(check.observed.level) > rank(was.level if was else "ok")
+
+
+def _severity_of_move(check: MarkerCheck) -> Severity:
+    """After `unknown`, a move is graded against the last known value."""
+    condition = check.marker_state.condition
+    severity: Severity = "info"
+    if check.value != check.known and not check.observed.is_side_effect:
+        severity = check.marker.severity_of(check.known, check.value)
+    if condition and _has_risen(check):
+        return worst([severity, condition.level])
+    return severity
 
 
 def mute(check: MarkerCheck) -> MarkerCheck:
@@ -59,35 +104,24 @@ def mute(check: MarkerCheck) -> MarkerCheck:
 
 def damp(check: MarkerCheck) -> MarkerCheck:
     """Stage: suppress the steps of a marker that keeps changing. See `flapping`."""
-    if check.step is None or check.step.silenced:
+    step = check.step
+    if step is None or step.silenced:
         return check
-    if check.step.stability == "settled":
+    if step.event == "settled":
         return replace(check, flap=None)
     if not (check.flap and check.flap.unstable):
-        if check.reading.is_planned:  # nor does the stop before it count
+        if check.observed.flapping == "clears":
             return replace(check, flap=None)
-        if _is_no_flap(check, check.step):
-            return _as_unstable(check, check.step) if check.follows_unstable_process else check
-    flap, step = flapping.damp(check.flap, check.step)
+        if check.observed.flapping == "inherited":
+            # Its later steps are suppressed, but unlike real flapping this is no warning.
+            flap = Flap(((check.now, step.severity),), unstable=True)
+            return replace(check, flap=flap, step=replace(step, event="unstable"))
+        if check.observed.flapping == "exempt" or ranges.is_routine(check.marker, step):
+            return check
+        if step.before == UNKNOWN:  # so that one gap in the readings counts as one change
+            return check
+    flap, step = flapping.damp(check.flap, step)
     return replace(check, flap=flap, step=step)
-
-
-def _as_unstable(check: MarkerCheck, step: Step) -> MarkerCheck:
-    """Its later steps are suppressed, but unlike real flapping this is no warning."""
-    flap = Flap(((check.now, step.severity),), unstable=True)
-    return replace(check, flap=flap, step=replace(step, stability="unstable"))
-
-
-def _is_no_flap(check: MarkerCheck, step: Step) -> bool:
-    marker = check.marker
-    # Leaving `unknown` does not count, so that one gap in the readings is one change.
-    if ranges.is_routine(marker, step) or step.before == UNKNOWN:
-        return True
-    if marker.is_process:  # the marker `restarts` reports one that keeps restarting
-        return marker.level_of(step.before) == "ok" and (step.restarts > 0 or step.level == "ok")
-    # What drops to 0 with a stop, and comes back with the start, is not changing by itself.
-    is_back = marker.follows_process and step.before == 0 and not check.previous.condition
-    return check.reading.is_side_effect or is_back
 
 
 STAGES: tuple[Callable[[MarkerCheck], MarkerCheck], ...] = (
@@ -101,7 +135,7 @@ STAGES: tuple[Callable[[MarkerCheck], MarkerCheck], ...] = (
 
 def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...], bool]:
     """Return the new state, the changes to report, and whether a history row is needed."""
-    checks = {key: inputs.start_check(old, key) for key in inputs.readings}
+    checks = {key: inputs.start_check(old, key) for key in inputs.observations}
     for stage in STAGES:
         checks = {key: stage(check) for key, check in checks.items()}
 
@@ -116,7 +150,6 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
     since = {
         k: old.since.get(k) if v == old.markers.get(k) else inputs.now for k, v in values.items()
     }
-    host = inputs.host_key
     state = replace(
         old,
         markers=values,
@@ -126,7 +159,6 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
             for key in values
         },
         flaps={key: flap for key, flap in flaps.items() if flap},
-        hosts=_record_hosts(old.hosts, old.markers.get(host), values.get(host), inputs.now),
     )
     steps = {key: check.step for key, check in checks.items() if check.step}
     found = tuple(Change(key, (steps[key],), 0, steps[key].silenced) for key in sorted(steps))
@@ -138,36 +170,10 @@ def run_stages(old: State, inputs: TickInput) -> tuple[State, tuple[Change, ...]
 
 def _is_gap(check: MarkerCheck) -> bool:
     """Whether a probe has returned None, or is back from that with nothing new."""
-    if check.reading.fault or check.previous.failing_since is not None:
+    if check.observed.fault or check.previous.failing_since is not None:
         return False
     is_first_value = check.known == UNKNOWN and not check.marker_state.condition
-    if check.marker.is_builtin:  # memory has no value until the habitat first starts
+    if not check.marker.keeps_last_value:  # but its first band is no news either
         return is_first_value and check.marker.bands is not None
     is_back = check.before == UNKNOWN and (check.value == check.known or is_first_value)
     return check.value == UNKNOWN or is_back
-
-
-def _move(check: MarkerCheck) -> Step:
-    """The step for a changed value. After `unknown`, it is graded against the last known value."""
-    unchanged = check.value == check.known
-    if unchanged or check.reading.is_side_effect:
-        return check.to_step("info")
-    return check.to_step(check.marker.severity_of(check.known, check.value))
-
-
-def _record_hosts(hosts: Hosts, before: Value | None, after: Value | None, now: int) -> Hosts:
-    """Keep the last three hostnames, each with the time at which it first appeared."""
-    for host in (before, after):
-        if host is not None and (not hosts or hosts[-1][0] != host):
-            hosts = (*hosts, (host, now))
-    return hosts[-3:]
-
-
-def alternating_hosts(hosts: Hosts, now: int) -> tuple[Value, Value] | None:
-    """The two hosts, if the hostname went A, B, A within an hour: they share one instance."""
-    match hosts:
-        case ((first, _), (second, at), (third, _)) if (
-            first == third and abs(now - at) <= SHARED_INSTANCE_WINDOW
-        ):
-            return first, second
-    return None

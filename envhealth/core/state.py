@@ -9,18 +9,19 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
-from envhealth.core.fields import Count, Number, Text, Time, Token, Value
+from envhealth.core.fields import Count, Level, Number, Text, Time, Token, Value
+from envhealth.core.lives import ProcessLog
 from envhealth.core.silences import SilenceLog
+from envhealth.core.tracked import Tracked
 
 Severity = Literal["info", "warning", "critical"]
-Level = Literal["ok", "warning", "critical"]
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 LEVELS: tuple[Level, ...] = get_args(Level)
 
 
-FORMAT = 2
-UNKNOWN, UNMOUNTED = "unknown", "unmounted"
+FORMAT = 3
+UNKNOWN = "unknown"
 # The keys of the incidents that are about envhealth itself. They are not in the baseline.
 INBOX, TICKS = "envhealth.inbox", "envhealth.ticks"
 
@@ -46,46 +47,58 @@ def make_id(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-# Why there is a step, where a move from one value to another does not say it.
-Reason = Literal[
-    "",
-    "joined",  # the marker is in trouble, and has not moved to get there
-    "worsened",  # its trouble has become more severe
-    "returned",  # its trouble has ended, which its value alone does not show
-    "failing",  # its probe has failed for 15 minutes
-    "range",  # its usual range is announced
-    "missed",  # in a push: its trouble is over, and the target never heard of it
-    "left",  # it is no longer configured
-    "unplanned",  # its process restarted, and nobody had planned that
-    "stayed",  # only in what version 0.2 stored
+# What a step says has happened.
+Event = Literal[
+    "moved",  # the value has changed, and no trouble has begun, worsened or ended
+    "opened",  # trouble has begun, or has become another kind
+    "worsened",
+    "ended",
+    "passed",  # trouble was over before the reader could hear of it
+    "unreadable",  # the probe has failed, or has found nothing
+    "failing",  # it has failed for 15 minutes
+    "range",  # the marker's usual range is announced
+    "unstable",
+    "settled",
+    "left",  # the marker is no longer configured
 ]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
-    """One change of one marker's value, at one tick."""
+    """What happened to one marker at one tick. The first four fields are public, in a payload."""
 
     at: Time
     before: Value
     after: Value
     severity: Severity
-    stability: Literal["", "unstable", "settled"] = field(default="", name="note")
-    lasted: Count | None = None  # the length of the incident that this step ends, if it is known
-    reason: Reason = field(default="", name="kind")
+    event: Event = "moved"
+    incident: Text = ""  # the id of the incident that it opens, goes on with or ends
+    earlier_incidents: tuple[Text, ...] = ()  # any others that ended at this tick
+    level: Level = "ok"  # the marker's, after this step
     known: Value | None = None  # the last value that was really read, if that is not `before`
     reading: Number | None = None
     cause: Text = ""
+    missing: tuple[Text, ...] = ()
+    count: Count = 0
+    lasted: Count | None = None  # the length of an incident that has ended, if it is known
     former_cause: Text = ""  # that incident's cause
-    incident: Text = ""  # that incident's id
-    level: Level = "ok"  # the marker's, after this step
     refused: bool = False  # the server answers, but refuses writes
     range: Range | None = None
     silenced: bool = False
-    restarts: Count = 0  # how often the process has started since the tick before
 
     @property
     def origin(self) -> Value:
         """The value that this step is compared with."""
         return self.before if self.known is None else self.known
+
+    @property
+    def incident_ids(self) -> tuple[str, ...]:
+        return (*self.earlier_incidents, self.incident) if self.incident else ()
+
+    @property
+    def ends_trouble(self) -> bool:
+        if self.event == "settled":
+            return bool(self.incident) and self.level == "ok"
+        return self.event in ("ended", "passed")
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -125,6 +138,8 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     since: Time | None
     cause: Text = ""
     last_known: bool = False  # the marker cannot be read now, so `value` is an earlier one
+    lasting_cause: Text | None = None  # what stays true of `cause`, if that is not all of it
+    missing: tuple[Text, ...] = ()
 
 
 class RangeStats(Struct, frozen=True, omit_defaults=True):
@@ -180,15 +195,20 @@ class IncidentState(Struct, frozen=True, omit_defaults=True):
     value: Value
     started_at: Time
     ended_at: Time | None = None
-    cause: Text = ""
+    cause: Text = ""  # only what stays true when it is over
+    missing: tuple[Text, ...] = ()  # every name that was missing at some time
+    count: Count = 0  # of the events behind it, such as failed calls
+    is_approximate: bool = False  # it began only at about `started_at`
+    recovered_at: Time | None = None  # when the first sign of its end came, if that was later
     before: Value | None = None  # the marker's value before it began
     occurrence: Count = 1  # 2 for the second of its kind in 30 days. Set when its row is written.
     # It needs no push: it was recorded already closed, or was seen only during a silence.
     quiet: bool = False
-    # The end that it gets when it closes: when an unstable marker became `ok`, or a restart's time.
+    # The end that it gets when it closes, which is when an unstable marker last became `ok`.
     ends_at: Time | None = field(default=None, name="ok_since")
     was_unstable: bool = False  # so the trouble was on and off
-    in_crash_loop: bool = False  # it is one of the restarts that made a crash loop
+    # Another marker's incident counts this one, as a crash loop does its first restarts.
+    is_counted_elsewhere: bool = field(default=False, name="in_crash_loop")
     absorbed: tuple[Text, ...] = ()  # earlier incidents that became part of this one
     recorded: bool = False  # whether its row in the database is up to date
 
@@ -226,66 +246,6 @@ class PushLog(Struct, frozen=True, omit_defaults=True):
     # By the digest of the target's URL. A target that has none starts from the one under `""`.
     targets: dict[Token, TargetLog] = {}
     alerts: dict[Text, Alert] = {}  # each marker's latest
-
-
-class CrashLoop(Struct, frozen=True):
-    """A run of unplanned restarts, which makes the marker `restarts` read `frequent`."""
-
-    since: Time
-    count: Count
-    longest_gap: Count
-    cause: Text = ""  # of the latest restart that had one
-
-
-class OomCounts(Struct, frozen=True):
-    """The kernel's counts of processes that it has killed for lack of memory."""
-
-    on_machine: Count = 0
-    in_cgroup: Count = 0
-    cgroup_file: Text = ""  # where `in_cgroup` was read
-
-
-class ProcessLog(Struct, frozen=True, omit_defaults=True):
-    """What the last tick knew about the habitat, or about one named process."""
-
-    running_as: Value | None = None  # its marker's value when it was last seen running
-    version: Value | None = None  # `hub_version` when it last started
-    last_start_id: Text = ""  # the last start in HOME's list that has been counted
-    last_start_at: Time = 0
-    unplanned: tuple[Time, ...] = ()  # its latest unplanned restarts
-    crash_loop: CrashLoop | None = None
-    stop_cause: Text = ""  # while it is stopped. See `restarts.Cause`.
-    ticks_itself: bool = False
-    is_machine: bool = False  # no habitat is known, so the machine's boot stands in for its start
-    oom: OomCounts | None = None
-    is_cgroup_hidden: bool = False
-
-
-class Tracked(Struct, frozen=True, omit_defaults=True):
-    """A name that reports its outcomes: a call, or a job. See `core.calls`."""
-
-    read_up_to: Text = ""  # the id of the last outcome that was read from HOME
-    last_at: Time = 0  # when a call or a run last began or ended
-    recent: tuple[tuple[Time, bool], ...] = ()  # each one's end, and whether it failed
-    failing_since: Time | None = None  # the first failure since the last success
-    error: Text = ""  # of the latest failure
-    http_status: Count = 0  # of the latest failure
-    level: Level = "ok"
-    # The other fields are for jobs.
-    every: Count = 0
-    schedule: Text = ""  # with its zone, so that a change to either is noticed
-    due_at: Time | None = None  # the first scheduled time that no run has answered
-    next_at: Time | None = None
-    running_since: Time | None = None
-    process: Text = ""  # of the latest run that has no outcome yet
-    resumed_at: Time = 0  # the end of a pause in the ticks that covered `due_at`
-    pause_reason: Text = ""
-    is_removed: bool = False  # by `crontab remove`
-    has_runs: bool = False  # it reports its starts too, as `envhealth_run` does
-
-    @property
-    def is_job(self) -> bool:
-        return bool(self.every or self.schedule or self.has_runs)
 
 
 class Observed(Struct, frozen=True, omit_defaults=True):

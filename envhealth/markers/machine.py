@@ -1,22 +1,23 @@
-"""Probes of the machine: its name, OS and time zone, and the disk that holds HOME."""
+"""The machine's name, OS and time zone, and the version that runs on it."""
 
-import errno
 import os
 import socket
 import sys
-import tempfile
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping
 
-import psutil
 from django.utils import timezone
-from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy as _
+from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.marker import Reading
+from envhealth.core.fields import Value
+from envhealth.core.marker import BuiltinProbe, builtin
+from envhealth.core.observation import NOT_MEASURED, Observation
+from envhealth.core.phrases import Label, Phrases
+from envhealth.core.state import Hosts, State, Step
+from envhealth.core.text import one_line
 
-# Deleting the reserve file frees an inode, which must not look like a recovery.
-SPARE_INODES = 4
+SHARED_INSTANCE_WINDOW = 3600
 
 
 def hostname() -> str:
@@ -36,35 +37,42 @@ def time_zone() -> str:
     return f"{conf.time_zone.key} (local UTC{offset[:3]}:{offset[3:5]})"
 
 
-def home_storage() -> Reading:
-    """Whether a file can be created in HOME. A lack of space is left to the free-disk marker."""
-    folder = nearest_folder()
-    system = os.statvfs(folder)
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        if error.errno != errno.ENOSPC:
-            fault = "read_only" if error.errno == errno.EROFS else "unwritable"
-            return Reading(fault, f"{folder}: {error.strerror}")
-    # Some file systems count no inodes, and CephFS gives -1 as the number that are free.
-    if system.f_files and 0 <= system.f_favail < SPARE_INODES:
-        facts = {"free": system.f_favail, "all": system.f_files}
-        return Reading("no_inodes", _("%(free)d of %(all)d inodes are free") % facts)
-    return Reading("ok")
+def title_if_unconfigured(step: Step) -> Label | None:
+    if step.after == "not_configured" and step.event in ("moved", "ended"):
+        return _("%(label)s is no longer configured")
+    return None
 
 
-def why_unwritable() -> str:
-    try:
-        is_full = not psutil.disk_usage(str(nearest_folder())).free
-        return home_storage().detail or (_("the disk is full") if is_full else "")
-    except OSError as error:
-        return f"{conf.home}: {error.strerror}"
+HOST = builtin("hostname", _("Host"), BuiltinProbe(hostname, is_instant=True))
+OS = builtin("os", _("OS"), BuiltinProbe(operating_system, is_instant=True))
+TIME_ZONE = builtin("timezone", _("Time zone"), BuiltinProbe(time_zone, is_instant=True))
+VERSION = builtin(
+    "hub_version",
+    _("Version"),
+    BuiltinProbe(version, is_instant=True),
+    phrases=Phrases(title=title_if_unconfigured),
+)
 
 
-def nearest_folder() -> Path:
-    """HOME or, if it does not exist yet, its nearest ancestor that does."""
-    for folder in (conf.home, *conf.home.parents):
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            folder.stat()
-            break
-    return folder
+def note_host(state: State, found: Mapping[str, Observation], now: int) -> State:
+    hosts = with_host(state.hosts, state.markers.get(HOST.key), now)
+    if isinstance(host := found.get(HOST.key, NOT_MEASURED).value, str):
+        hosts = with_host(hosts, one_line(host), now)
+    return replace(state, hosts=hosts)
+
+
+def with_host(hosts: Hosts, host: Value | None, now: int) -> Hosts:
+    """Keep the last three, each with the time at which it first appeared."""
+    if host is None or (hosts and hosts[-1][0] == host):
+        return hosts
+    return (*hosts, (host, now))[-3:]
+
+
+def alternating_hosts(hosts: Hosts, now: int) -> tuple[Value, Value] | None:
+    """The two hosts, if the hostname went A, B, A within an hour: they share one instance."""
+    match hosts:
+        case ((first, _), (second, at), (third, _)) if (
+            first == third and abs(now - at) <= SHARED_INSTANCE_WINDOW
+        ):
+            return first, second
+    return None

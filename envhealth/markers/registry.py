@@ -1,24 +1,57 @@
 """The built-in markers and a host's own, by key."""
 
-import os
+import re
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from envhealth.conf import SettingError, conf, load, suggestion
-from envhealth.conf.parsers import parse_path
-from envhealth.core.marker import Marker
+from envhealth.core.marker import KEY_PATTERN, Marker
 from envhealth.core.state import Observed
 from envhealth.core.text import quoted
 from envhealth.infra import validate
-from envhealth.markers import builtin
+from envhealth.markers import machine, mcp, monitoring, servers
+from envhealth.markers.calls import markers as calls
 from envhealth.markers.disks import markers as disks
+from envhealth.markers.disks.readings import on_small_volume
+from envhealth.markers.memory import markers as memory
+from envhealth.markers.processes import markers as processes
 
 MAX_CUSTOM = 50
-MAX_DISKS = 20
 
-_BUILTIN = {marker.key: marker for marker in builtin.MARKERS}
+# The built-in markers that every baseline has, in the order in which they are shown.
+MARKERS = (
+    machine.HOST,
+    machine.OS,
+    machine.TIME_ZONE,
+    machine.VERSION,
+    processes.HABITAT,
+    servers.POSTGRES,
+    servers.REDIS,
+    memory.RSS,
+    mcp.CONNECTED,
+    mcp.SERVERS,
+    disks.FREE,
+    disks.HOME_OUTLOOK,
+    memory.LIMIT,
+    disks.STORAGE,
+    processes.RESTARTS,
+)
+# The keys of those that FreeAnima has too. Each has a line of its own in the prompt.
+REQUIRED = tuple(marker.key for marker in MARKERS[: MARKERS.index(disks.FREE) + 1])
+# These have no probe, and are in the baseline only while they apply, or never.
+UNPROBED = {
+    marker.key: marker
+    for marker in (
+        disks.HOME_USE,
+        memory.KILLS,
+        monitoring.SETTINGS,
+        monitoring.INBOX,
+        monitoring.TICKS,
+    )
+}
+
+_BUILTIN = {marker.key: marker for marker in MARKERS}
 _UNCONFIGURED = Marker("unconfigured", "", lambda: None)
 
 
@@ -35,8 +68,8 @@ class Registry(dict[str, Marker]):
 
     def __init__(self) -> None:
         super().__init__(_BUILTIN)
-        self.problems: list[SettingError] = []
-        self._add_disks()
+        of_disks, self.problems = disks.configured()
+        self.update({marker.key: marker for marker in of_disks})
         self._builtin = dict(self)
         if len(conf.markers) > MAX_CUSTOM:
             self.problems.append(SettingError("MARKERS", f"has more than {MAX_CUSTOM} entries"))
@@ -47,14 +80,11 @@ class Registry(dict[str, Marker]):
                 self.problems.append(error)
 
     def __missing__(self, key: str) -> Marker:
-        if key in builtin.UNPROBED:
-            return builtin.UNPROBED[key]
+        if key in UNPROBED:
+            return UNPROBED[key]
         with suppress(ValueError):  # a host's payload may hold text that is not a valid key
-            if key.endswith(builtin.PROCESS):
-                return builtin.named_process(key.removesuffix(builtin.PROCESS))
-            if key.endswith(builtin.CALL):
-                return builtin.tracked_call(key.removesuffix(builtin.CALL))
-            return replace(_UNCONFIGURED, key=key, label=key)
+            found = processes.of_key(key) or calls.of_key(key) or disks.of_key(key)
+            return found or replace(_UNCONFIGURED, key=key, label=key)
         return replace(_UNCONFIGURED, label=key)
 
     def label(self, key: str) -> str:
@@ -63,30 +93,32 @@ class Registry(dict[str, Marker]):
 
     def knows(self, key: str) -> bool:
         """Whether the marker is configured. Any `<name>.started_at` or `.status` counts."""
-        return self[key].probe is not _UNCONFIGURED.probe
+        if key in self or key in UNPROBED:
+            return True
+        is_valid = re.fullmatch(KEY_PATTERN, key) is not None
+        return is_valid and key.endswith((processes.PROCESS, calls.CALL))
 
     def add_processes(self, names: list[str]) -> None:
-        for marker in map(builtin.named_process, names):
+        for marker in map(processes.named_process, names):
             self.setdefault(marker.key, marker)
 
     def add_observed(self, observed: Observed) -> None:
         """Add the calls and jobs. While the machine stands in for the habitat, call it that."""
         for name, known in observed.tracked.items():
-            self.setdefault(name + builtin.CALL, builtin.tracked_call(name, known))
-        log = observed.processes.get(key := builtin.HABITAT.key)
-        if log and log.is_machine and self[key] is builtin.HABITAT:
-            self[key] = builtin.MACHINE
+            self.setdefault(name + calls.CALL, calls.tracked_call(name, known))
+        log = observed.processes.get(key := processes.HABITAT.key)
+        if log and log.is_machine and self[key].is_process:
+            self[key] = processes.as_machine(self[key])
 
     def fit_to(self, keys: Container[str]) -> None:
-        """Where `home.disk_use` judges a small volume, its free bytes have no level."""
-        free = builtin.DISK_FREE
-        if builtin.HOME_USE.key in keys and self[free.key] is free:
-            self[free.key] = replace(free, level={})
+        """Adapt the markers to the others that are in the baseline."""
+        if disks.HOME_USE.key in keys:
+            self[disks.FREE.key] = on_small_volume(self[disks.FREE.key])
 
     def may_return(self, key: str) -> bool:
         """Whether a stored marker that has no reading at this tick may have one later."""
         is_misconfigured = bool(self.problems or conf.errors())
-        return key in self or (is_misconfigured and key not in builtin.UNPROBED)
+        return key in self or (is_misconfigured and key not in UNPROBED)
 
     def wrongly_ignored(self) -> list[SettingError]:
         return [
@@ -105,15 +137,6 @@ class Registry(dict[str, Marker]):
             return f"; the closest is {longer[0]}"
         return suggestion(key, [name.upper() for name in self]).lower()
 
-    def _add_disks(self) -> None:
-        if len(conf.disks) > MAX_DISKS:
-            self.problems.append(SettingError("DISKS", f"has more than {MAX_DISKS} entries"))
-        for name, path in list(conf.disks.items())[:MAX_DISKS]:
-            try:
-                self.update({m.key: m for m in disks.markers_of(name, _disk_path(name, path))})
-            except SettingError as error:
-                self.problems.append(error)
-
     def _add(self, path: str) -> None:
         marker = load("MARKERS", path)
         if not isinstance(marker, Marker):
@@ -122,17 +145,3 @@ class Registry(dict[str, Marker]):
         if earlier is not self._builtin.get(marker.key) and earlier is not marker:
             raise SettingError("MARKERS", f"names {path!r}, whose key {marker.key!r} is taken")
         self[marker.key] = marker
-
-
-def _disk_path(name: object, path: object) -> Path:
-    shown = quoted(name)
-    # 27 characters and ".disk_outlook" are as long as a marker's key may be.
-    if not validate.is_name(name, 27) or "." in str(name):
-        wanted = "an ASCII letter and up to 26 letters, digits, _ or -"
-        raise SettingError("DISKS", f"has the name {shown}, which must be {wanted}")
-    if name == "home":
-        raise SettingError("DISKS", "has the name 'home', which is taken by HOME's own volume")
-    if isinstance(path, str | os.PathLike) and os.fsdecode(path).startswith(("/", "~")):
-        with suppress(ValueError):
-            return parse_path(path)
-    raise SettingError("DISKS", f"needs an absolute path for {shown}, not {quoted(path)}")

@@ -175,6 +175,8 @@ def decode(data: bytes) -> State:
         state = upgrade.from_freeanima(document)
     elif number == 1:
         state = upgrade.from_format_1(document)
+    elif number == 2:
+        state = upgrade.from_format_2(document)
     elif number == FORMAT:
         state = msgspec.convert(document, State)
     else:

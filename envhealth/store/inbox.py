@@ -152,11 +152,11 @@ def _of(recipient: str) -> QuerySet[Notification]:
 
 def deliver(notice: Notice, markers: Mapping[str, Value], registry: Registry, now: int) -> int:
     """Write a tick's notice, inside a transaction. Return how many rows were created."""
-    writer = Writer(registry, markers, now)
+    title, body = Writer(registry, markers, now).notice(notice.changes)
     created = create(
         RECIPIENTS,
-        title=(title := writer.title(notice.changes)),
-        body=writer.body(notice.changes, title),
+        title=title,
+        body=body,
         severity=worst(change.severity for change in notice.changes),
         payload=payload.to_json(payload.build(notice.changes, markers)),
         source_kind="system",

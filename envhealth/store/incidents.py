@@ -1,27 +1,34 @@
 """The `Incident` rows. A tick writes them from its state, and never reads them back."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from django.db.models import Q, QuerySet
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from envhealth import models
 from envhealth.conf import conf
-from envhealth.core.incidents import COUNTED, RESTARTED
-from envhealth.core.marker import KEY_PATTERN, LIST_SEPARATOR
+from envhealth.core.incidents import COUNTED
+from envhealth.core.marker import KEY_PATTERN, Marker
 from envhealth.core.state import IncidentState, State
 from envhealth.infra import clock, validate
 from envhealth.infra.db import run_query
 from envhealth.infra.errors import InvalidInputError
-from envhealth.markers.builtin import MCP_CONNECTED
 from envhealth.markers.registry import Registry
-from envhealth.words.phrases import is_one_name
 
-# A restart is not a time that a process was down, and a missed run is not a failure.
-COUNTED_APART = (RESTARTED, "overdue")
+
+class Facts(Struct, frozen=True, omit_defaults=True):
+    """The fields of `IncidentState` that no query needs, as a row's `facts` holds them."""
+
+    missing: tuple[str, ...] = ()
+    count: int = 0
+    is_approximate: bool = False
+    recovered_at: int | None = None
+    absorbed: tuple[str, ...] = ()
 
 
 def list_incidents(
@@ -54,6 +61,7 @@ def from_row(row: models.Incident) -> IncidentState:
         occurrence=row.occurrence,
         was_unstable=row.was_unstable,
         recorded=True,
+        **asdict(msgspec.convert(row.facts, Facts)),
     )
 
 
@@ -68,46 +76,44 @@ def as_dict(incident: IncidentState) -> dict[str, Any]:
     }
 
 
-def record(state: State) -> State:
+def record(state: State, markers: Mapping[str, Marker]) -> State:
     """Write the incidents that have changed. Call it inside a transaction."""
-    return replace(state, incidents=tuple(_write(state.incidents)))
+    written = (i if i.recorded else _write(i, markers[i.key]) for i in state.incidents)
+    return replace(state, incidents=tuple(written))
 
 
-def _write(incidents: Iterable[IncidentState]) -> Iterable[IncidentState]:
+def _write(incident: IncidentState, marker: Marker) -> IncidentState:
     rows = models.Incident.objects.own()
-    for incident in incidents:
-        if incident.recorded:
-            yield incident
-            continue
-        if incident.absorbed:
-            rows.filter(identity__in=incident.absorbed).delete()
-        occurrence = 1 + _count_earlier(incident)
-        fields = {
-            "key": incident.key,
-            "level": incident.level,
-            "value": incident.value,
-            "cause": incident.cause,
-            "started_at": clock.local(incident.started_at),
-            "ended_at": None if incident.ended_at is None else clock.local(incident.ended_at),
-            "occurrence": occurrence,
-            "was_unstable": incident.was_unstable,
-        }
-        if not rows.filter(identity=incident.id).update(**fields):
-            rows.create(instance=conf.instance, identity=incident.id, **fields)
-        yield replace(incident, occurrence=occurrence, recorded=True)
+    if incident.absorbed:
+        rows.filter(identity__in=incident.absorbed).delete()
+    occurrence = 1 + _count_earlier(incident, marker)
+    fields = {
+        "key": incident.key,
+        "level": incident.level,
+        "value": incident.value,
+        "cause": incident.cause,
+        "started_at": clock.local(incident.started_at),
+        "ended_at": None if incident.ended_at is None else clock.local(incident.ended_at),
+        "occurrence": occurrence,
+        "was_unstable": incident.was_unstable,
+        "facts": msgspec.to_builtins(msgspec.convert(incident, Facts, from_attributes=True)),
+    }
+    if not rows.filter(identity=incident.id).update(**fields):
+        rows.create(instance=conf.instance, identity=incident.id, **fields)
+    return replace(incident, occurrence=occurrence, recorded=True)
 
 
-def _count_earlier(incident: IncidentState) -> int:
+def _count_earlier(incident: IncidentState, marker: Marker) -> int:
     """Those of the 30 days before it that the same sentence would describe."""
     began = incident.started_at
     month = clock.local(max(0, began - COUNTED)), clock.local(began)
     rows = models.Incident.objects.own().filter(key=incident.key, started_at__range=month)
     rows = rows.exclude(identity=incident.id)
-    for kind in COUNTED_APART:
-        rows = rows.filter(Q(value=kind) if incident.value == kind else ~Q(value=kind))
-    if incident.key == MCP_CONNECTED.key and is_one_name(incident.cause):
-        causes = rows.values_list("cause", flat=True)
-        return sum(incident.cause in cause.split(LIST_SEPARATOR) for cause in causes)
+    if marker.has_kinds:
+        rows = rows.filter(value=incident.value)
+    if len(incident.missing) == 1:
+        earlier = [from_row(row) for row in rows]
+        return len([other for other in earlier if incident.missing[0] in other.missing])
     return rows.count()
 
 

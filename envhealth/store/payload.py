@@ -61,7 +61,7 @@ def _entry(change: Change, markers: Mapping[str, Value]) -> ChangeEntry:
         before=change.steps[0].before,
         after=markers.get(change.key, last.after),
         severity=change.severity,
-        unstable=last.stability == "unstable",
+        unstable=last.event == "unstable",
         reading=raw_reading(last.after, last.reading),
         cause=causes[-1] if causes else "",
         steps=change.steps,

@@ -5,11 +5,11 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf, unused_redis_aliases
-from envhealth.core import stages
 from envhealth.core.silences import Silence
 from envhealth.core.state import State
 from envhealth.infra import clock
 from envhealth.markers import machine
+from envhealth.markers.disks import storage
 from envhealth.markers.processes.habitat import Habitat
 from envhealth.store import incidents, payload
 from envhealth.store.status import Status, read_status
@@ -63,7 +63,7 @@ def all_problems(status: Status) -> list[str]:
 
 def unsavable(status: Status) -> str:
     """Why the baseline cannot be saved. HOME is tested here, since a tick could not store that."""
-    cause = "" if status.kind == "redis" or status.has_wrong_setting else machine.why_unwritable()
+    cause = "" if status.kind == "redis" or status.has_wrong_setting else storage.why_unwritable()
     return cause and _("The baseline cannot be saved in HOME: %s") % cause
 
 
@@ -93,7 +93,7 @@ def blindness_warnings(state: State) -> list[str]:
                 "Run both as one user, or give the tick's container the host's cgroup namespace."
             )
         )
-    if hosts := stages.alternating_hosts(state.hosts, clock.now()):
+    if hosts := machine.alternating_hosts(state.hosts, clock.now()):
         found.append(
             _(
                 "The hosts %(one)s and %(other)s are taking turns under one instance. "

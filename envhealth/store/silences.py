@@ -21,8 +21,8 @@ from envhealth.infra import clock, files, redis, validate
 from envhealth.infra.errors import EnvhealthError, InvalidInputError, describe
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import builtin
 from envhealth.markers.calls import outcomes
+from envhealth.markers.calls.markers import CALL
 from envhealth.markers.registry import Registry
 from envhealth.store import baseline
 from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies
@@ -98,7 +98,7 @@ def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
         if not (isinstance(key, str) and registry.knows(key)):
             tracked = []
             with suppress(OSError):
-                tracked = [name + builtin.CALL for name in outcomes.names()]
+                tracked = [name + CALL for name in outcomes.names()]
             raise InvalidInputError("keys", f"has {registry.describe_unknown(key, tracked)}.")
     return tuple(dict.fromkeys(listed))
 

@@ -8,36 +8,30 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 
 import psutil
 from msgspec.structs import asdict
 
 from envhealth.conf import conf
 from envhealth.core import conditions, incidents, ranges
+from envhealth.core.fields import Level
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import Marker, Trouble
+from envhealth.core.marker import Marker
+from envhealth.core.phrases import Trouble
 from envhealth.core.silences import Silence
-from envhealth.core.state import (
-    Condition,
-    IncidentState,
-    Level,
-    Range,
-    State,
-    Tracked,
-    rank,
-    undelivered,
-)
+from envhealth.core.state import INBOX, Condition, IncidentState, Range, State, rank, undelivered
+from envhealth.core.tracked import Tracked
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
-from envhealth.markers.builtin import CALL, POSTGRES, REDIS
+from envhealth.markers.calls.markers import CALL
 from envhealth.markers.processes import restarts
 from envhealth.markers.registry import Registry
+from envhealth.markers.servers import POSTGRES, REDIS
 from envhealth.store import payload
 from envhealth.store.baseline import Copies, Kind
 from envhealth.store.payload import Payload
 from envhealth.words import states
-from envhealth.words.states import Sentence
 
 
 class ConditionRow(Condition, frozen=True, kw_only=True):
@@ -66,7 +60,9 @@ class Status:
     errors: list[str] = field(default_factory=list)
     has_wrong_setting: bool = False  # so that no store can be found
     silences: list[Silence] = field(default_factory=list)  # the one that ends last is last
-    restarted: list[str] = field(default_factory=list)  # see `with_restarts`
+    # What `with_restarts` has added: the keys of the processes, and the ids of their incidents.
+    restarted: list[str] = field(default_factory=list)
+    just_closed: list[str] = field(default_factory=list)
     ignored: Collection[str] = field(default_factory=lambda: conf.ignore)
 
     @property
@@ -88,7 +84,7 @@ class Status:
     @property
     def ended(self) -> list[IncidentState]:
         """Those that are over, without the restarts that a crash loop's incident counts."""
-        return [i for i in self.incidents if i.ended_at is not None and not i.in_crash_loop]
+        return [i for i in self.incidents if i.ended_at is not None and not i.is_counted_elsewhere]
 
     def tracked(self, key: str) -> Tracked | None:
         """The call or the job whose status this marker gives, if it does."""
@@ -147,23 +143,38 @@ class Status:
         found |= {key: opened[key].level for key in self.state.unstable if key in opened}
         return dict(sorted(found.items(), key=lambda item: -rank(item[1])))
 
-    def trouble(self, key: str, today: date | None = None, *, public: bool = False) -> Sentence:
+    def trouble(self, key: str) -> Trouble:
         """What is wrong with a marker in `troubled`."""
-        marker, incident = self.registry[key], self.state.open_incidents.get(key)
-        row = self.conditions.get(key)
-        say = partial(states.present, marker, today=today, public=public)
-        # The sentence about an unstable marker must not alter with each flip.
-        if incident and key in self.state.unstable and not (row and marker.is_process):
-            trouble = Trouble(incident.value, incident.level, incident.cause)
-            what = say(trouble, incident.started_at, is_unstable=True)
-            return states.standing(incident.level, what)
+        incident, row = self.state.open_incidents.get(key), self.conditions.get(key)
+        # What is said of an unstable marker must not alter with each flip. But nothing matters
+        # more than that a process is down now.
+        is_down = row is not None and row.marker.is_process
+        if incident and key in self.state.unstable and not is_down:
+            return Trouble(
+                incident.value,
+                incident.level,
+                incident.cause,
+                incident.missing,
+                incident.started_at,
+                is_unstable=True,
+            )
         row = self.conditions[key]
-        trouble = Trouble(row.value, row.level, row.cause, self.state.markers)
-        what = say(trouble, row.since, row.number, is_last_known=row.last_known)
-        calls = self.tracked(key)
-        if marker.has_kinds and calls and not (calls.is_job or calls.failing_since):
-            what = states.with_latest_success(what)
-        return states.standing(row.level, what)
+        return Trouble(
+            row.value,
+            row.level,
+            row.cause,
+            row.missing,
+            row.since,
+            row.number,
+            is_last_known=row.last_known,
+            values=self.state.markers,
+        )
+
+    def say_trouble(self, key: str, today: date | None = None, *, public: bool = False) -> str:
+        """`critical: Redis is unavailable (since 13:10).`"""
+        trouble = self.trouble(key)
+        said = states.present(self.registry[key], trouble, today, public=public)
+        return states.standing(trouble.level, said.text)
 
     def holds(self, key: str, ends: Sequence[str], value: object) -> bool:
         """Whether the value lies within `ends`, a current or earlier range of that marker."""
@@ -176,8 +187,13 @@ class Status:
 
     @property
     def problems(self) -> list[str]:
-        last = self.state.last_tick
-        return [*(last.problems.values() if last else ()), *self.errors]
+        return self.problems_besides(())
+
+    def problems_besides(self, keys: Collection[str]) -> list[str]:
+        """Without those that are about these markers."""
+        stored = self.state.last_tick.problems if self.state.last_tick else {}
+        known = {"inbox" if key == INBOX else f"marker {key}" for key in keys}
+        return [*(text for subject, text in stored.items() if subject not in known), *self.errors]
 
     @property
     def held(self) -> Payload:
@@ -226,13 +242,15 @@ def with_restarts(status: Status) -> Status:
                 now=clock.now(),
                 identity="",
                 markers=status.registry,
-                readings={},
-                dev=conf.dev,
+                observations={},
                 ignored=status.ignored,
                 silences=status.silences,
             )
             state = restarts.with_starts(status.state, started, inputs)
-            return dataclasses.replace(status, state=state, restarted=list(started))
+            closed = [i.id for i in state.incidents if i not in status.state.incidents]
+            return dataclasses.replace(
+                status, state=state, restarted=list(started), just_closed=closed
+            )
     return status
 
 

@@ -1,18 +1,23 @@
 """Reading what earlier versions stored. It is converted here, so the tick knows only today's form.
 
-Format 1 grew over three releases, so any part of it may be missing. FreeAnima's is a flat object.
+Format 2 had facts inside its causes. Format 1 also grew over three releases, so any part of it may
+be missing. FreeAnima's is a flat object.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import msgspec
+from django.utils.translation import gettext as _
 from msgspec import Struct
 from msgspec.structs import replace
 
+from envhealth import format_2
 from envhealth.conf import conf
-from envhealth.core.fields import Count, Text, Time, Token, Value
+from envhealth.core.fields import Count, Level, Text, Time, Token, Value
+from envhealth.core.lives import ProcessLog
 from envhealth.core.state import (
     FORMAT,
     UNKNOWN,
@@ -21,20 +26,20 @@ from envhealth.core.state import (
     Condition,
     DiskSamples,
     IncidentState,
-    Level,
     MarkerState,
-    ProcessLog,
     PushLog,
     Receipt,
     State,
     TargetLog,
-    Tracked,
     make_id,
     undelivered,
 )
+from envhealth.core.tracked import Tracked
 from envhealth.infra import clock
-from envhealth.markers import builtin
-from envhealth.markers.registry import Registry
+from envhealth.markers.calls.markers import CALL
+from envhealth.markers.machine import VERSION
+from envhealth.markers.processes.markers import process_name
+from envhealth.markers.registry import REQUIRED, Registry
 
 FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
 
@@ -72,7 +77,7 @@ class _Withdrawn(Struct):
 
 def from_freeanima(document: dict[str, Any]) -> State:
     markers = {}
-    for key in builtin.REQUIRED:
+    for key in REQUIRED:
         with suppress(msgspec.ValidationError):
             markers[key] = msgspec.convert(document.get(key), Value)
     with suppress(KeyError, ValueError, OverflowError):
@@ -83,15 +88,67 @@ def from_freeanima(document: dict[str, Any]) -> State:
     return from_format_1({"markers": markers, "sequence": 0})
 
 
+def from_format_2(document: dict[str, Any]) -> State:
+    """This also converts the steps in `document` itself."""
+    incidents = msgspec.convert(document, State).incidents
+    try:
+        for key, steps, place in _steps_in(document):
+            periods = [
+                format_2.Period(i.id, i.started_at, i.ended_at) for i in incidents if i.key == key
+            ]
+            steps[place] = format_2.step(key, steps[place], periods)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(_("it has a damaged step")) from error
+    state = msgspec.convert(document, State)
+    return replace(
+        state,
+        format=FORMAT,
+        incidents=tuple(map(_incident_with_facts, state.incidents)),
+        marker_states={key: _with_facts(key, found) for key, found in state.marker_states.items()},
+    )
+
+
+def _steps_in(document: dict[str, Any]) -> Iterator[tuple[str, Any, object]]:
+    """Each step's marker, the list or dict that holds the step, and its place in that."""
+    changes = [*document.get("held", ()), *(document.get("pending") or {}).get("changes", ())]
+    changes += [change for push in document.get("outbox", ()) for change in push["changes"]]
+    for change in changes:
+        for number in range(len(change["steps"])):
+            yield change["key"], change["steps"], number
+    for key, alert in document.get("pushes", {}).get("alerts", {}).items():
+        yield key, alert, "step"
+
+
+def _incident_with_facts(incident: IncidentState) -> IncidentState:
+    key, value, cause = incident.key, incident.value, incident.cause
+    return replace(
+        incident,
+        cause=format_2.lasting_cause(key, value, cause),
+        missing=tuple(format_2.missing(key, value, cause)),
+        is_approximate=format_2.is_approximate(key),
+    )
+
+
+def _with_facts(key: str, marker_state: MarkerState) -> MarkerState:
+    if (found := marker_state.condition) is None:
+        return marker_state
+    condition = replace(
+        found,
+        lasting_cause=format_2.lasting_cause(key, found.value, found.cause),
+        missing=tuple(format_2.missing(key, found.value, found.cause)),
+    )
+    return replace(marker_state, condition=condition)
+
+
 def from_format_1(document: dict[str, Any]) -> State:
+    state = from_format_2(document)
     old = msgspec.convert(document, _Withdrawn)
-    state = replace(msgspec.convert(document, State), format=FORMAT)
     registry = Registry()
     registry.fit_to(state.markers)
 
     # Without VERSION, the marker had envhealth's own.
-    if not conf.version and state.markers.get(builtin.VERSION.key) in ("0.1.0", "0.2.0"):
-        state = replace(state, markers=state.markers | {builtin.VERSION.key: "not_configured"})
+    if not conf.version and state.markers.get(VERSION.key) in ("0.1.0", "0.2.0"):
+        state = replace(state, markers=state.markers | {VERSION.key: "not_configured"})
     if failure := old.inbox_failure:
         state = replace(
             state, inbox_failures=1, inbox_condition=None if failure.level == "ok" else failure
@@ -144,11 +201,11 @@ def _with_incidents(state: State) -> State:
 
 def _process_logs(state: State) -> dict[str, ProcessLog]:
     """An id that no start has makes the next tick count only the starts since the last one."""
-    version = state.markers.get(builtin.VERSION.key)
+    version = state.markers.get(VERSION.key)
     return {
         key: ProcessLog(None if value == UNKNOWN else value, version, last_start_id=UNKNOWN)
         for key in state.markers
-        if builtin.process_name(key) is not None and (value := state.known(key))
+        if process_name(key) is not None and (value := state.known(key))
     }
 
 
@@ -156,11 +213,11 @@ def _tracked(state: State, old: _Calls) -> dict[str, Tracked]:
     """The next tick adds the later outcomes from HOME."""
     tracked = {}
     for name, at in old.failed_at.items():
-        found = state.marker_state(name + builtin.CALL).condition
+        found = state.marker_state(name + CALL).condition
         error = found.cause if found else "error"
         tracked[name] = Tracked("", at, ((at, True),), at, error, level="warning")
     for name, job in old.jobs.items():
-        found = state.marker_state(name + builtin.CALL).condition
+        found = state.marker_state(name + CALL).condition
         at = (found.since if found and job.error else None) or job.alive_at
         known = Tracked("", at, ((at, bool(job.error)),), at if job.error else None, job.error)
         tracked[name] = replace(known, every=job.every, due_at=at + job.every)

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from envhealth.conf import conf
 from envhealth.core.incidents import find_pause
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import NOT_MEASURED, BuiltinProbe, Marker, Reading, as_cause, plain
+from envhealth.core.marker import BuiltinProbe, Marker, plain
+from envhealth.core.observation import Observation, Reading, as_cause
 from envhealth.core.state import Problems, State, Uptime
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, push_targets, threads
@@ -26,15 +27,16 @@ from envhealth.infra.errors import (
     mask_first_line,
 )
 from envhealth.infra.threads import Budget
-from envhealth.markers.builtin import HOST, POSTGRES, REDIS, SETTINGS
 from envhealth.markers.calls import jobs
+from envhealth.markers.monitoring import SETTINGS
 from envhealth.markers.processes import system
-from envhealth.markers.processes.habitat import ProbeScope
 from envhealth.markers.registry import Registry
+from envhealth.markers.scope import ProbeScope
+from envhealth.markers.servers import POSTGRES, REDIS
 
 SERVERS = (POSTGRES, REDIS)
 
-ProbeResult = Reading | BaseException
+ProbeResult = Observation | BaseException
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Readings:
     """What the probes of one tick found, and when."""
 
     registry: Registry
-    by_key: dict[str, Reading]
+    by_key: dict[str, Observation]
     now: int
     uptime: Uptime
     postponed: set[str]  # see `_failed_with_postgres`
@@ -60,18 +62,17 @@ class Readings:
         return tuple(server.key for server in down if self.by_key[server.key].fault != "refused")
 
     def tick_input(self, state: State) -> TickInput:
+        of_processes = [key for key, marker in self.registry.items() if marker.is_process]
         return TickInput(
             now=self.now,
             identity=uuid4().hex,
             markers=self.registry,
-            readings=self.by_key,
-            host_key=HOST.key,
+            observations=self.by_key,
             silences=state.silences.active(self.now),
             pause=find_pause(state.last_tick, self.now, self.uptime),
             may_return=self.registry.may_return,
             inbox_down=self.is_down(POSTGRES),
-            dev=self.is_dev,
-            ignored=conf.ignore,
+            ignored=[*conf.ignore, *(of_processes if self.is_dev else ())],
             targets=[target.digest for target in push_targets.targets()],
             remind_after=conf.remind_after * 3600,
             uptime=self.uptime,
@@ -116,7 +117,7 @@ def collect(
     problems |= {f"setting {number}": describe(error) for number, error in enumerate(wrong)}
     if wrong:
         names = _(", ").join(dict.fromkeys(shorten(one_line(error.key), 40) for error in wrong))
-        readings[SETTINGS.key] = Reading("wrong", as_cause(mask(names)))
+        readings[SETTINGS.key] = Observation("wrong", as_cause(mask(names)))
     for key, reading in readings.items():
         if problem := _problem(registry[key], reading):
             problems[f"marker {key}"] = problem
@@ -126,7 +127,7 @@ def collect(
     return Readings(registry, readings, clock.now(), uptime, postponed, is_dev, outcomes)
 
 
-def _is_down(server: Marker, reading: Reading) -> bool:
+def _is_down(server: Marker, reading: Observation) -> bool:
     return bool(reading.fault) or reading.value == server.failed
 
 
@@ -161,22 +162,27 @@ def _is_instant(marker: Marker) -> bool:
 def _run_probe(marker: Marker, scope: ProbeScope) -> ProbeResult:
     try:
         result = scope.run(marker.probe)
-        reading = result if isinstance(result, Reading) else Reading(result)
-        raw = plain(reading.value)
+        if isinstance(result, Observation) and marker.has_builtin_probe:
+            observed = result
+        elif isinstance(result, Observation):  # a host's probe has passed on that of a built-in one
+            observed = Observation(result.value, result.cause)
+        elif isinstance(result, Reading):
+            observed = Observation(result.value, str(result.detail or ""))
+        else:
+            observed = Observation(result)
+        raw = plain(observed.value)
         marker.value(raw)  # raises if the reading cannot be stored
-        detail = _masked(marker, one_line(str(reading.detail or "")))
-        # The other fields are private, so a host's probe cannot set them.
-        own = reading if marker.has_builtin_probe else NOT_MEASURED
-        return replace(own, value=raw, detail=detail)
+        return replace(observed, value=raw, cause=_masked(marker, one_line(observed.cause)))
     except Exception as error:
         return error
 
 
-def _as_reading(marker: Marker, outcome: ProbeResult) -> Reading:
-    if isinstance(outcome, Reading):
+def _as_reading(marker: Marker, outcome: ProbeResult) -> Observation:
+    if isinstance(outcome, Observation):
         return outcome
     is_refused = isinstance(outcome, RefusesWritesError)
-    return Reading(None, _masked(marker, describe(outcome)), "refused" if is_refused else "failed")
+    cause = _masked(marker, describe(outcome))
+    return Observation(None, cause, fault="refused" if is_refused else "failed")
 
 
 def _masked(marker: Marker, text: str) -> str:
@@ -195,11 +201,11 @@ def _checked_readings(given: object, markers: Mapping[str, Marker]) -> dict[str,
             markers[key].value(plain(reading))
         except ValueError as error:
             raise InvalidInputError(f"readings[{key!r}]", f"is refused: {error}.") from None
-    return {key: Reading(plain(raw)) for key, raw in given.items()}
+    return {key: Observation(plain(raw)) for key, raw in given.items()}
 
 
-def _problem(marker: Marker, reading: Reading) -> str:
-    facts = {"key": marker.key, "cause": reading.detail}
+def _problem(marker: Marker, reading: Observation) -> str:
+    facts = {"key": marker.key, "cause": reading.cause}
     if reading.fault == "refused":
         return _("%(key)s refuses writes: %(cause)s") % facts
     if reading.fault:

@@ -18,7 +18,7 @@ from envhealth.infra import clock
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
-from envhealth.markers.builtin import POSTGRES
+from envhealth.markers.servers import POSTGRES
 from envhealth.models import Notification, PushRequest, Snapshot
 from envhealth.store import baseline, history, inbox, incidents, payload, push_requests
 from envhealth.tick.collect import Readings
@@ -65,7 +65,10 @@ class TickDatabase:
     def write_rows(self, state: State, *, is_in_step: bool) -> State:
         """Write the new revisions and incidents. Unless `is_in_step`, rows may have been lost."""
         if not all(incident.recorded for incident in state.incidents):
-            state = self._run("incidents", partial(incidents.record, state)) or state
+            state = (
+                self._run("incidents", partial(incidents.record, state, self.readings.registry))
+                or state
+            )
         if state.unrecorded or not is_in_step:
             return self._run("history", partial(history.record, state, self.readings.now)) or state
         return state

@@ -19,7 +19,7 @@ from envhealth.infra import push_targets, threads
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.push_targets import Target
 from envhealth.infra.threads import Budget
-from envhealth.markers.builtin import HOST
+from envhealth.markers.machine import HOST
 from envhealth.models import PushRequest
 from envhealth.tick.database import TickDatabase
 from envhealth.words import amounts

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from envhealth.core.state import State
 from envhealth.infra.errors import InvalidInputError
-from envhealth.markers import builtin
-from envhealth.markers.builtin import CALL, PROCESS
 from envhealth.markers.calls import jobs, outcomes
+from envhealth.markers.calls.markers import CALL
 from envhealth.markers.processes import registration
+from envhealth.markers.processes.markers import PROCESS, process_name
 from envhealth.markers.registry import Registry
 from envhealth.store.status import read_status
 
@@ -27,7 +27,7 @@ def keys_of(given: Collection[str]) -> list[str]:
             raise InvalidInputError("--forget", f"does not know {name!r}. It can forget: {listed}.")
         if key.removesuffix(CALL) in jobs.declared().schedules:
             raise InvalidInputError(name, "is in JOBS or CRONJOBS; remove it there instead.")
-        process = builtin.process_name(key)
+        process = process_name(key)
         if process in processes and registration.oldest(processes[process]) != "stopped":
             raise InvalidInputError(name, "is still running.")
         keys.append(key)
@@ -35,9 +35,7 @@ def keys_of(given: Collection[str]) -> list[str]:
 
 
 def from_home(keys: Collection[str]) -> None:
-    registration.forget_gone(
-        {name for key in keys if (name := builtin.process_name(key)) is not None}
-    )
+    registration.forget_gone({name for key in keys if (name := process_name(key)) is not None})
     for key in keys:
         if key.endswith(CALL):
             outcomes.forget(key.removesuffix(CALL))

@@ -17,7 +17,7 @@ from envhealth.core import conditions, decision, incidents, pushes
 from envhealth.core.decision import Action, Decision
 from envhealth.core.fields import Value
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import MAX_CAUSE
+from envhealth.core.observation import MAX_CAUSE
 from envhealth.core.state import Change, Problems, State, undelivered, worst
 from envhealth.core.text import shorten
 from envhealth.infra import files, redis
@@ -25,10 +25,11 @@ from envhealth.infra.db import savepoints
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
+from envhealth.markers import backup
 from envhealth.markers.calls import jobs
-from envhealth.markers.processes import backup
-from envhealth.markers.processes.habitat import Habitat, ProbeScope
+from envhealth.markers.processes.habitat import Habitat
 from envhealth.markers.registry import Registry
+from envhealth.markers.scope import ProbeScope
 from envhealth.signals import environment_changed
 from envhealth.store import payload
 from envhealth.store.inbox import RECIPIENTS

@@ -14,7 +14,7 @@ from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock, files, redis
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import Budget
-from envhealth.markers.builtin import REDIS
+from envhealth.markers.servers import REDIS
 from envhealth.store import baseline
 from envhealth.store.baseline import Copies, Kind
 from envhealth.tick.collect import Readings

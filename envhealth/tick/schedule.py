@@ -20,8 +20,9 @@ from envhealth.conf import SettingError, conf, sandbox
 from envhealth.infra import files, validate
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
-from envhealth.markers import builtin
-from envhealth.markers.processes import crashes, habitat, registration, system
+from envhealth.markers import backup, mcp
+from envhealth.markers.processes import crashes, registration, system
+from envhealth.markers.processes.markers import key_of
 from envhealth.markers.processes.system import Identity
 from envhealth.store.status import read_status
 from envhealth.tick import startup
@@ -45,7 +46,7 @@ def run_loop(is_due: IsDue, tick: Callable[[], None], stop: threading.Event | No
     stop = stop or threading.Event()
     while not stop.is_set():
         try:
-            habitat.renew()  # in case HOME was wiped
+            backup.renew()  # in case HOME was wiped
             with is_due() as due:
                 if due:
                     tick()
@@ -106,6 +107,8 @@ def register(name: str, pid: int, **kind: bool) -> Identity | None:
     identity = None
     try:
         if identity := system.identify(pid, even_if_ended=True):
+            if not name and registration.has_replaced_its_program(identity):
+                mcp.forget_connections()
             registration.register(name, identity, partial(_is_muted, name), **kind)
     except (OSError, psutil.Error, EnvhealthError, SettingError) as error:
         logger.warning("Cannot register the habitat in HOME: %s", describe(error))
@@ -119,7 +122,7 @@ def tick_in_background(server: Identity | None) -> None:
 
 def _is_muted(name: str) -> bool:
     """Whether a restart at this moment is planned, because of DEV or a silence."""
-    key = builtin.named_process(name).key if name else builtin.HABITAT.key
+    key = key_of(name)
     return conf.dev or any(silence.covers(key) for silence in read_status().silences)
 
 

@@ -5,7 +5,7 @@ import time
 from envhealth.conf import conf
 from envhealth.infra import threads
 from envhealth.infra.errors import RefusesWritesError
-from envhealth.markers.builtin import POSTGRES, REDIS
+from envhealth.markers.servers import POSTGRES, REDIS
 from envhealth.store.status import read_status
 
 LONGEST_WAIT = 60

@@ -1,21 +1,22 @@
 """How a marker is, or was: its value, its trouble and its incidents."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import date
 from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
+from msgspec.structs import replace
 
-from envhealth.core.incidents import FREQUENT, RESTARTED
-from envhealth.core.marker import LIST_SEPARATOR, Marker, Trouble
+from envhealth.core.fields import Value
+from envhealth.core.marker import Marker
+from envhealth.core.observation import MAX_CAUSE
+from envhealth.core.phrases import Label, Sentence, Tenses, Today, Trouble
 from envhealth.core.silences import Silence
-from envhealth.core.state import UNKNOWN, UNMOUNTED, IncidentState, Range
+from envhealth.core.state import UNKNOWN, IncidentState, Range
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock
-from envhealth.words import amounts, causes
+from envhealth.words import amounts
 from envhealth.words.grammar import annotated, clauses, explained, sentence, tidy
 
 LEVELS = {
@@ -48,22 +49,15 @@ VALUES = {
 }
 
 
-class Sentence(NamedTuple):
-    """`text` starts with `gist`. The rest is a reading or a cause, which may differ each time."""
-
-    gist: str
-    text: str
-
-
 def level(grade: str) -> str:
     """A level or a severity."""
     return str(LEVELS.get(grade, grade))
 
 
-def value(marker: Marker, raw: object, today: date | None = None) -> str:
+def value(marker: Marker, raw: object, today: Today = None) -> str:
     """A host's own values are shown as they are."""
-    if marker.is_process and (started := amounts.start_time(raw)):
-        return _("running since %s") % amounts.moment(started, today)
+    if own := marker.phrases.value(raw, today):
+        return own
     return str(VALUES.get(str(raw), raw) if marker.is_builtin else raw)
 
 
@@ -76,28 +70,47 @@ def reading(marker: Marker, number: float | None) -> str:
     return str(number) if isinstance(number, int) else f"{number:.6g}"
 
 
-def span(ends: Range) -> str:
-    """Bands such as `0-512MiB` and `512-1024MiB` read as one span."""
-    if match := re.fullmatch(r"(\d+)-\d+MiB \d+-(\d+)MiB", f"{ends[0]} {ends[1]}"):
-        ends = match[1], f"{match[2]} MiB"
-    return _("between %(low)s and %(high)s") % {"low": ends[0], "high": ends[1]}
+def span(marker: Marker, ends: Range) -> str:
+    low, high = marker.bands.ends_in_words(*ends) if marker.bands else ends
+    return _("between %(low)s and %(high)s") % {"low": low, "high": high}
 
 
-def usually(ends: Range) -> str:
-    return _("usually %s") % span(ends)
+def usually(marker: Marker, ends: Range) -> str:
+    return _("usually %s") % span(marker, ends)
 
 
-def advice(marker: Marker, raw: object) -> str:
-    if marker.is_process and raw == "suspended":
-        return _("Resume it, with `fg` or `kill -CONT`.")
-    # The marker's own advice is about its bad bands.
-    other = {UNKNOWN: _("Fix what keeps it from being read."), UNMOUNTED: _("Mount it again.")}
-    return other.get(str(raw)) or shorten(one_line(str(marker.advice)), 200)
+def advice(marker: Marker, raw: Value) -> str:
+    if raw == UNKNOWN:
+        return _("Fix what keeps it from being read.")
+    text = marker.phrases.advice.get(raw, marker.advice)
+    return shorten(one_line(str(text)), 200)
 
 
-def fill(template: str, marker: Marker, raw: object, cause: str, **more: object) -> str:
-    facts = {"label": marker.label, "name": marker.name, "value": value(marker, raw)}
-    return tidy(template % (facts | more | {"cause": cause}))
+class Filled(NamedTuple):
+    """A template that has been filled in, and the names of the facts that it has used."""
+
+    text: str
+    used: set[str]
+
+    @property
+    def has_cause(self) -> bool:
+        return bool(self.used & {"cause", "missing"})
+
+
+class _Facts(dict[str, object]):
+    """Notes which of its keys are looked up."""
+
+    used: set[str]
+
+    def __getitem__(self, name: str) -> object:
+        self.used.add(name)
+        return super().__getitem__(name)
+
+
+def fill(template: Label, marker: Marker, raw: object = "", **more: object) -> Filled:
+    facts = _Facts(label=marker.label, name=marker.name, value=value(marker, raw), **more)
+    facts.used = set()
+    return Filled(tidy(str(template) % facts), facts.used)
 
 
 def is_growing(marker: Marker, trouble: Trouble) -> bool:
@@ -109,102 +122,122 @@ def is_lower_worse(marker: Marker) -> bool:
     return marker.bands is not None and marker.bands.direction < 0
 
 
-def detail(marker: Marker, cause: str) -> str:
-    cause = cause.replace(LIST_SEPARATOR, _(", ")) if marker.lists_missing else cause
-    return str(marker.phrases.detail) % cause if cause else ""
+def names(missing: Iterable[str]) -> str:
+    return shorten(_(", ").join(missing), MAX_CAUSE)
 
 
-def tenses(marker: Marker, trouble: Trouble, *, public: bool = False) -> tuple[str, str]:
+def detail(cause: str, missing: tuple[str, ...] = ()) -> str:
+    """A cause, as it is given after a sentence."""
+    return _("%s missing") % names(missing) if cause and missing else cause
+
+
+def tenses(marker: Marker, trouble: Trouble, *, public: bool = False) -> Tenses:
     """Templates for the trouble as it is, and as it was. With `public`, they have no value."""
     if trouble.value == UNKNOWN:
         return _("%(label)s cannot be read"), _("%(label)s could not be read")
-    if is_growing(marker, trouble) and is_lower_worse(marker):
-        return _("%(label)s keeps falling"), _("%(label)s kept falling")
     if is_growing(marker, trouble):
-        now = _("%(label)s keeps growing, now at %(value)s")
-        return _("%(label)s keeps growing") if public else now, _("%(label)s kept growing")
-    now = _("There is a problem with %(label)s") if public else _("%(label)s reached %(value)s")
-    if not (public or marker.bands):
-        now = _("%(label)s reads %(value)s")
-    own = marker.phrases.trouble(trouble)
-    return (str(own[0]), str(own[1])) if own else (now, _("There was a problem with %(label)s"))
+        if is_lower_worse(marker):
+            return _("%(label)s keeps falling"), _("%(label)s kept falling")
+        if public:
+            return _("%(label)s keeps growing"), _("%(label)s kept growing")
+        return _("%(label)s keeps growing, now at %(value)s"), _("%(label)s kept growing")
+    if own := marker.phrases.trouble(trouble):
+        return own
+    was = _("There was a problem with %(label)s")
+    if public:
+        return _("There is a problem with %(label)s"), was
+    if marker.bands:
+        return _("%(label)s reached %(value)s"), was
+    return _("%(label)s reads %(value)s"), was
+
+
+def _say(template: Label, marker: Marker, trouble: Trouble) -> Filled:
+    missing = names(trouble.missing)
+    return fill(template, marker, trouble.value, cause=trouble.cause, missing=missing)
 
 
 def present(
-    marker: Marker,
-    trouble: Trouble,
-    began: int | None = None,
-    number: float | None = None,
-    *,
-    today: date | None = None,
-    is_unstable: bool = False,
-    is_last_known: bool = False,
-    public: bool = False,
+    marker: Marker, trouble: Trouble, today: Today = None, *, public: bool = False
 ) -> Sentence:
     """`The disk is almost full (since 13:10): 712 MiB left.` `public` has no value or cause."""
-    trouble = Trouble(trouble.value, trouble.level) if public else trouble
-    # An unstable marker may be fine at this moment, so its trouble is given in the past tense.
-    comes_and_goes = is_unstable and not marker.is_counter
-    template = tenses(marker, trouble, public=public)[comes_and_goes]
-    what = fill(template, marker, trouble.value, trouble.cause)
-    what = _("%s on and off, and that may go on") % what if comes_and_goes else what
-    since = _("since %s") % amounts.moment(began, today) if began else ""
-    notes = [since, _("as last measured") if is_last_known else ""]
+    if public:
+        trouble = replace(trouble, cause="", missing=(), number=None, values={})
+    now, was = tenses(marker, trouble, public=public)
+    if trouble.is_unstable and not marker.is_counter:
+        # It may be fine at this moment, so its trouble is given in the past tense.
+        filled = _say(was, marker, trouble)
+        what = _("%s on and off, and that may go on") % filled.text
+    else:
+        filled = _say(now, marker, trouble)
+        what = filled.text
+
+    notes, details = [], []
+    if trouble.since:
+        notes.append(_("since %s") % amounts.moment(trouble.since, today))
+    if trouble.is_last_known:
+        notes.append(_("as last measured"))
+    if not is_growing(marker, trouble):
+        details.append(reading(marker, trouble.number))
+    if not filled.has_cause:
+        details.append(detail(trouble.cause, trouble.missing))
     gist = tidy(annotated(what, notes))
-    details = [
-        "" if public or is_growing(marker, trouble) else reading(marker, number),
-        "" if "%(cause)s" in template else detail(marker, trouble.cause),
-    ]
-    return Sentence(gist, sentence(explained(gist, clauses(*details))))
+    text = sentence(explained(gist, clauses(*details)))
+    if not trouble.is_unstable and (latest := marker.phrases.latest(today)):
+        text = tidy(f"{text} {latest}")
+    return Sentence(gist, text)
 
 
-def with_latest_success(what: Sentence) -> Sentence:
-    """For calls that have not worked for long enough to count as `ok`."""
-    return Sentence(what.gist, tidy(what.text + " " + _("The latest call succeeded.")))
-
-
-def standing(grade: str, what: Sentence) -> Sentence:
+def standing(grade: str, what: str) -> str:
     """`critical: Redis is unavailable.`"""
-    return Sentence(*(tidy(explained(level(grade).lower(), part)) for part in what))
+    return tidy(explained(level(grade).lower(), what))
 
 
 def past(
-    marker: Marker, incident: IncidentState, today: date | None = None, *, public: bool = False
+    marker: Marker, incident: IncidentState, today: Today = None, *, public: bool = False
 ) -> Sentence:
     """`Redis was unavailable from 2027-01-04 02:15 to 05:12 (2 h 57 min): out of memory.`"""
-    cause = causes.when_over(incident.cause)
-    trouble = Trouble(incident.value, incident.level, "" if public else cause)
-    template = tenses(marker, trouble, public=public)[1]
-    what = fill(template, marker, incident.value, trouble.cause)
-    what = _("%s on and off") % what if incident.was_unstable and not marker.is_counter else what
-    when = period(marker, incident, today)
-    gist = tidy(_("%(what)s %(period)s") % {"what": what, "period": when})
+    if public:
+        incident = replace(incident, cause="", missing=())
+    if own := marker.phrases.past(marker, incident, today):
+        return own
+    trouble = Trouble(incident.value, incident.level, incident.cause, incident.missing)
+    filled = _say(tenses(marker, trouble, public=public)[1], marker, trouble)
+    what = filled.text
+    if incident.was_unstable and not marker.is_counter:
+        what = _("%s on and off") % what
 
-    lasted = (incident.ended_at or 0) - incident.started_at
-    notes = [amounts.duration(lasted)] if lasted >= 60 else []
-    has_degrees = marker.bands or not marker.is_builtin
-    if has_degrees and not public and incident.value not in (UNKNOWN, UNMOUNTED):
+    notes = [length(incident)]
+    # A sentence of the marker's own says what the value was, unless that is one of many bands.
+    has_degrees = marker.bands is not None or marker.phrases.trouble(trouble) is None
+    if has_degrees and not public and incident.value not in (UNKNOWN, *marker.other_values):
         notes.append(_("%s at worst") % shorten(str(incident.value), 30))
-    # The last reading of a built-in band's detail would belie the worst value.
-    is_reading = marker.bands and marker.is_builtin and not is_growing(marker, trouble)
-    is_given = "%(cause)s" in template or (is_reading and incident.value != UNKNOWN)
-    why = "" if is_given else detail(marker, trouble.cause)
-    return Sentence(gist, sentence(explained(annotated(gist, [*notes, _count(incident)]), why)))
+    why = "" if filled.has_cause else detail(incident.cause, incident.missing)
+    return story(what, period(incident, today), [*notes, frequency(incident)], why)
 
 
-def _count(incident: IncidentState) -> str:
-    if incident.value == RESTARTED and incident.occurrence > FREQUENT:
-        # The restarts within a crash loop are not incidents, and so are not counted.
-        return _("at least %d times in 30 days") % incident.occurrence
+def story(what: str, when: str, notes: Iterable[str], why: str) -> Sentence:
+    """`What when (notes): why.`"""
+    gist = tidy(_("%(what)s %(period)s") % {"what": what, "period": when})
+    return Sentence(gist, sentence(explained(annotated(gist, notes), why)))
+
+
+def length(incident: IncidentState) -> str:
+    """Empty if it is under a minute, or the incident is open."""
+    lasted = (incident.ended_at or 0) - incident.started_at
+    return amounts.duration(lasted) if lasted >= 60 else ""
+
+
+def frequency(incident: IncidentState) -> str:
     if incident.occurrence > 2:
         return _("%d times in 30 days") % incident.occurrence
     return _("the second time in 30 days") if incident.occurrence == 2 else ""
 
 
-def period(marker: Marker, incident: IncidentState, today: date | None = None) -> str:
-    if incident.ended_at is None:
-        return _("from %s onwards") % amounts.moment(incident.started_at, today)
-    return amounts.period(incident.started_at, incident.ended_at, today, about=marker.is_process)
+def period(incident: IncidentState, today: Today = None) -> str:
+    began, ended = incident.started_at, incident.ended_at
+    if ended is None:
+        return _("from %s onwards") % amounts.moment(began, today)
+    return amounts.period(began, ended, today, about=incident.is_approximate)
 
 
 def silence(active: Silence, markers: Mapping[str, Marker], until: str = "") -> str:

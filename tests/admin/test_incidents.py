@@ -37,7 +37,9 @@ def some(clock):
     return {
         "open": incident("disk_free_band", 24 * 40, level="warning", value="1-2GiB"),
         "recent": incident("redis", 3, 2, cause="Connection refused"),
-        "habitat": incident("boot_started_at", 84, 42, value="stopped"),
+        "habitat": incident(
+            "boot_started_at", 84, 42, value="stopped", facts={"is_approximate": True}
+        ),
         "east": incident("redis", 100, 1, instance="east"),
         "old": incident("redis", 24 * 15, 1),
     }

@@ -24,10 +24,12 @@ from tests.admin.paths import (
 from tests.support.readings import MIB, inbox, tick
 
 
-def incident(key, hours_ago, minutes, level="critical", value="error", cause=""):
+def incident(key, hours_ago, minutes, level="critical", value="error", cause="", **more):
     began = timezone.now() - timedelta(hours=hours_ago)
     times = {"started_at": began, "ended_at": began + timedelta(minutes=minutes)}
-    return Incident.objects.create(key=key, level=level, value=value, cause=cause, **times).pk
+    return Incident.objects.create(
+        key=key, level=level, value=value, cause=cause, **times, **more
+    ).pk
 
 
 def test_another_instances_critical_notice_is_shown(sqlite, page, elsewhere):
@@ -54,7 +56,14 @@ def test_a_hosts_unread_alarms_are_counted(sqlite, page, severity, count, verdic
 def test_the_first_page_has_the_last_days_incidents_with_the_worst_first(database, page, clock):
     incident("redis", 30, 5)
     warning = incident("mcp_connected", 20, 600, "warning", 2)
-    outage = incident("boot_started_at", 10, 180, value="stopped", cause="probably out of memory")
+    outage = incident(
+        "boot_started_at",
+        10,
+        180,
+        value="stopped",
+        cause="probably out of memory",
+        facts={"is_approximate": True},
+    )
     blip = incident("redis", 1, 5)
     tick(disk_free_band=0)
     markup = page(INDEX)

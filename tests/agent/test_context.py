@@ -46,7 +46,10 @@ def test_text_stays_inside_its_entry(sqlite, attack):
     text = notification_context().text
     lines = text.splitlines()
     assert (lines[0], lines[-1]) == ("<notification_context>", "</notification_context>")
-    assert (len(lines), text.count("<"), text.count("["), entries(text)) == (6, 2, 1, [row.pk])
+    assert len(lines) == 7
+    assert text.count("<") == 2
+    assert text.count("[") == 2  # its id, and the block's reference
+    assert entries(text) == [row.pk]
 
 
 def test_it_says_when_ticks_have_stopped(sqlite, clock):
@@ -131,7 +134,7 @@ def test_several_notices_about_one_marker_make_one_line(database, later):
     for version in "1234":
         later(hub_version=version)
     context = notification_context()
-    assert context.text.splitlines()[1:3] == ["Changed:", "- Version changed to 4. It was 1."]
+    assert context.text.splitlines()[2:4] == ["Changed:", "- Version changed to 4. It was 1."]
     assert (mark_read(context.ids), notification_context().text) == (3, "")
 
 

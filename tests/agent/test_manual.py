@@ -221,6 +221,20 @@ def test_the_pydantic_ai_agent_keeps_one_system_prompt_while_the_disk_shrinks(sq
     assert (len(prompts), "Wrong now" in asked[0], asked[1:]) == (1, True, ["Hi"] * 7)
 
 
+def test_the_pydantic_ai_agent_hears_of_standing_trouble_again_after_a_compaction(sqlite):
+    from pydantic_ai.messages import CompactionPart, ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
+
+    async def model(messages, info):
+        return ModelResponse([CompactionPart("We said hello."), TextPart("Hello")])
+
+    tick(disk_free_band=0)
+    ask = async_to_sync(run(PYDANTIC_AI).ask)
+    history = ask(FunctionModel(model), "c", "Hi").all_messages()
+    question = ask(FunctionModel(model), "c", "And now?", history).new_messages()[0]
+    assert "The disk is almost full" in question.parts[-1].content
+
+
 def test_the_site_with_many_users(sqlite, monkeypatch, django_user_model):
     monkeypatch.setitem(sys.modules, "myapp.models", models)
     operator = django_user_model.objects.create_superuser("operator")

@@ -21,7 +21,7 @@ from health_check.views import HealthCheckView
 from envhealth import api
 from envhealth.activity.source import Counts
 from envhealth.conf import conf
-from envhealth.core.state import Tracked
+from envhealth.core.tracked import Tracked
 from envhealth.infra import clock, redis
 from envhealth.markers.calls import outcomes
 from envhealth.models import Baseline, Conversation, Message, Snapshot

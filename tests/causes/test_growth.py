@@ -9,7 +9,8 @@ import pytest
 from envhealth import api
 from envhealth.core import growth
 from envhealth.core.state import Trend
-from envhealth.markers.processes.system import tree_memory
+from envhealth.markers.memory.markers import total_memory
+from envhealth.markers.processes.system import tree
 from envhealth.store import baseline
 from envhealth.store.status import read_status
 from tests.support.readings import GIB, MIB, inbox, tick
@@ -98,7 +99,7 @@ time.sleep(60)
 def test_pages_that_preloaded_workers_share_count_once(site):
     with site.started([sys.executable, "-c", FORKS]) as master:
         wait_for_output(master, "ready")
-        assert 100 * MIB < tree_memory([master.pid])[0] < 150 * MIB
+        assert 100 * MIB < total_memory(tree(master.pid))[0] < 150 * MIB
 
 
 def test_a_marker_whose_lower_values_are_worse_keeps_falling(sqlite, clock, add):

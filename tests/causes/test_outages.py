@@ -13,7 +13,6 @@ from freezegun import freeze_time
 
 from envhealth import api
 from envhealth.markers.processes.habitat import Habitat
-from tests.support.machine import Machine
 from tests.support.readings import inbox, tick, tick_probing, titles
 from tests.support.servers import wait_until
 from tests.support.site import wait_for_output
@@ -119,11 +118,6 @@ def test_only_a_restart_that_nobody_asked_for_is_unplanned(sqlite, site, tmp_pat
             worker.send_signal(number)
             worker.wait(30)
     assert titles() == [title]
-
-
-@pytest.fixture
-def machine(sqlite, clock, monkeypatch, tree):
-    return Machine(monkeypatch, tree)
 
 
 @pytest.mark.parametrize("is_wiped", [False, True])

@@ -1,6 +1,9 @@
 import pytest
 
-from envhealth.core.bands import DISK, GIB, MIB, RSS, Bands
+from envhealth.api import builtin_marker
+from envhealth.core.bands import GIB, MIB, Bands
+
+DISK, RSS = builtin_marker("disk_free_band").bands, builtin_marker("rss_band").bands
 
 
 @pytest.mark.parametrize(

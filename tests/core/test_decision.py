@@ -31,7 +31,7 @@ READINGS = {
 )
 def test_the_action(values, dev, action, keys):
     life = Life()
-    life.options["dev"], calm = dev, life.state.markers
+    life.options["ignored"], calm = ["boot_started_at"] if dev else [], life.state.markers
     plan = life.decide(**values)
     assert (plan.action, [change.key for change in plan.news]) == (action, keys)
     assert plan.state.markers == calm | values

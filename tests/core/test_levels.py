@@ -113,7 +113,7 @@ def test_a_marker_that_joins_is_told_only_if_it_is_bad():
     certificate = marker(Bands([7], ["<7 days", "≥7 days"], worse="lower"), "critical")
     assert Life(certificate).told(m=90) == []
     life = Life(certificate)
-    assert life.told(m=2) == ["<7 days critical joined"]
+    assert life.told(m=2) == ["<7 days critical"]
     life.decide(m=90)
     assert life.pushes == ["<7 days critical", "≥7 days info"]
 
@@ -184,7 +184,7 @@ def test_one_gap_in_the_readings_is_one_change_and_many_are_flapping():
 
 def test_under_dev_a_stop_is_no_trouble():
     life = Life()
-    life.options["dev"] = True
+    life.options["ignored"] = ["boot_started_at"]
     assert life.told(boot_started_at="stopped") == []
     assert (life.conditions, life.state.incidents) == ({}, ())
 
@@ -196,7 +196,7 @@ def test_ignoring_a_marker_is_no_recovery_and_ceasing_to_ignore_it_tells_its_tro
     life.options["ignored"] = ["disk_free_band"]
     assert [life.told(), life.told(), life.pushes] == [[], [], ["<1GiB critical"]]
     life.options["ignored"] = []
-    assert [life.told(), life.told()] == [["<1GiB critical joined"], []]
+    assert [life.told(), life.told()] == [["<1GiB critical"], []]
 
 
 def test_a_held_change_of_an_unstable_marker_ends_in_the_present():

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envhealth.core.decision import begin, decide
 from envhealth.core.state import Observed
-from envhealth.tick import trends
+from envhealth.markers.disks import readings
 from tests.support.life import FAILS, Life
 from tests.support.readings import GIB
 
@@ -21,9 +21,10 @@ class Disk(Life):
 
     def inputs(self):
         inputs = super().inputs()
-        disks = trends.of_outlooks(self.state, inputs.readings, self.markers, self.now)
-        self.state = replace(self.state, observed=Observed(disks=disks))
-        return inputs
+        self.state, found = readings.observe(
+            self.state, inputs.observations, self.markers, self.now
+        )
+        return replace(inputs, observations=inputs.observations | found)
 
     def outlooks(self, trace, minutes=5):
         """Each change of the outlook, with the free space at that time."""

@@ -10,7 +10,7 @@ import pytest
 from celery.exceptions import Retry
 
 from envhealth import api
-from envhealth.core.state import Tracked
+from envhealth.core.tracked import Tracked
 from envhealth.markers.calls import outcomes, rules
 from tests.support.provider import Provider
 from tests.support.readings import tick, titles

@@ -9,7 +9,7 @@ import pytest
 from django.core.management import call_command
 
 from envhealth import api
-from envhealth.core.state import Tracked
+from envhealth.core.tracked import Tracked
 from envhealth.cron import trial
 from envhealth.markers.calls import jobs, outcomes
 from tests.support.crontab import ScratchCrontab

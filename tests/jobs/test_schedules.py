@@ -12,7 +12,8 @@ import tzdata
 from django.core.management import CommandError, call_command
 
 from envhealth import api
-from envhealth.core.state import Tracked, Uptime
+from envhealth.core.state import Uptime
+from envhealth.core.tracked import Tracked
 from envhealth.markers.calls import jobs, outcomes, rules
 from tests.admin.paths import BASELINES
 from tests.support.backups import renew_home

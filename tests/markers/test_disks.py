@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from envhealth import api
-from envhealth.markers import machine
+from envhealth.markers.disks import storage
 from tests.support.readings import MIB, inbox, tick, tick_probing, titles
 
 
@@ -93,7 +93,7 @@ def test_a_wrong_entry_is_named_and_costs_no_other_marker(sqlite, configure, tmp
 
 def test_cephfs_does_not_count_its_free_inodes(monkeypatch):
     monkeypatch.setattr(os, "statvfs", lambda path: SimpleNamespace(f_files=900, f_favail=-1))
-    assert machine.home_storage().value == "ok"
+    assert storage.probe().value == "ok"
 
 
 @pytest.mark.swallows("No such file")

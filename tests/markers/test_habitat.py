@@ -35,7 +35,8 @@ subprocess.run([sys.executable, "-c", hog])
 """
 HIDDEN = """
 import ctypes, os, psutil, subprocess
-from envhealth.markers.processes.system import tree_memory
+from envhealth.markers.memory.markers import total_memory
+from envhealth.markers.processes.system import tree
 os.setgroups([]), os.setgid(65534), os.setuid(65534)
 ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE: setuid hid this process from itself
 child = subprocess.Popen(["sleep", "60"], cwd="/")
@@ -43,7 +44,7 @@ try:
     psutil.Process().children()
 except psutil.AccessDenied:
     print("denied")
-print(tree_memory([os.getpid()])[0] >= tree_memory([child.pid])[0] + (5 << 20) > 5 << 20)
+print(total_memory(tree(os.getpid()))[0] >= total_memory([child.pid])[0] + (5 << 20) > 5 << 20)
 """
 CHILD = """
 import django, multiprocessing, os, sys, uvicorn  # as importing mcp does

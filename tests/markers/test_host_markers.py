@@ -10,8 +10,7 @@ from django.utils.translation import gettext_lazy
 
 from envhealth import api
 from envhealth.api import Bands, Marker, Reading
-from envhealth.markers import builtin
-from envhealth.markers.registry import Registry
+from envhealth.markers.registry import UNPROBED, Registry
 from envhealth.models import Baseline
 from tests.support.readings import inbox, tick, titles
 
@@ -42,8 +41,8 @@ def test_a_reading_has_its_format_and_detail_and_a_condition_its_advice(sqlite, 
 
 def test_every_builtin_that_can_be_a_condition_has_advice(configure):
     configure(DISKS={"media": "/"})
-    markers = Registry() | builtin.UNPROBED
-    markers |= {m.key: m for m in (builtin.named_process("a"), builtin.tracked_call("b"))}
+    markers = Registry() | UNPROBED
+    markers |= {key: Registry()[key] for key in ("a.started_at", "b.status")}
     assert {key for key, marker in markers.items() if not marker.advice} == {
         *("hostname", "os", "timezone", "hub_version", "mcp_servers", "envhealth.ticks")
     }

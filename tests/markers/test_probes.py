@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from envhealth.api import Bands, Marker, environment_status, run_tick
-from envhealth.core.bands import DISK, LIMIT
+from envhealth.api import Bands, Marker, builtin_marker, environment_status, run_tick
+from envhealth.markers.disks.markers import FREE
 from tests.support.readings import inbox, tick
 from tests.support.servers import PASSWORD
 
@@ -19,7 +19,7 @@ def test_the_markers_are_really_measured(postgres, redis, configure, settings, t
     markers = run_tick().markers
     assert markers.pop("boot_started_at").endswith(("+01:00", "+02:00"))
     assert markers.pop("os").endswith(f" {os.uname().release}")
-    assert markers.pop("memory_limit_band") in LIMIT
+    assert markers.pop("memory_limit_band") in builtin_marker("memory_limit_band").bands
     assert markers == {
         "disk_outlook": "steady",
         "home_storage": "ok",
@@ -32,7 +32,7 @@ def test_the_markers_are_really_measured(postgres, redis, configure, settings, t
         "rss_band": "unknown",
         "mcp_connected": 0,
         "mcp_servers": 0,
-        "disk_free_band": DISK.band(shutil.disk_usage(tmp_path).free),
+        "disk_free_band": FREE.bands.band(shutil.disk_usage(tmp_path).free),
     }
 
 
@@ -60,7 +60,7 @@ def test_a_failing_probe_reads_error_and_its_cause_has_no_password(postgres, add
     def probe():
         raise RuntimeError(f"no amqp://me:hunter2@broker, nor {PASSWORD}, nor password=swordfish")
 
-    add(Marker("plain", "Plain", probe), Marker("banded", "Banded", probe, DISK))
+    add(Marker("plain", "Plain", probe), Marker("banded", "Banded", probe, FREE.bands))
     markers = tick().markers
 
     assert (markers["plain"], markers["banded"]) == ("error", "unknown")

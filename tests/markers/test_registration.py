@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from envhealth.api import register_habitat, report_mcp
+from envhealth.api import builtin_marker, register_habitat, report_mcp
+from envhealth.markers.backup import renew
 from envhealth.markers.processes import registration
-from envhealth.markers.processes.habitat import Habitat, renew
+from envhealth.markers.processes.habitat import Habitat
 from tests.support.servers import end
 
 
@@ -44,9 +45,11 @@ def test_memory_adds_up_over_names_and_counts_no_process_twice(start, monkeypatc
     for name in ("memory_info", "memory_full_info"):
         monkeypatch.setattr(psutil.Process, name, lambda self: SimpleNamespace(rss=1, pss=1))
     start("worker"), start("beat")
-    assert Habitat().rss().value == 2
+    assert builtin_marker("rss_band").probe().value == 2
     register_habitat()
-    assert Habitat().rss().value == 1 + len(psutil.Process().children(recursive=True))
+    assert builtin_marker("rss_band").probe().value == 1 + len(
+        psutil.Process().children(recursive=True)
+    )
 
 
 def test_renewing_puts_back_what_runs_even_after_another_has_registered(home, start):
@@ -56,7 +59,7 @@ def test_renewing_puts_back_what_runs_even_after_another_has_registered(home, st
     shutil.rmtree(home)
     renew()
     assert (Habitat().pid(), Habitat().names()) == (web.pid, ["worker"])
-    assert Habitat().mcp_connected() == 2
+    assert builtin_marker("mcp_connected").probe().value == 2
     shutil.rmtree(home)
     start("beat")
     renew()

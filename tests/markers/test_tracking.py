@@ -11,7 +11,7 @@ import pytest
 from django.core.management import call_command
 
 from envhealth import api
-from envhealth.core.state import Tracked
+from envhealth.core.tracked import Tracked
 from envhealth.infra.errors import mask_first_line
 from envhealth.markers.calls import outcomes, rules
 from tests.support import backups

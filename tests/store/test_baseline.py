@@ -25,7 +25,7 @@ def test_redis_holds_plain_json_under_the_exact_key(sqlite, redis, file, configu
     tick()
     assert sorted(redis.call("KEYS", f"{KEY}*")) == [KEY.encode(), f"{KEY}:east".encode()]
     document = json.loads(redis.call("GET", KEY))
-    assert (document["format"], document["markers"]["redis"]) == (2, "connected")
+    assert (document["format"], document["markers"]["redis"]) == (3, "connected")
     assert (redis.call("TTL", KEY), file.exists()) == (-1, False)
 
 
@@ -95,7 +95,7 @@ def test_freeanimas_flat_form_is_read_and_is_older_than_ours(sqlite, redis, file
     assert steps_of("hub_version") == [("0.9", "1.0.0")]
     plant()
     assert tick().action == "quiet"
-    assert (file.exists(), json.loads(redis.call("GET", KEY))["format"]) == (False, 2)
+    assert (file.exists(), json.loads(redis.call("GET", KEY))["format"]) == (False, 3)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig"])
@@ -148,8 +148,8 @@ def test_an_unreadable_file_is_not_taken_for_a_missing_one(sqlite, file):
 
 
 def test_a_newer_format_is_refused_and_left_alone(sqlite, redis, site):
-    document = b'{"format": 3, "something": "else"}'
+    document = b'{"format": 4, "something": "else"}'
     redis.call("SET", KEY, document)
     for arguments in (["envhealth_tick"], ["envhealth_tick", "--reset"], ["envhealth_status"]):
-        assert "has format 3" in site.fails(*arguments)
+        assert "has format 4" in site.fails(*arguments)
     assert redis.call("GET", KEY) == document

@@ -1,6 +1,6 @@
 """A database, a Redis and a HOME that each release wrote open whole.
 
-Each folder in released/ that is named for a commit was written by it, from one script: a few
+Each of these folders in released/ is named for the commit that wrote it, from one script: a few
 messages, a range, a full disk whose alarm was pushed to two targets, and a new version. Where the
 release had them, there are also messages that wait, a silence on the version, a job, a failing
 provider, and a notice that only the first target took.
@@ -8,24 +8,18 @@ provider, and a notice that only the first target took.
 
 import hashlib
 import json
-import shutil
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
-from django.core.management import call_command
-from django.db import connection
 
 from envhealth import api
 from envhealth.activity.source import Counts
 from envhealth.infra.push_targets import Target
 from envhealth.store import baseline
 from tests.support.readings import GIB, MIB, inbox, tick, titles
+from tests.support.releases import RELEASED
 from tests.support.webhook import Webhook
 
-RELEASED = Path(__file__).with_name("released")
-MIGRATIONS = {"e377d5e": "0001", "ecfa8a7": "0004", "1b7122f": "0005"}
+RELEASES = ["e377d5e", "ecfa8a7", "1b7122f"]
 AS_IT_WAS = {"hub_version": "2", "rss_band": 700 * MIB, "disk_free_band": 700 * MIB}
 
 
@@ -40,28 +34,11 @@ def second(webhook, configure, monkeypatch):
         yield second
 
 
-@pytest.fixture
-def upgrade(sqlite, redis, home, clock):
-    def upgrade(release, stores=("redis", "home")):
-        call_command("migrate", "envhealth", MIGRATIONS[release], verbosity=0)
-        with closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
-            database.executescript((RELEASED / release / "rows.sql").read_text())
-        call_command("migrate", verbosity=0)
-        if "home" in stores:
-            shutil.copytree(RELEASED / release / "home", home)
-        if "redis" in stores:
-            for key, value in json.loads((RELEASED / release / "redis.json").read_text()).items():
-                redis.call("SET", key, value)
-        clock.move_to("2027-01-04T04:30Z")
-
-    return upgrade
-
-
 @pytest.mark.parametrize(
     ("release", "stores"),
     [
-        *((release, [store]) for release in MIGRATIONS for store in ("redis", "home")),
-        *((release, ["redis", "home"]) for release in MIGRATIONS),
+        *((release, [store]) for release in RELEASES for store in ("redis", "home")),
+        *((release, ["redis", "home"]) for release in RELEASES),
     ],
 )
 def test_an_open_alarm_is_not_repeated_and_gets_its_recovery(
@@ -101,7 +78,7 @@ def test_the_database_alone_keeps_an_open_alarm_too(upgrade, webhook, second):
     )
 
 
-@pytest.mark.parametrize("release", MIGRATIONS)
+@pytest.mark.parametrize("release", RELEASES)
 def test_the_activity_is_as_that_release_counted_it(upgrade, release):
     upgrade(release)
     waited = release != "e377d5e"

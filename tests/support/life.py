@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from envhealth.core import pushes
 from envhealth.core.decision import begin, decide, resolve
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import Reading
+from envhealth.core.observation import Observation
 from envhealth.core.state import State
 from envhealth.markers.registry import Registry
 from tests.support.readings import GIB, MIB
@@ -21,7 +21,8 @@ CALM = {
     "mcp_connected": 3,
     "disk_free_band": 6 * GIB,
 }
-FAILS = Reading(None, "I/O error", "failed")
+FAILS = Observation(None, "I/O error", fault="failed")
+NOTABLE = {event: event for event in ("unstable", "settled", "failing", "range")}
 
 
 class Life:
@@ -43,8 +44,8 @@ class Life:
             now=self.now,
             identity=uuid4().hex,
             markers=self.markers,
-            readings={
-                key: raw if isinstance(raw, Reading) else Reading(raw)
+            observations={
+                key: raw if isinstance(raw, Observation) else Observation(raw)
                 for key, raw in self.readings.items()
             },
             inbox_down=self.readings["postgres"] == "error",
@@ -65,7 +66,7 @@ class Life:
     def told(self, minutes=5, **readings):
         notice = self.decide(minutes, **readings).notice
         steps = [step for change in notice.changes for step in change.steps] if notice else []
-        return [" ".join(f"{s.after} {s.severity} {s.stability} {s.reason}".split()) for s in steps]
+        return [f"{s.after} {s.severity} {NOTABLE.get(s.event, '')}".strip() for s in steps]
 
     def record(self):
         """As if the history and the incidents had been written."""

@@ -45,7 +45,7 @@ class Machine:
 
     def __init__(self, monkeypatch, tree):
         self.habitat = None
-        self.free_disk = 40 * GIB
+        self.disk_size, self.free_disk = 100 * GIB, 40 * GIB
         self._tree = tree
         self._pids = count(FIRST_PID)
         self._processes = {}
@@ -61,7 +61,7 @@ class Machine:
             "psutil.boot_time": lambda: booted,
             "psutil.virtual_memory": lambda: SimpleNamespace(total=16 * GIB, available=10 * GIB),
             "psutil.disk_usage": lambda path: SimpleNamespace(
-                free=self.free_disk, used=100 * GIB - self.free_disk
+                free=self.free_disk, used=self.disk_size - self.free_disk
             ),
             "socket.gethostname": lambda: "habitat-1",
             "envhealth.markers.processes.system.root_pid": lambda: self.habitat.pid,
@@ -92,6 +92,8 @@ class Machine:
     def reset(self):
         self.stop()
         self._pids = count(FIRST_PID)
+        self._processes.clear()
+        self.habitat = None
 
     def run_out_of_memory(self):
         self._kills += 1

@@ -8,7 +8,7 @@ from django.core.management import CommandError, call_command
 
 from envhealth.api import environment_status
 from envhealth.infra import files
-from envhealth.markers import machine
+from envhealth.markers.disks import storage
 from tests.support.readings import MIB, inbox, steps_of, tick, titles
 
 
@@ -151,4 +151,4 @@ def test_with_nothing_to_remember_it_pushes_hourly(
 
 def test_a_full_disk_is_no_fault_of_homes_storage(small_disk):
     fill(small_disk)
-    assert (machine.home_storage().value, machine.why_unwritable()) == ("ok", "the disk is full")
+    assert (storage.probe().value, storage.why_unwritable()) == ("ok", "the disk is full")

@@ -200,7 +200,7 @@ def test_a_year_of_ten_incidents_a_day_keeps_the_baseline_small():
     for number in range(3650):
         key = ["redis", "disk_free_band", "postgres"][number % 3]
         well = life.readings[key]
-        life.decide(72, **{key: 0 if "disk" in key else replace(FAILS, detail="错" * 200)})
+        life.decide(72, **{key: 0 if "disk" in key else replace(FAILS, cause="错" * 200)})
         life.decide(72, **{key: well})
         life.record()
         largest = max(largest, len(baseline.encode(life.state)))

@@ -167,7 +167,7 @@ class Habitat(RuleBasedStateMachine):
         told, abridged = set(), {c["key"] for c in changes if len(c["steps"]) == MAX_STEPS}
         for key, step in ((c["key"], step) for c in changes for step in c["steps"]):
             # Each step starts where the last one ended: none is repeated, and none is missing.
-            was_unstable = words[key].get("note") == "unstable"
+            was_unstable = words[key].get("event") == "unstable"
             assert was_unstable or key in abridged or holds(key, words[key], step["before"])
             words[key] = step
             told.add((key, step["at"], step["after"]))

@@ -87,6 +87,7 @@ class Week:
         """Make ready to play the week again."""
         self.machine.reset()
         self.entries = []
+        self.clock.move_to(MONDAY.astimezone(UTC))
         wipe(conf.home)
         for model in apps.get_app_config("envhealth").get_models():
             model.objects.all().delete()

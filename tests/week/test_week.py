@@ -5,12 +5,14 @@ import re
 import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from envhealth.markers.processes import habitat
-from envhealth.models import Incident
+from envhealth.markers import backup
+from envhealth.models import Incident, Notification
 from tests.support.backups import renew_home, wipe
-from tests.support.reader import FIRST_RECORDED, blocks, size_of_blocks, wrong_now
+from tests.support.reader import BLOCK, FIRST_RECORDED, blocks, size_of_blocks, wrong_now
+from tests.support.templates import NUMBERED, use_context_template
 from tests.week.script import at
 
+REFERENCE = re.compile(r"\[ref.*\n")
 NIGHT = r"was down from about (2027-01-07 )?02:15 to 05:12 .*killed for lack of memory"
 # At each of these turns: a word of each thing that is wrong, and a recent event or its cause.
 QUESTIONS = {
@@ -38,6 +40,14 @@ def assert_answers(now, prompt, messages, troubles, event):
     assert dates[-1] == f"{now:%Y-%m-%d}"
 
 
+def size_of_references(transcript):
+    return len("".join(REFERENCE.findall(transcript)))
+
+
+def size_without_references(transcript):
+    return len(REFERENCE.sub("", "".join(BLOCK.findall(transcript))))
+
+
 class TextFile(SingleFileSnapshotExtension):
     _write_mode = WriteMode.TEXT
     file_extension = "txt"
@@ -49,8 +59,58 @@ def test_every_word(sqlite, redis, week, settings, snapshot, language):
     assert week.play().transcript == snapshot(extension_class=TextFile)
     if language == "en":  # the week takes long to play, so this shares it
         assert size_of_blocks(week.transcript) <= FIRST_RECORDED / 2
+        assert size_of_references(week.transcript) <= 0.1 * size_without_references(week.transcript)
         for when, answers in QUESTIONS.items():
             assert_answers(at(when), *week.requests[at(when)], *answers)
+
+
+def what_happened(week):
+    """All that the week decided, without a word of what it said."""
+    turns = [e.time for e in week.entries if e.kind == "turn" and BLOCK.search(e.text)]
+    pushes = [(e.time, e.heading) for e in week.entries if e.kind == "push"]
+    notices = [
+        (
+            row.created_at,
+            row.severity,
+            row.read_at,
+            [_steps(c) for c in row.payload.get("changes", [])],
+        )
+        for row in Notification.objects.order_by("id")
+    ]
+    rows = Incident.objects.order_by("started_at", "key")
+    incidents = list(
+        rows.values_list("key", "level", "value", "started_at", "ended_at", "occurrence")
+    )
+    return {"turns": turns, "pushes": pushes, "notices": notices, "incidents": incidents}
+
+
+def _steps(change):
+    return [(change["key"], s["before"], s["after"], s.get("event")) for s in change["steps"]]
+
+
+def nonsense(message):
+    """Every sentence and label reads alike. Only the places for its facts are kept."""
+    places = re.findall(r"%(?:\(\w+\))?[ds]|\{\w*\}", message)
+    return " ".join(["blah", *places, "blah"])
+
+
+@pytest.mark.long
+def test_no_decision_depends_on_a_word(sqlite, redis, week, settings, monkeypatch):
+    week.redis = redis
+    expected = what_happened(week.play())
+    week.forget()
+    redis.call("FLUSHALL")
+
+    translations = "django.utils.translation.trans_real.DjangoTranslation"
+    monkeypatch.setattr(f"{translations}.gettext", lambda self, text: nonsense(text))
+    monkeypatch.setattr(f"{translations}.ngettext", lambda self, text, *more: nonsense(text))
+    use_context_template(settings, NUMBERED)
+    found = what_happened(week.play())
+
+    assert not re.search("habitat (was|has)|Memory|failing|critical:", week.transcript)
+    assert min(map(len, expected.values())) > 5
+    for kind in expected:
+        assert found[kind] == expected[kind], kind
 
 
 @pytest.mark.long
@@ -62,7 +122,7 @@ def test_a_home_that_is_wiped_at_every_tick_changes_nothing(postgres, week, home
         wipe(home)
         if week.machine.habitat.is_alive:
             renew_home()
-            habitat.renew()  # as a habitat that ticks itself does, every few seconds
+            backup.renew()  # as a habitat that ticks itself does, every few seconds
 
     def play():
         week.configure(IGNORE=["model.status", "backup.status"] * (when == "before_tick"))

@@ -6,7 +6,7 @@ from django.core.management import CommandError, CommandParser
 from django.utils import translation
 
 from envhealth.conf import conf
-from envhealth.core.marker import MAX_CAUSE
+from envhealth.core.observation import MAX_CAUSE
 from envhealth.core.text import shorten
 from envhealth.infra import threads
 from envhealth.infra.child import Child, exit_as

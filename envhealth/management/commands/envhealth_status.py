@@ -9,8 +9,8 @@ from envhealth.conf import conf
 from envhealth.core.state import undelivered
 from envhealth.infra import clock, push_targets
 from envhealth.management.base import EnvhealthCommand, marker_table
-from envhealth.markers.builtin import POSTGRES
 from envhealth.markers.calls.sentences import runs
+from envhealth.markers.servers import POSTGRES
 from envhealth.store.report import all_problems, blindness_warnings, status_as_dict, unsavable
 from envhealth.store.status import Status, read_status
 from envhealth.words import amounts, states
@@ -50,13 +50,16 @@ def _lines(status: Status) -> list[str]:
         stale = _("stale: ticks have stopped") if status.stale else ""
         lines.append(tidy(annotated(_("Last tick: %(time)s, %(age)s ago") % facts, [stale])))
     for key in status.troubled:
-        lines.append(capfirst(status.trouble(key).text))
+        lines.append(capfirst(status.say_trouble(key)))
         lines += [f"  {row.advice}"] if (row := status.conditions.get(key)) and row.advice else []
     closed = [incident for incident in status.incidents if incident.ended_at is not None]
     lists = {
         _("Job"): [annotated(name, [runs(job)]) for name, job in status.jobs.items()],
         _("Unstable"): state.unstable,
-        _("Range"): [annotated(key, [states.span(ends)]) for key, ends in status.ranges.items()],
+        _("Range"): [
+            annotated(key, [states.span(registry[key], ends)])
+            for key, ends in status.ranges.items()
+        ],
         _("Silence"): [states.silence(each, registry) for each in status.silences],
         _("Incident"): [states.past(registry[each.key], each).text for each in closed],
         _("Held"): Writer(registry, state.markers).body(undelivered(state)).splitlines(),

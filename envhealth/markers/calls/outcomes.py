@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envhealth.core.state import Tracked
+from envhealth.core.tracked import Tracked
 from envhealth.infra import clock, files
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.validate import is_name

@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.inputs import TickInput
-from envhealth.core.marker import Reading, as_cause
-from envhealth.core.state import State, Tracked
+from envhealth.core.observation import Observation, as_cause
+from envhealth.core.state import State
+from envhealth.core.tracked import Tracked
 from envhealth.infra import files
-from envhealth.markers.builtin import CALL
 from envhealth.markers.calls import jobs, outcomes, rules, sentences
+from envhealth.markers.calls.markers import CALL
 from envhealth.markers.calls.rules import Outcome
 from envhealth.markers.processes import system
 
@@ -17,7 +18,7 @@ VALUES = {"": "ok", "failing": "failing", "missed": "overdue", "hung": "overdue"
 
 def observe(
     state: State, inputs: TickInput, *, reset: bool, writes: bool
-) -> tuple[State, dict[str, Reading]]:
+) -> tuple[State, dict[str, Observation]]:
     """Return the state with its tracked names up to date, and the readings by marker key."""
     stored, declared, now = state.observed.tracked, jobs.declared(), inputs.now
     names = sorted({*outcomes.names(), *stored, *declared.in_setting})
@@ -48,7 +49,8 @@ def observe(
             continue
         cause = as_cause(sentences.of_tracked(known, trouble))
         tracked[name] = known
-        readings[name + CALL] = Reading(VALUES[trouble], cause, level=known.level)
+        lasting = sentences.lasting_cause(known, trouble)
+        readings[name + CALL] = Observation(VALUES[trouble], cause, lasting, level=known.level)
     for name in forgotten if writes else ():
         outcomes.forget(name)
     observed = replace(state.observed, tracked=tracked, home_claimed_at=claimed_at)

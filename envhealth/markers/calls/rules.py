@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core.fields import Count, Text, Time
+from envhealth.core.fields import Count, Level, Text, Time
 from envhealth.core.inputs import Pause
-from envhealth.core.state import Level, Tracked
+from envhealth.core.tracked import Tracked
 
 LATEST = 10  # how many calls are considered
 RECENT = 30 * 60

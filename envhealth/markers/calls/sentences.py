@@ -3,19 +3,40 @@
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.core.marker import Label, Phrases, Tenses, Trouble
-from envhealth.core.state import Step, Tracked
+from envhealth.core.phrases import Label, Phrases, Tenses, Today, Trouble
+from envhealth.core.state import Step
+from envhealth.core.tracked import Tracked
 from envhealth.infra import clock
-from envhealth.markers.calls.rules import Verdict
+from envhealth.markers.calls.rules import REFUSED_KEY, Verdict
 from envhealth.words import amounts
 from envhealth.words.amounts import duration, moment
 from envhealth.words.grammar import clauses
 
 
-def _calls_change(step: Step) -> Label | None:
-    if step.after != "failing":
-        return _("Calls to %(name)s work again") if step.after == "ok" else None
-    return _("Calls to %(name)s are still failing") if step.reason == "worsened" else None
+def of_calls(known: Tracked) -> Phrases:
+    def latest(today: Today) -> str | None:
+        # They have not worked for long enough to count as `ok`.
+        return None if known.failing_since else gettext("The latest call succeeded.")
+
+    return Phrases(_calls, _title_of_calls, latest=latest)
+
+
+def advice_on_calls(known: Tracked) -> Label:
+    if known.http_status in REFUSED_KEY:
+        return _("The provider refuses the key. Check that it is valid and has credit.")
+    if known.http_status == 429:
+        return _("The provider limits the rate. Call it less often, or raise your quota.")
+    return _("Read the error, and check the provider's status and your network.")
+
+
+def _calls(trouble: Trouble) -> Tenses:
+    return _("Calls to %(name)s are failing"), _("Calls to %(name)s were failing")
+
+
+def _title_of_calls(step: Step) -> Label | None:
+    if step.ends_trouble:
+        return _("Calls to %(name)s work again")
+    return _("Calls to %(name)s are still failing") if step.event == "worsened" else None
 
 
 def _job(trouble: Trouble) -> Tenses:
@@ -24,23 +45,21 @@ def _job(trouble: Trouble) -> Tenses:
     return _("%(name)s is failing"), _("%(name)s was failing")
 
 
-def _job_change(step: Step) -> Label | None:
-    if step.after == "ok":
+def _title_of_job(step: Step) -> Label | None:
+    if step.ends_trouble and step.before == "overdue":
         # A new schedule, or the end of a long run, also ends that.
-        was_overdue = step.before == "overdue"
-        return _("%(name)s is no longer overdue") if was_overdue else _("%(name)s works again")
-    if step.reason == "worsened" and step.after == "overdue":
+        return _("%(name)s is no longer overdue")
+    if step.ends_trouble:
+        return _("%(name)s works again")
+    if step.event != "worsened":
+        return None
+    if step.after == "overdue":
         return _("%(name)s is still overdue")
-    return _("%(name)s is still failing") if step.reason == "worsened" else None
+    return _("%(name)s is still failing")
 
 
-CALLS = Phrases(
-    lambda trouble: (_("Calls to %(name)s are failing"), _("Calls to %(name)s were failing")),
-    _calls_change,
-)
-
-
-JOB = Phrases(_job, _job_change)
+JOB = Phrases(_job, _title_of_job)
+JOB_ADVICE = _("Read its log, and check what starts it.")
 
 
 def of_tracked(known: Tracked, trouble: Verdict) -> str:
@@ -80,3 +99,10 @@ def runs(job: Tracked) -> str:
 def no_finished_run(checked_at: int) -> str:
     """In place of `fine`, for a job that is not known to work."""
     return gettext("no finished run as of %s") % amounts.moment(checked_at)
+
+
+def lasting_cause(known: Tracked, trouble: Verdict) -> str | None:
+    """None if all of the cause stays true."""
+    if trouble != "hung":
+        return None
+    return gettext("the run that began at %s took too long") % moment(known.running_since or 0)

@@ -17,7 +17,7 @@ from asgiref.sync import iscoroutinefunction
 from django.utils import translation
 
 from envhealth.conf import conf
-from envhealth.core.marker import as_cause
+from envhealth.core.observation import as_cause
 from envhealth.core.text import quoted
 from envhealth.infra import clock, validate
 from envhealth.infra.errors import InvalidInputError, describe, mask_first_line, summary

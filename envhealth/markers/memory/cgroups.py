@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from envhealth.core.state import OomCounts
+from envhealth.core.lives import OomCounts
 
 ROOT = Path("/")
 _INHERITED_LIMIT = "hierarchical_memory_limit"

@@ -1,64 +1,21 @@
-"""Probes of the habitat. It registers in HOME, so that a tick in any process can find it."""
+"""Finding the habitat. It registers in HOME, so that a tick in any process can find it."""
 
-import logging
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
-import psutil
 from django.utils.translation import gettext as _
-from msgspec.structs import replace
 
-from envhealth.conf import SettingError, conf
-from envhealth.core.marker import LIST_SEPARATOR, Reading
-from envhealth.core.text import one_line
-from envhealth.infra import files, validate
-from envhealth.infra.errors import describe, mask
-from envhealth.infra.tick_db import TickConnection
-from envhealth.markers import mcp
+from envhealth.conf import conf
+from envhealth.infra import files
+from envhealth.infra.errors import describe
 from envhealth.markers.processes import registration, system
 from envhealth.markers.processes.registration import ProcessRecord, ProcessState, Registrations
-from envhealth.markers.processes.system import INTERPRETER, Identity
-
-logger = logging.getLogger("envhealth")
+from envhealth.markers.processes.system import Identity
 
 PIDFILE_RECORD = "env-health-pidfile"
 MACHINE_RECORD = "env-health-machine"
 CLOCK_SLACK = 1  # some file systems keep whole seconds
-
-
-_scope: ContextVar["ProbeScope | None"] = ContextVar("envhealth scope", default=None)
-
-
-def renew() -> None:
-    """Write the registrations and MCP counts again if HOME has lost them."""
-    files.claim()
-    registration.renew()
-    mcp.renew()
-
-
-def report_mcp(connected: int, servers: int, *, missing: Iterable[str] = ()) -> bool:
-    """Store how many MCP servers are connected, and which are not. Return whether that worked."""
-    validate.whole_number("connected", connected, mcp.MAX_COUNT)
-    validate.whole_number("servers", servers, mcp.MAX_COUNT)
-    listed = validate.one_or_more("missing", missing)
-    names = [mask(one_line(validate.text("missing", name, 100))) for name in listed]
-    try:
-        files.claim()
-        state = Habitat().process_state()
-        if isinstance(state, ProcessRecord):
-            owner: Identity | None = state.identity
-        else:  # it has reported before it registers, or before it writes its pid file
-            owner = None if conf.pidfile else system.identify(system.root_pid())
-        missing = tuple(sorted(set(names))[: mcp.MAX_NAMES])
-        mcp.write(mcp.McpCounts(connected, servers, owner, INTERPRETER, missing))
-    except (OSError, psutil.Error, SettingError) as error:
-        logger.warning("Cannot store the MCP counts in HOME: %s", describe(error))
-        return False
-    return True
 
 
 class Habitat:
@@ -69,10 +26,11 @@ class Habitat:
 
     def __init__(self, *, remember: bool = False) -> None:
         self.problem = ""
-        self._remembers = remember
+        self.remembers = remember
         self._lock = threading.RLock()
         self._registrations: Registrations | None = None
         self._states: dict[str, ProcessState] = {}
+        self._members: set[int] | None = None
 
     def names(self) -> list[str]:
         """The names that are registered, running or not. Empty if HOME cannot be read."""
@@ -100,7 +58,7 @@ class Habitat:
             gone = [name for name in self.names() if self.process_state(name) == "stopped"]
             for name in gone:
                 del self._registered()[name]
-            if self._remembers:
+            if self.remembers:
                 registration.forget_gone(gone)
 
     def started_at(self, name: str = "") -> str:
@@ -126,39 +84,18 @@ class Habitat:
 
     def pid(self) -> int | None:
         """A running process: the habitat's own if there is one, else a named one."""
-        return next(iter(self._pids()), None)
+        return next(iter(self.pids()), None)
 
-    def rss(self) -> Reading | int | None:
-        if self.process_state() == "unknown":
-            return None
-        if pids := self._pids():
-            total, largest = system.tree_memory(pids)
-            return Reading(total, place=largest)
-        return 0 if self.process_state() == "stopped" or self.names() else None
+    def members(self) -> set[int]:
+        """The pids of those processes and of all their descendants."""
+        with self._lock:
+            if self._members is None:
+                self._members = {pid for root in self.pids() for pid in system.tree(root)}
+            return self._members
 
-    def mcp_connected(self) -> int:
-        state, report = self.process_state(), mcp.read()
-        if report is None or state == "stopped":
-            return 0
-        if isinstance(state, ProcessRecord) and report.habitat is None:
-            report = replace(report, habitat=state.identity)
-            if self._remembers:
-                with suppress(OSError):
-                    mcp.write(report)
-        # Connections do not outlive the process that held them.
-        outdated = isinstance(state, ProcessRecord) and state.identity != report.habitat
-        return 0 if outdated else report.connected
-
-    def mcp_reading(self) -> Reading:
-        """The count, with the names of the servers that are missing from it."""
-        connected, report = self.mcp_connected(), mcp.read()
-        if report is None or not connected == report.connected < report.servers:
-            return Reading(connected)
-        return Reading(connected, LIST_SEPARATOR.join(report.missing))
-
-    def mcp_servers(self) -> int:
-        report = mcp.read()
-        return report.servers if report else 0
+    def is_down(self) -> bool:
+        """Whether there is a habitat or a named process, and none of them runs."""
+        return not self.pids() and (self.process_state() == "stopped" or bool(self.names()))
 
     def process_state(self, name: str = "") -> ProcessState:
         with self._lock:
@@ -175,7 +112,8 @@ class Habitat:
                 self._registrations = registration.read()
             return self._registrations
 
-    def _pids(self) -> list[int]:
+    def pids(self) -> list[int]:
+        """Of the habitat and each named process, if it runs."""
         states = map(self.process_state, ["", *self.names()])
         return [state.identity.pid for state in states if isinstance(state, ProcessRecord)]
 
@@ -210,38 +148,7 @@ class Habitat:
         self, name: str, identity: Identity, pidfile_written: int = 0
     ) -> ProcessRecord:
         record = registration.make_record(name, identity, pidfile_written)
-        if self._remembers:
+        if self.remembers:
             with suppress(OSError):
                 registration.save_record(name, record)
         return record
-
-
-@dataclass(frozen=True)
-class ProbeScope:
-    """What the probes of one tick share.
-
-    It is in a context variable, as probes take no arguments.
-    """
-
-    connection: TickConnection
-    habitat: Habitat
-
-    def run(self, probe: Callable[[], object]) -> object:
-        token = _scope.set(self)
-        try:
-            return probe()
-        finally:
-            _scope.reset(token)
-
-
-def current_habitat() -> Habitat:
-    """The running tick's view of the habitat, or a new one outside a tick."""
-    scope = _scope.get()
-    return scope.habitat if scope else Habitat()
-
-
-def probe_database() -> str:
-    if scope := _scope.get():
-        return scope.connection.probe()
-    with closing(TickConnection()) as connection:
-        return connection.probe()

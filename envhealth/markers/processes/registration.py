@@ -16,7 +16,6 @@ from envhealth.conf import conf
 from envhealth.infra import clock, files
 from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.validate import is_name
-from envhealth.markers import mcp
 from envhealth.markers.processes.rules import Start
 from envhealth.markers.processes.system import (
     INTERPRETER,
@@ -199,8 +198,6 @@ def _add(name: str, record: ProcessRecord, *, is_planned: bool) -> None:
         running = [r for r in earlier if r.identity != record.identity and is_running(r.identity)]
         if any(_is_exec(known, record) for known in earlier):
             record = replace(record, started_at=clock.iso(clock.now()))
-            if not name:
-                mcp.forget_connections()
         if earlier:
             record = record if running else _after(earlier[-1], record)
             start = Start(
@@ -231,3 +228,9 @@ def _editing() -> Iterator[_Stored]:
         stored = _read()
         yield stored
         files.write_record(FILE, stored)
+
+
+def has_replaced_its_program(identity: Identity) -> bool:
+    """Whether this process is the habitat, and registered as that before an `os.execv`."""
+    earlier = [r.interpreter for r in read().get("", []) if r.identity == identity]
+    return identity.pid == os.getpid() and bool(set(earlier) - {"", INTERPRETER})

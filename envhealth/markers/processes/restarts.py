@@ -2,16 +2,20 @@
 
 from msgspec.structs import replace
 
-from envhealth.core import flapping, incidents
+from envhealth.conf import conf
+from envhealth.core import incidents
 from envhealth.core.fields import Value
 from envhealth.core.inputs import Pause, TickInput
-from envhealth.core.marker import NOT_MEASURED, Reading, as_cause
-from envhealth.core.state import IncidentState, Level, MarkerState, ProcessLog, State, make_id
-from envhealth.markers import builtin, machine
-from envhealth.markers.builtin import HABITAT, MCP_CONNECTED, OOM_KILLS, RESTARTS, VERSION
+from envhealth.core.lives import ProcessLog
+from envhealth.core.observation import NOT_MEASURED, Flapping, Observation, as_cause
+from envhealth.core.state import IncidentState, MarkerState, State, make_id
+from envhealth.markers import machine, mcp
+from envhealth.markers.machine import VERSION
 from envhealth.markers.memory import cgroups
-from envhealth.markers.processes import backup, registration, rules, sentences, system
+from envhealth.markers.memory.markers import LIMIT as MEMORY_LIMIT
+from envhealth.markers.processes import registration, rules, sentences, system
 from envhealth.markers.processes.habitat import Habitat
+from envhealth.markers.processes.markers import HABITAT, RESTARTS, process_name
 from envhealth.markers.processes.registration import ProcessRecord
 from envhealth.markers.processes.rules import NOT_STARTED, Evidence, Restart, Start
 from envhealth.words import amounts
@@ -20,15 +24,15 @@ from envhealth.words.grammar import clauses
 
 def observe(
     state: State, inputs: TickInput, habitat: Habitat, *, is_first: bool
-) -> tuple[State, dict[str, Reading]]:
+) -> tuple[State, dict[str, Observation]]:
     """Return the state with its logs and incidents up to date, and readings by marker key.
 
     At a first baseline, what came before is not counted.
     """
     starts = registration.read_starts()
     logs, readings, kills = {}, {}, {}
-    for key, reading in inputs.readings.items():
-        if (name := builtin.process_name(key)) is None or not inputs.markers[key].is_builtin:
+    for key, reading in inputs.observations.items():
+        if (name := process_name(key)) is None or not inputs.markers[key].is_process:
             continue
         # 1. Review the process.
         evidence = _evidence(state, inputs, key, habitat, starts.get(name, []))
@@ -44,38 +48,37 @@ def observe(
         # 2. Record its restarts. A kill that is a stop's cause, or in a crash loop, is not news.
         pause, before = inputs.pause, state.markers.get(key)
         if pause and _was_down(old, found, evidence, pause, before):
-            state = incidents.add_outage(state, key, pause.began)
+            state = _add_outage(state, key, pause.began)
             found = [replace(found[0], at=found[-1].at)]
         is_stop = "stopped" in (evidence.value, state.markers.get(key)) and not evidence.was_stopped
+        known = {incident.id for incident in state.incidents}
+        ended_at = found[0].at if found and key in state.open_incidents else None
         state = _with_incidents(state, key, found, evidence.value)
+        passed = tuple(i.id for i in state.incidents if i.id not in known)
         if log.crash_loop and not old.crash_loop:
-            state = incidents.note_crash_loop(state, key, log.crash_loop.since)
-        readings[key] = _process_reading(reading, log, found, state, key, evidence.version)
-        told = is_stop + sum(restart.in_crash_loop for restart in found)
+            state = _note_crash_loop(state, key, log.crash_loop.since)
+        reading = _process_reading(reading, log, found, state, key, evidence.version)
+        readings[key] = replace(reading, ended_at=ended_at, passed=passed)
+        told = len([restart for restart in found if restart.in_crash_loop])
+        if is_stop:
+            told += 1
         if old.oom and (killed := rules.kills_in_cgroup(old, evidence) - told) > 0:
             kills[old.oom.cgroup_file] = killed  # processes may share a cgroup
 
     total = 0 if is_first else state.observed.oom_kills + sum(kills.values())
-    observed = replace(state.observed, processes=logs, oom_kills=total, from_home=backup.take())
+    observed = replace(state.observed, processes=logs, oom_kills=total)
     return replace(state, observed=observed), readings
 
 
-def summary(state: State, now: int) -> dict[str, Reading]:
-    """The readings of `restarts` and, once there has been a kill, of `oom_kills`."""
+def summary(state: State) -> dict[str, Observation]:
+    """The reading of `restarts`."""
     loops = [
-        sentences.of_crash_loop(builtin.process_name(key) or "", loop)
+        sentences.of_crash_loop(process_name(key) or "", loop)
         for key, log in state.observed.processes.items()
         if (loop := log.crash_loop)
     ]
     detail = as_cause(clauses(*loops))
-    readings = {RESTARTS.key: Reading("frequent" if loops else "normal", detail)}
-    if state.observed.oom_kills:
-        # While the count is unstable its changes are not reported, so it becomes a condition.
-        flap = state.flaps.get(OOM_KILLS.key)
-        goes_on = flap is not None and flap.unstable and not flapping.has_settled(flap, now)
-        level: Level = "warning" if goes_on else "ok"
-        readings[OOM_KILLS.key] = Reading(state.observed.oom_kills, level=level)
-    return readings
+    return {RESTARTS.key: Observation("frequent" if loops else "normal", detail)}
 
 
 def _earlier_log(state: State, key: str, habitat: Habitat) -> ProcessLog:
@@ -90,11 +93,11 @@ def _evidence(
     state: State, inputs: TickInput, key: str, habitat: Habitat, starts: list[Start]
 ) -> Evidence:
     now, last = inputs.now, state.last_tick
-    value = inputs.markers[key].value(inputs.readings[key].value)
+    value = inputs.markers[key].value(inputs.observations[key].value)
     log, stop = state.observed.processes.get(key), state.open_incidents.get(key)
-    memory_limit = state.marker_state(builtin.MEMORY_LIMIT.key).condition
-    version = inputs.readings.get(VERSION.key, NOT_MEASURED).value
-    record = habitat.last_record(builtin.process_name(key) or "")
+    memory_limit = state.marker_state(MEMORY_LIMIT.key).condition
+    version = inputs.observations.get(VERSION.key, NOT_MEASURED).value
+    record = habitat.last_record(process_name(key) or "")
     return Evidence(
         now=now,
         last_tick_at=min(last.at, now) if last else now,
@@ -141,7 +144,11 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
             # A new version explains the start, but it may be the fix for a crash.
             is_doubtful = found[0].cause == "version" and not state.open_incidents[key].quiet
             cause = "" if is_doubtful else sentences.of_restart(found[0].cause)
-            state = incidents.note_restart(state, key, found[0].at, cause)
+            stop = state.open_incidents[key]
+            noted = replace(stop, cause=stop.cause or cause)
+            state = replace(
+                state, incidents=tuple(noted if i is stop else i for i in state.incidents)
+            )
         found = found[1:]
     for number, restart in enumerate(found):
         if not (restart.is_planned or restart.in_crash_loop):
@@ -150,18 +157,23 @@ def _with_incidents(state: State, key: str, found: list[Restart], value: Value) 
                 id_,
                 key,
                 "warning",
-                incidents.RESTARTED,
+                rules.RESTARTED,
                 at,
                 at,
                 sentences.of_restart(restart.cause),
             )
-            state = incidents.add_closed(state, incident)
+            state = incidents.add_closed(state, replace(incident, quiet=True))
     return state
 
 
 def _process_reading(
-    reading: Reading, log: ProcessLog, found: list[Restart], state: State, key: str, version: object
-) -> Reading:
+    reading: Observation,
+    log: ProcessLog,
+    found: list[Restart],
+    state: State,
+    key: str,
+    version: object,
+) -> Observation:
     cause = found[-1].cause if found else ""
     if reading.value == "stopped":
         cause = log.stop_cause
@@ -172,14 +184,40 @@ def _process_reading(
         state.markers.get(key) not in NOT_STARTED and reading.value not in NOT_STARTED
     )
     is_looping = log.crash_loop is not None and all(r.in_crash_loop for r in found)
+    flapping: Flapping = "counts"
+    is_down = reading.value in ("stopped", "suspended")
+    if found and all(restart.is_planned for restart in found):
+        flapping = "clears"
+    elif state.markers.get(key) not in ("stopped", "suspended") and (found or not is_down):
+        flapping = "exempt"  # the marker `restarts` reports one that keeps restarting
     return replace(
         reading,
-        detail=reading.detail or sentences.of_restart(cause),
-        restarts=len(found),
-        is_unplanned=is_plain_restart and not all(restart.is_planned for restart in found),
-        is_planned=bool(found) and all(restart.is_planned for restart in found),
+        cause=reading.cause or sentences.of_restart(cause),
+        count=len(found),
+        is_approximate=True,
         is_silent=is_plain_restart and is_looping,
+        flapping=flapping,
     )
+
+
+def _add_outage(state: State, key: str, since: int) -> State:
+    """Make the state as it would be if a tick at `since` had seen the process stopped."""
+    outage = IncidentState(
+        make_id(key, since), key, "critical", "stopped", since, is_approximate=True
+    )
+    markers = state.markers | {key: "stopped"}
+    return replace(state, markers=markers, incidents=(*state.incidents, outage))
+
+
+def _note_crash_loop(state: State, key: str, since: int) -> State:
+    """Mark the restarts with which a crash loop began, since its own incident counts them."""
+    marked = (
+        replace(i, is_counted_elsewhere=True)
+        if (i.key, i.value) == (key, rules.RESTARTED) and i.started_at >= since
+        else i
+        for i in state.incidents
+    )
+    return replace(state, incidents=tuple(marked))
 
 
 def unseen_starts(state: State) -> dict[str, Value]:
@@ -189,7 +227,7 @@ def unseen_starts(state: State) -> dict[str, Value]:
     starts, habitat = registration.read_starts(), Habitat()
     started: dict[str, Value] = {}
     for key, log in state.observed.processes.items():
-        name, was = builtin.process_name(key) or "", state.markers.get(key)
+        name, was = process_name(key) or "", state.markers.get(key)
         has_start = name in starts and starts[name][-1].id != log.last_start_id
         may_differ = has_start or was in ("stopped", "suspended")
         if may_differ and isinstance(habitat.process_state(name), ProcessRecord):
@@ -206,16 +244,16 @@ def with_starts(state: State, started: dict[str, Value], inputs: TickInput) -> S
     values = started | {VERSION.key: machine.version()}
     inputs = replace(
         inputs,
-        readings={key: Reading(value) for key, value in values.items()},
+        observations={key: Observation(value) for key, value in values.items()},
         pause=incidents.find_pause(state.last_tick, inputs.now, uptime),
         uptime=uptime,
-        dev=inputs.dev or habitat.is_dev(),
+        ignored=[*inputs.ignored, *(started if conf.dev or habitat.is_dev() else ())],
     )
-    state, _readings = observe(state, inputs, habitat, is_first=False)
+    state, found = observe(state, inputs, habitat, is_first=False)
     for key in started:
-        state = incidents.close(state, key, inputs.now)
+        state = incidents.close(state, key, found.get(key, NOT_MEASURED).ended_at or inputs.now)
     # The version and the connections come with the habitat's own process.
-    own = {MCP_CONNECTED.key: habitat.mcp_connected()}
+    own = {mcp.CONNECTED.key: mcp.CONNECTED.value(mcp.connections(habitat).value)}
     markers = state.markers | (values | own if HABITAT.key in started else started)
     marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
     return replace(state, markers=markers, marker_states=marker_states)

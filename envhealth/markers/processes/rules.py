@@ -6,9 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envhealth.core.fields import Text, Time, Value
-from envhealth.core.incidents import FREQUENT
-from envhealth.core.state import UNKNOWN, CrashLoop, OomCounts, ProcessLog
+from envhealth.core.lives import CrashLoop, OomCounts, ProcessLog
+from envhealth.core.state import UNKNOWN
 
+FREQUENT = 3  # this many unplanned restarts within WINDOW are a crash loop
+RESTARTED = "restarted"  # the value of a restart that no tick saw stopped
 WINDOW = 3 * 3600
 SHORTEST_CALM = 30 * 60
 NOT_STARTED = ("stopped", "suspended", UNKNOWN)  # the values that are not a start time

@@ -1,4 +1,4 @@
-"""Identifying processes, measuring their memory, and finding the server behind a worker."""
+"""Identifying processes, and finding the server behind a worker."""
 
 import os
 import sys
@@ -6,8 +6,6 @@ import threading
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 from uuid import uuid4
@@ -129,25 +127,8 @@ def is_suspended(pid: int) -> bool:
         return False
 
 
-def tree_memory(pids: Iterable[int]) -> tuple[int, str]:
-    """The memory of these processes and their descendants, and the name of the largest.
-
-    A page that several of them share counts once, where the system can tell.
-    """
-    members, sizes = {member for root in pids for member in _tree(root)}, {}
-    for pid in members:
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            sizes[process] = process.memory_info().rss
-            if len(members) > 1 and psutil.LINUX:  # this is slower, and denied to other users
-                sizes[process] = process.memory_full_info().pss
-    with suppress(psutil.Error, ValueError):
-        largest = max(sizes, key=sizes.__getitem__)
-        return sum(sizes.values()), f"{largest.name()}, pid {largest.pid}"
-    return sum(sizes.values()), ""
-
-
-def _tree(root: int) -> list[int]:
+def tree(root: int) -> list[int]:
+    """The pids of a process and its descendants."""
     try:
         return [root, *(child.pid for child in psutil.Process(root).children(recursive=True))]
     except psutil.NoSuchProcess:
@@ -157,10 +138,10 @@ def _tree(root: int) -> list[int]:
         children = defaultdict(list)
         for process in psutil.process_iter(["ppid"]):
             children[process.info["ppid"]].append(process.pid)
-        tree = [root]
-        for pid in tree:
-            tree += children.pop(pid, [])
-        return tree
+        found = [root]
+        for pid in found:
+            found += children.pop(pid, [])
+        return found
 
 
 def read_pid(file: Path) -> int | None:

@@ -6,14 +6,18 @@ A process that still runs can write them again. One that has died cannot, and wo
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
+from envhealth.core.state import State
+from envhealth.infra import files
 from envhealth.markers import mcp
 from envhealth.markers.processes import registration
 
 
-def take() -> dict[str, str]:
+def take(state: State) -> State:
     records = {registration.FILE: registration.read(), mcp.FILE: mcp.read()}
-    return {name: msgspec.json.encode(found).decode() for name, found in records.items() if found}
+    copy = {name: msgspec.json.encode(found).decode() for name, found in records.items() if found}
+    return replace(state, observed=replace(state.observed, from_home=copy))
 
 
 def restore(copy: dict[str, str]) -> bool:
@@ -28,3 +32,10 @@ def restore(copy: dict[str, str]) -> bool:
             mcp.write(counts)
             has_written = True
     return has_written
+
+
+def renew() -> None:
+    """Write the registrations and MCP counts again if HOME has lost them."""
+    files.claim()
+    registration.renew()
+    mcp.renew()
