@@ -22,14 +22,6 @@ from envhealth.infra.errors import describe
 from envhealth.models import InstanceRow
 
 MAX_SEARCH_WORDS = 50
-PERMISSION_NAMES = {
-    "view_notification": _("Can view notifications, and what the agent is given"),
-    "change_notification": _("Can mark notifications as read or unread"),
-    "view_baseline": _("Can view baselines"),
-    "change_baseline": _("Can check now, silence markers and retire instances"),
-    "view_incident": _("Can view incidents"),
-    "view_dailyactivity": _("Can view user activity"),
-}
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]

@@ -7,10 +7,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import psutil
 from django.db import close_old_connections, connections
@@ -35,39 +35,24 @@ MAX_SERVERS = 50
 START_DELAY = 0.2  # a process that has just started may be about to fork, exec or drop privileges
 FORK_WAIT = 1
 
-# Says whether a tick is due. It is a context manager so that it can hold a lock during that tick.
-IsDue = Callable[[], AbstractContextManager[bool]]
 
 logger = logging.getLogger("envhealth")
 
 
-def run_loop(is_due: IsDue, tick: Callable[[], None], stop: threading.Event | None = None) -> None:
+def run_loop(
+    schedule: "TickSchedule", tick: Callable[[], None], stop: threading.Event | None = None
+) -> None:
     """Call `tick` whenever it is due, until `stop` is set."""
     stop = stop or threading.Event()
     while not stop.is_set():
         try:
             backup.renew()  # in case HOME was wiped
-            with is_due() as due:
+            with schedule.is_due() as due:
                 if due:
                     tick()
         except Exception as error:
             logger.error("The tick's loop met an error, and goes on: %s", describe(error))
         stop.wait(min(POLL_INTERVAL, INTERVAL / 20))
-
-
-def every_interval() -> IsDue:
-    """Due one INTERVAL from now and every INTERVAL after that, however long each tick takes."""
-    next_at = time.monotonic() + INTERVAL
-
-    def is_due() -> AbstractContextManager[bool]:
-        nonlocal next_at
-        now = time.monotonic()
-        if due := now >= next_at:
-            # After a pause of a whole interval, do not make up for the ticks that were missed.
-            next_at = (next_at if now - next_at < INTERVAL else now) + INTERVAL
-        return nullcontext(due)
-
-    return is_due
 
 
 def tick_once(report: Callable[[TickResult], object]) -> None:
@@ -139,8 +124,17 @@ class TickSchedule:
         self._server = server
         self._own = _LastTick()  # keeps the interval while the file cannot be written
 
+    @classmethod
+    def after_first_tick(cls) -> Self:
+        """For this process, which has just ticked by itself."""
+        server = system.identify(os.getpid()) or system.machine()
+        schedule = cls(server)
+        schedule._own = _LastTick(time.time(), (server,))
+        return schedule
+
     @contextmanager
     def is_due(self) -> Iterator[bool]:
+        """While it yields True, no other process finds that a tick is due."""
         with ExitStack() as stack:
             # The file is read again under the lock, because another process may just have ticked.
             if not (self._is_time() and self._lock(stack) and self._is_time()):
@@ -208,7 +202,7 @@ class BackgroundTicker:
 
     def _run(self) -> None:
         time.sleep(START_DELAY)
-        run_loop(self._schedule.is_due, self._tick)
+        run_loop(self._schedule, self._tick)
 
     def _tick(self) -> None:
         self._ticking = (time.monotonic(), done := threading.Event())

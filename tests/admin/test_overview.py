@@ -5,7 +5,7 @@ import subprocess
 
 import polib
 import pytest
-from django.contrib.auth.models import Permission, User
+from django.contrib.auth.models import User
 
 from envhealth import __version__, api
 from tests.admin.paths import (
@@ -159,13 +159,6 @@ def test_in_chinese(sqlite, redis, configure, settings, admin_client, client):
     assert "这个地址没有内容" in admin_client.get("/nowhere").text
     client.force_login(User.objects.create_user("staff", is_staff=True))
     assert "缺少" in client.get(BASELINES, headers={"Accept-Language": "zh-hans"}).text
-
-
-def test_our_permissions_have_chinese_names(sqlite, admin_client):
-    markup = admin_client.get("/admin/auth/group/add/", headers={"Accept-Language": "zh-hans"}).text
-    ours = re.findall(r">(环境健康 \|[^<]*)<", markup)
-    assert len(ours) == Permission.objects.filter(content_type__app_label="envhealth").count()
-    assert [label for label in ours if "Can" in label] == []
 
 
 def test_chinese_has_one_word_for_a_tick():

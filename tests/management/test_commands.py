@@ -92,7 +92,9 @@ def test_the_loop_outlives_its_idle_connections(postgres, redis, monkeypatch):
         redis.call("CLIENT KILL", "TYPE", "normal")
         results.append((result.action, result.markers["postgres"], result.markers["redis"]))
 
-    schedule.run_loop(schedule.every_interval(), lambda: schedule.tick_once(between_ticks), stop)
+    schedule.run_loop(
+        schedule.TickSchedule.after_first_tick(), lambda: schedule.tick_once(between_ticks), stop
+    )
     assert results[1:] == [("quiet", "connected", "connected")] * 2
 
 

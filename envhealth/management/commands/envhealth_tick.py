@@ -41,7 +41,7 @@ class Command(EnvhealthCommand):
                 startup.wait_for_servers(since=time.monotonic())
                 self._report(logged(tick.run()))
                 again = partial(schedule.tick_once, self._report)
-                schedule.run_loop(schedule.every_interval(), again)
+                schedule.run_loop(schedule.TickSchedule.after_first_tick(), again)
             return
         result = tick.run()
         if result.action == "busy" and (tick.reset or tick.forget):

@@ -87,7 +87,7 @@ class Command(EnvhealthCommand):
                 begin()
             except EnvhealthError as error:
                 self.stderr.write(describe(error))
-        schedule.run_loop(schedule.every_interval(), self._tick)
+        schedule.run_loop(schedule.TickSchedule.after_first_tick(), self._tick)
 
     def _tick(self) -> None:
         embedded.prepare()  # if HOME was wiped, so was the site's own database
