@@ -16,6 +16,7 @@ from envhealth.markers.disks import markers as disks
 from envhealth.markers.disks.readings import on_small_volume
 from envhealth.markers.memory import markers as memory
 from envhealth.markers.processes import markers as processes
+from envhealth.markers.processes import open_files
 
 MAX_CUSTOM = 50
 
@@ -34,6 +35,7 @@ MARKERS = (
     disks.FREE,
     disks.HOME_OUTLOOK,
     memory.LIMIT,
+    open_files.OPEN_FILES,
     disks.STORAGE,
     processes.RESTARTS,
 )

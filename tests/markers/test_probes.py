@@ -22,6 +22,7 @@ def test_the_markers_are_really_measured(postgres, redis, configure, settings, t
     assert markers.pop("memory_limit_band") in builtin_marker("memory_limit_band").bands
     assert markers == {
         "disk_outlook": "steady",
+        "open_files_band": "unknown",
         "home_storage": "ok",
         "restarts": "normal",
         "hostname": socket.gethostname(),

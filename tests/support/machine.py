@@ -36,6 +36,12 @@ class Process:
     def children(self, recursive):
         return []
 
+    def rlimit(self, resource):
+        return 1024, 4096
+
+    def num_fds(self):
+        return 20
+
     def memory_info(self):
         return SimpleNamespace(rss=self.memory)
 
