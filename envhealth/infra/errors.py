@@ -11,44 +11,9 @@ from django.core.exceptions import ImproperlyConfigured
 
 from envhealth.conf import conf
 from envhealth.core.text import one_line, shorten
+from envhealth.infra import masks
 
 MAX_EXAMINED = 2000  # characters
-
-# The group is what comes before the secret.
-_CREDENTIALS = re.compile(
-    r"""
-    ( :// ) (?: [^\s/:@]* : \S* | [^\s/]* ) (?=@)  # in a URL, whose password may hold a slash
-    | ( (?<![\w-]) (?:-[uU]\ ?|--(?:proxy-)?user[=\ ]) ["']? [^\s:]* : ) \S+  # as curl takes it
-    | ( (?<![\w-]) --(?:password|passwd|pass|token|secret|api-key) \ + ) \S+
-    | ( \b (?:mysql|mariadb|sshpass) \b .*? \ -p\ ? ) \S+
-    | ( (?i: password | passwd | passphrase | (?<![a-z]) (?:pwd|pass) | secret | token )
-        (?: = | ["'] \ ? [:=] \ ? | \ ? [:=] \ ? (?=["']) ) )
-      (?: "[^"]*" | '[^']*' | [^\s&]+? (?= \)? (?:[\s&]|$) ) )
-    """,
-    re.VERBOSE,
-)
-# How `subprocess` quotes a command that has failed. Any of its arguments may be a secret.
-_COMMAND = re.compile(
-    r"""Command\ ' (?: [\[(] (?:\w*Path\(|b)? ["'] )? (?: \w+= (?:"[^"]*"|'[^']*'|\S*) \ + )*
-    (?P<program> [^\s"',=]* )
-    (?: .* '\ (?= returned\ non-zero | timed\ out\ after | died\ with ) | (?= ',|\ ) .* )""",
-    re.VERBOSE | re.DOTALL,
-)
-_TOKEN = re.compile(
-    r"""
-    (?i: (?<=bearer\ ) | (?<=basic\ ) ) (?! authentication | authorization ) [\w.+/=-]{8,}
-    | (?i: \b [\w-]{0,30} (?:key|secret|token|password) ["']? \ ? [=:] \ ? ["']? ) [^\s"',]{8,}
-    | \b (?:sk|pk|rk|gsk|hf|gh[pousr]|xox[a-z]|xai) [-_] [\w*-]{6,}  # well-known prefixes
-    # Google's keys, Telegram's tokens and Slack's webhooks, and then UUIDs.
-    | \b AIza [\w-]{30,} | [0-9]{6,12} : [\w-]{30,} | (?<=/services/) T\w+/\w+/\w+
-    | \b [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}
-    # A long word that has a run of letters mixed with digits, or a very long run of letters.
-    | (?<![\w+=-]) (?=[\w+=-]{16}) [\w+=-]*?
-      (?: (?=[a-zA-Z]{0,11}[0-9]) (?=[0-9]{0,11}[a-zA-Z]) [a-zA-Z0-9]{12} | [a-zA-Z0-9]{32} )
-      [\w.+/=-]*
-    """,
-    re.VERBOSE | re.ASCII,
-)
 
 
 class EnvhealthError(Exception):
@@ -84,14 +49,13 @@ def mask(text: str) -> str:
     """Hide the secrets in the settings, credentials, and the arguments of a failed command."""
     for secret in sorted(_secrets(), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
-    text = _COMMAND.sub(lambda found: found["program"].rpartition("/")[2] + " ", text)
-    return _CREDENTIALS.sub(lambda found: f"{found[found.lastindex or 0]}***", text)
+    return masks.without_credentials(masks.without_arguments(text))
 
 
 def mask_first_line(text: str) -> str:
     """For a message from a host's code: keep one line, and also hide what looks like a token."""
     line = next(iter(mask(text.strip()[:MAX_EXAMINED]).splitlines()), "")
-    return one_line(_TOKEN.sub("***", line))
+    return one_line(masks.without_tokens(line))
 
 
 def _secrets() -> set[str]:

@@ -60,6 +60,13 @@ def test_so_are_those_of_a_probes_command_that_another_error_quotes(sqlite, add,
         ("mysql -u root -ppw db", "mysql -u root -p*** db"),
         ("at postgres://me:p/w@db/x today", "at postgres://***@db/x today"),
         ("at https://pw@example.com/a", "at https://***@example.com/a"),
+        ("bad config: password: hunter2", "bad config: password: ***"),
+        ("db_password = pw, port = 1", "db_password = *** port = 1"),
+        ("api_key: pw was refused", "api_key: *** was refused"),
+        ("token: hunter2", "token: ***"),
+        ("403 for /a?sv=2024&sig=a%2Bb%3D&sp=r", "403 for /a?sv=2024&sig=***&sp=r"),
+        ("403 for /a?X-Amz-Signature=0f3a", "403 for /a?X-Amz-Signature=***"),
+        ("mysqldump -u root -ppw db", "mysqldump -u root -p*** db"),
     ],
 )
 def test_a_short_password_is_masked(text, masked):
@@ -74,7 +81,42 @@ def test_a_short_password_is_masked(text, masked):
         "bypass=true on https://example.com:8000/a",
         "Command 'frob' not found",
         "max_tokens: 4096 is too large",
+        "/etc/passwd: Permission denied",
+        "1 + 1 is not 3",
     ],
 )
 def test_an_ordinary_message_is_kept(text):
     assert mask_first_line(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("+ /usr/bin/frob -a pw", "+ frob"),
+        ("++ KEY=a pw frob", "++ KEY"),
+        ("+backup.zsh:3> frob pw", "+backup.zsh:3> frob"),
+        ("Error: Command failed: KEY='a pw' frob pw", "Error: Command failed: frob"),
+        ("Command failed: KEY=$(echo pw) frob", "Command failed: KEY"),
+        ("Command failed with exit code 1: frob pw", "Command failed with exit code 1: frob"),
+        (
+            "a.sh: line 2: 71 Aborted (core dumped) frob pw",
+            "a.sh: line 2: 71 Aborted (core dumped) frob",
+        ),
+        ("bash: -c: line 1: `frob pw )'", "bash: -c: line 1: `frob"),
+        ('{"code":1,"cmd":"frob pw"}', '{"code":1,"cmd":frob'),
+        ('{"path":"frob","spawnargs":["pw"]}', '{"path":"frob","spawnargs'),
+        ("<Popen: returncode: 1 args: ['frob', 'pw']>", "<Popen: returncode: 1 args: frob"),
+    ],
+)
+def test_an_echoed_command_keeps_only_its_program(text, masked):
+    assert mask_first_line(text) == masked
+
+
+def test_a_command_with_many_variables_that_is_cut_short_is_recorded(sqlite):
+    words = [f'NAME{n}="value"' for n in range(20)]
+    tick()
+    for _ in range(3):
+        with suppress(subprocess.SubprocessError), api.track("backup"):
+            raise subprocess.CalledProcessError(1, " ".join([*words, "frob", "x" * 2500]))
+    tick()
+    assert api.list_incidents()[0].cause == "CalledProcessError: frob"
