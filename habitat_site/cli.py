@@ -5,10 +5,11 @@ import gc
 import os
 import shlex
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import django
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, handle_default_options
 
@@ -45,7 +46,10 @@ def main() -> None:
     with redirect_stdout(sys.stderr if arguments[0] == "envhealth_mcp" else sys.stdout):
         # Start-up is most of a tick's time, and collecting garbage during imports frees nothing.
         gc.disable()
-        _set_up(arguments, command)
+        if arguments[0] == "envhealth_run" and command:
+            _set_up_or_run_unwatched(arguments, command)
+        else:
+            _set_up_or_exit(arguments)
         gc.freeze()
         gc.enable()
     execute_from_command_line()
@@ -57,16 +61,37 @@ def command_line() -> str:
     return shlex.join([str(script)] if script.is_file() else [sys.executable, "-m", "habitat_site"])
 
 
-def _set_up(arguments: list[str], command: list[str]) -> None:
+def _set_up_or_exit(arguments: list[str]) -> None:
+    try:
+        _set_up(arguments)
+    except ImproperlyConfigured as error:
+        sys.exit(f"habitat: {error}")
+
+
+def _set_up_or_run_unwatched(arguments: list[str], command: list[str]) -> None:
+    """The command runs whatever is wrong, even if the settings are those of another project."""
+    try:
+        _set_up(arguments)
+        if apps.is_installed("envhealth"):
+            return
+        problem = f"envhealth is not installed in {os.environ['DJANGO_SETTINGS_MODULE']}"
+    except ImproperlyConfigured as error:
+        problem = str(error)
+    except (Exception, SystemExit) as error:
+        # Its message is left out: without the settings, their secrets cannot be masked.
+        problem = f"loading {os.environ['DJANGO_SETTINGS_MODULE']} raised {type(error).__name__}"
+
+    from envhealth.infra.wrapper.child import become
+
+    with suppress(OSError):
+        print(f"habitat cannot record this run: {problem}", file=sys.stderr, flush=True)
+    become(command)
+
+
+def _set_up(arguments: list[str]) -> None:
     only_asks = arguments[0] == "help" or not {"--help", "-h"}.isdisjoint(arguments)
     secret_key.may_create = not only_asks
-    try:
-        django.setup()
-    except ImproperlyConfigured as error:
-        if arguments[0] == "envhealth_run" and command:
-            print(f"habitat cannot record this run: {error}", file=sys.stderr, flush=True)
-            os.execvp("sh", ["sh", "-c", 'exec "$@"', "sh", *command])
-        sys.exit(f"habitat: {error}")
+    django.setup()
     if not only_asks:
         is_cron_job = arguments[:2] == ["crontab", "run"] and "--describe" not in arguments
         ticks = is_cron_job or "--habitat" in arguments

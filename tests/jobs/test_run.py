@@ -1,5 +1,6 @@
 """`envhealth_run` and CRONJOBS, in real processes."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -47,13 +48,15 @@ def test_input_output_and_the_environment_pass_unchanged(site):
             3,
             "exit status 3 (passwd=***)",
         ),
+        (["sh", "-exc", "false -u root -phunter2 app"], 1, "exit status 1 (+ false)"),
+        (["sh", "-c", "echo 'error: a\n  b\nc' >&2; exit 1"], 1, "exit status 1 (error: a)"),
         (["sh", "-c", "kill -9 $$"], -9, "killed by SIGKILL"),
         (["no-such-program"], 127, "exit status 127 (no-such-program: No such file or directory)"),
         (["/dev/null"], 126, "exit status 126 (/dev/null: Permission denied)"),
-        (["sh", "-c", "sleep 5 >/dev/null & echo left >&2; exit 1"], 1, "exit status 1 (left)"),
+        (["sh", "-c", "sleep 0.7 >/dev/null & echo left >&2; exit 1"], 1, "exit status 1 (left)"),
     ],
 )
-def test_a_failure_has_its_status_and_last_line(site, command, status, cause):
+def test_a_failure_has_its_status_and_the_line_of_its_error(site, command, status, cause):
     assert (run(site, *command).returncode, last_error()) == (status, cause)
 
 
@@ -66,6 +69,18 @@ def test_a_signal_reaches_the_command_and_only_a_tail_of_stderr_is_held(site):
         assert psutil.Process(process.pid).memory_info().rss < 150 << 20
         process.send_signal(signal.SIGTERM)
         assert (process.wait(30), last_error()) == (7, "exit status 7")
+
+
+@pytest.mark.parametrize(
+    "source", [None, "SECRET_KEY = 'x'", "raise KeyError('DB')", "raise SystemExit('Set DB')"]
+)
+def test_the_command_runs_untouched_under_another_projects_settings(site, tmp_path, source):
+    if source:
+        (tmp_path / "shop.py").write_text(source)
+    script = 'echo "$DJANGO_SETTINGS_MODULE [$TZ]"; yes | head -n 1; exit 4'
+    result = run(site, "sh", "-c", script, DJANGO_SETTINGS_MODULE="shop", PYTHONPATH=str(tmp_path))
+    assert (result.returncode, result.stdout) == (4, b"shop []\ny\n")
+    assert re.fullmatch(b"habitat cannot record this run: .*shop.*\n", result.stderr)
 
 
 @pytest.mark.parametrize("broken", ["HOME", "habitat.env", "servers", "a project's settings"])
@@ -126,7 +141,8 @@ def test_a_command_that_is_not_in_jobs_is_failing_after_one_run(sqlite, site):
 
 
 def test_a_slow_reader_of_a_non_blocking_pipe_gets_all_of_stderr(site):
-    code = "import os, sys; os.set_blocking(1, False); sys.stderr.write('x' * 10**6)"
-    command = [*site.command, "envhealth_run", "backup", "--", sys.executable, "-c", code]
+    code = "import os, sys; os.set_blocking(2, False); os.execv(sys.argv[1], sys.argv[1:])"
+    wrapped = [*site.command, "envhealth_run", "backup", "--", "head", "-c3000000", "/dev/zero"]
+    command = [sys.executable, "-c", code, *wrapped]
     slow = ["sh", "-c", '"$@" 2>&1 | (head -c 1 >/dev/null; sleep 1; wc -c)', "sh", *command]
-    assert int(site.execute(slow).stdout) > 900_000
+    assert int(site.execute(slow).stdout) == 2_999_999

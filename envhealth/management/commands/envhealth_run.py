@@ -1,4 +1,8 @@
+import math
+import signal
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,12 +13,15 @@ from envhealth.conf import conf
 from envhealth.core.observation import MAX_CAUSE
 from envhealth.core.text import shorten
 from envhealth.infra import threads
-from envhealth.infra.child import Child, exit_as
 from envhealth.infra.errors import describe
+from envhealth.infra.wrapper.child import Child, exit_as
 from envhealth.management.base import EnvhealthCommand
 from envhealth.markers.calls.tracking import track
 from envhealth.markers.processes import registration, sentences
 from envhealth.tick import schedule
+
+STOPS_WITHIN = 120  # seconds
+LAST_WORDS = 60  # seconds. What a habitat wrote before then does not explain its end.
 
 
 class Command(EnvhealthCommand):
@@ -37,27 +44,49 @@ class Command(EnvhealthCommand):
             raise CommandError(
                 "Give a name and a command, as in `envhealth_run backup -- pg_dump`."
             )
-        if not options["habitat"]:
-            self._try(lambda: track(name).store(is_start=True))
+        exit_as(self._run_habitat(command) if options["habitat"] else self._run_job(name, command))
+
+    def _run_job(self, name: str, command: list[str]) -> int:
+        def record(status: int, line: str) -> None:
+            self._try(lambda: track(name).record(_cause(status, line) if status else None))
+
+        self._try(lambda: track(name).store(is_start=True))
         try:
             child = Child(command)
-        except OSError as error:  # with the statuses that a shell gives
-            self.stderr.write(last_line := f"{command[0]}: {error.strerror}")
-            pid, status = 0, 127 if isinstance(error, FileNotFoundError) else 126
-        else:
-            pid = child.pid
-            if options["habitat"]:
-                self._try(partial(self._watch, pid))
-            status, last_line = child.wait(), child.last_line
+        except OSError as error:
+            status, line = self._cannot_start(command, error)
+            record(status, line)
+            return status
+        with child:
+            status = child.wait()
+            record(status, child.error_line())
+        return status
 
-        with translation.override(conf.language):
-            cause = shorten(sentences.of_exit(status, last_line), MAX_CAUSE)
-        if not options["habitat"]:
-            self._try(lambda: track(name).record(cause if status else None))
-        elif pid:
-            cause = "" if child.was_asked_to_stop else cause
-            self._try(partial(registration.note_exit, pid, cause))
-        exit_as(status)
+    def _run_habitat(self, command: list[str]) -> int:
+        asked_at = -math.inf
+
+        def note_stop() -> None:
+            nonlocal asked_at
+            asked_at = time.monotonic()
+
+        try:
+            child = Child(command)
+        except OSError as error:
+            status, _ = self._cannot_start(command, error)
+            return status
+        with child:
+            self._try(partial(self._watch, child.pid))
+            status = child.wait(on_stop=note_stop)
+            # A program may take SIGHUP as a reload, or handle Ctrl-C and go on.
+            was_asked = time.monotonic() - asked_at < STOPS_WITHIN or status == -signal.SIGHUP
+            cause = "" if was_asked else _cause(status, child.error_line(within=LAST_WORDS))
+            self._try(partial(registration.note_exit, child.pid, cause))
+        return status
+
+    def _cannot_start(self, command: list[str], error: OSError) -> tuple[int, str]:
+        """Say why, and return that with the status that a shell would give."""
+        self._warn(line := f"{command[0]}: {error.strerror}")
+        return 127 if isinstance(error, FileNotFoundError) else 126, line
 
     def _watch(self, pid: int) -> None:
         schedule.tick_in_background(schedule.register("", pid, ticks=True, is_command=True))
@@ -67,4 +96,13 @@ class Command(EnvhealthCommand):
         try:
             threads.run_within("record", record, conf.timeout)
         except Exception as error:
-            self.stderr.write(f"envhealth cannot record this run: {describe(error)}")
+            self._warn(f"envhealth cannot record this run: {describe(error)}")
+
+    def _warn(self, text: str) -> None:
+        with suppress(OSError, AttributeError):  # our stderr may be full, or closed
+            self.stderr.write(text)
+
+
+def _cause(status: int, line: str) -> str:
+    with translation.override(conf.language):
+        return shorten(sentences.of_exit(status, line), MAX_CAUSE)

@@ -1,0 +1,1 @@
+"""What `envhealth_run` puts around a command. Start at `Child` in child.py."""
