@@ -22,7 +22,9 @@ from envhealth import api
 from envhealth.activity.source import Counts
 from envhealth.conf import conf
 from envhealth.core.tracked import Tracked
-from envhealth.infra import clock, redis
+from envhealth.infra import clock, masks, redis
+from envhealth.infra.errors import mask
+from envhealth.infra.wrapper.error_line import error_line
 from envhealth.markers.calls import outcomes
 from envhealth.models import Baseline, Conversation, Message, Snapshot
 from envhealth.store import baseline
@@ -199,6 +201,40 @@ def tracking():
     outcomes.forget("bench")
 
 
+def masking():
+    """Each text repeats the start of something that is masked, and never completes it."""
+    pieces = ['N="v" ', "Command '", "Command 'a b", "://a:", "/-u", "mysql ", "token:", "a", " "]
+    pieces += [
+        "password='",
+        "+ 'a ",
+        "+",
+        "line 1: 1 A",
+        "' returned non-zero",
+        "Command 'a b\n",
+        "error ",
+        "\n",
+        "a-",
+    ]
+
+    def work(size):
+        texts = [
+            f"{start}{piece * (size // len(piece))}\nError: password=hunter2"
+            for piece in pieces
+            for start in ("", "Command '", "+ ")
+        ]
+
+        def run():
+            for text in texts:
+                assert masks.without_tokens(mask(text)).endswith("***")
+                assert error_line(text).startswith("Error")
+
+        return run
+
+    yield compare(
+        "Masking hostile texts, 20,000 characters against 2,000", work(20_000), work(2_000), 9, 12
+    )
+
+
 def context():
     def read():
         assert len(api.notification_context().ids) >= 200
@@ -296,6 +332,7 @@ ALL = [
     quiet_turn,
     recording,
     tracking,
+    masking,
     context,
     week_of_context,
     admin_list,
