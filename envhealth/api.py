@@ -22,8 +22,8 @@ from envhealth.store.inbox import list_notifications, mark_read, notify
 from envhealth.store.incidents import list_incidents
 from envhealth.store.report import environment_status
 from envhealth.store.silences import end_silence, silence
+from envhealth.tick.register import register_habitat
 from envhealth.tick.run import run_tick
-from envhealth.tick.schedule import register_habitat
 
 __all__ = [
     "ActivitySource",

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from envhealth import __version__
 from envhealth.conf import DEFAULT_TIMEOUT
 from envhealth.conf.parsers import parse_flag, parse_language
 from envhealth.cron import TICK
@@ -14,6 +15,7 @@ _package = Path(__file__).resolve().parent
 _in_checkout = (_package.parent / "manage.py").is_file() and not (_package / "templates").is_dir()
 
 ENVHEALTH = _env.app_settings()
+ENVHEALTH_DEFAULT_VERSION = None if _env.get("ENVHEALTH_VERSION", str) else __version__
 ENVHEALTH_VARIABLE_ERRORS = _env.errors
 _language = ENVHEALTH["LANGUAGE"] and parse_language(ENVHEALTH["LANGUAGE"])
 _timeout = float(ENVHEALTH["TIMEOUT"] or DEFAULT_TIMEOUT)

@@ -13,8 +13,6 @@ def start_habitat() -> None:
     # An ASGI server loads the site inside its event loop, where the ORM refuses to run.
     spawn("migrate", embedded.prepare).result()
 
-    from envhealth.api import register_habitat
-    from envhealth.markers.processes import registration
+    from envhealth.tick.register import register_this_process
 
-    if not registration.has_command():
-        register_habitat()
+    register_this_process("", stands_in=True)

@@ -17,12 +17,14 @@ from envhealth.agent.render import as_data, as_many_as_fit, render, shown, tagge
 from envhealth.agent.snapshots import Facts, Part
 from envhealth.conf import SettingError, conf, load
 from envhealth.conf.parsers import BUILTIN_SECTIONS
-from envhealth.core.state import TICKS, rank
+from envhealth.core.fields import Value
+from envhealth.core.state import rank
 from envhealth.core.text import shorten, storable
 from envhealth.infra import clock, validate
 from envhealth.infra.db import optional_query, savepoints
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import OverrunError
+from envhealth.markers import mcp
 from envhealth.markers.calls.sentences import no_finished_run
 from envhealth.markers.registry import REQUIRED
 from envhealth.store.status import Status
@@ -186,8 +188,16 @@ def _marker_row(status: Status, key: str) -> dict[str, Any]:
         "sentence": _trouble(status, key) if is_troubled else "",
         "range": as_data(states.usually(marker, ends), 80) if ends and not is_troubled else "",
         "unstable": key in state.unstable and not is_troubled,
-        "is_minor": key not in REQUIRED and not is_troubled,
+        "is_minor": not is_troubled and (key not in REQUIRED or _is_unused(key, state.markers)),
     }
+
+
+def _is_unused(key: str, values: dict[str, Value]) -> bool:
+    """Whether the marker is about something that this project does not have."""
+    of_mcp = mcp.CONNECTED.key, mcp.SERVERS.key
+    if key in of_mcp:
+        return all(values.get(each) == 0 for each in of_mcp)
+    return values.get(key) == "not_configured"
 
 
 def _trouble(status: Status, key: str, *, public: bool = False) -> str:
@@ -197,11 +207,11 @@ def _trouble(status: Status, key: str, *, public: bool = False) -> str:
 def _incidents(status: Status, *, public: bool = False) -> list[str]:
     """The worst and newest that are over, oldest first. A laptop's naps do not crowd them out."""
     closed = status.ended
-    # These two are always listed: the newest, and the last day's longest pause in the ticks.
-    first = [incident for incident in closed if incident.key != TICKS][:1]
-    pauses = [incident for incident in just_ended(status) if incident.key == TICKS]
+    # These two are always listed: the newest, and the last day's longest pause.
+    first = [incident for incident in closed if not incident.is_pause][:1]
+    pauses = [incident for incident in just_ended(status) if incident.is_pause]
     first += sorted(pauses, key=lambda pause: pause.started_at - (pause.ended_at or 0))[:1]
-    by_weight = sorted(closed, key=lambda i: (i not in first, i.key == TICKS, -rank(i.level)))
+    by_weight = sorted(closed, key=lambda i: (i not in first, i.is_pause, -rank(i.level)))
     listed = by_weight[:MAX_INCIDENTS]
     in_order = (replace(i, cause=_shortened(i.cause)) for i in reversed(closed) if i in listed)
     sentences = (states.past(status.registry[i.key], i, public=public) for i in in_order)

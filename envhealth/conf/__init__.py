@@ -136,6 +136,11 @@ class Conf:
     sections = Setting(parsers.parse_sections, list, affects_tick=False)
     activity_source = Setting(parsers.parse_dotted_path, lambda: None, affects_tick=False)
 
+    @property
+    def is_default_version(self) -> bool:
+        """Whether VERSION is only what the ready site gives when none is set."""
+        return self.version == getattr(settings, "ENVHEALTH_DEFAULT_VERSION", None)
+
     def errors(self) -> list[SettingError]:
         """Every error in the settings that can be found without importing a host's code."""
         unknown = [

@@ -87,9 +87,18 @@ def with_ending(step: Step, incident: IncidentState, pause: Pause | None) -> Ste
     ended = incident.ended_at or step.at
     is_end_unknown = pause is not None and ended == pause.began
     was_clock_set_back = step.at < incident.started_at
-    has_length = not (is_end_unknown or was_clock_set_back or incident.was_unstable)
+    is_only_a_moment = step.event == "passed" and ended == incident.started_at
+    has_length = not (
+        is_end_unknown or was_clock_set_back or is_only_a_moment or incident.was_unstable
+    )
     lasted = ended - incident.started_at if has_length else None
-    return replace(with_incident(step, incident), lasted=lasted, former_cause=incident.cause)
+    return replace(
+        with_incident(step, incident),
+        lasted=lasted,
+        began_at=incident.started_at,
+        is_approximate=incident.is_approximate,
+        former_cause=incident.cause,
+    )
 
 
 def find_pause(last: LastTick | None, now: int, uptime: Uptime) -> Pause | None:
@@ -105,8 +114,8 @@ def find_pause(last: LastTick | None, now: int, uptime: Uptime) -> Pause | None:
 
 def add_pause(state: State, pause: Pause, now: int, cause: str) -> State:
     id_, began = make_id(TICKS, pause.began), pause.began
-    incident = IncidentState(id_, TICKS, "warning", "paused", began, now, cause, quiet=True)
-    return add_closed(state, incident)
+    incident = IncidentState(id_, TICKS, "warning", "paused", began, now, cause)
+    return add_closed(state, replace(incident, quiet=True, is_pause=True))
 
 
 def merge(
@@ -228,7 +237,7 @@ def _progress(incident: IncidentState) -> tuple[bool, bool, int]:
 def _bounded(incidents: list[IncidentState], now: int) -> tuple[IncidentState, ...]:
     """Keep the open ones, those that ended last, and those that wait for the database."""
     closed = sorted((i for i in incidents if i.ended_at is not None), key=lambda i: i.ended_at or 0)
-    pauses, others = [i for i in closed if i.key == TICKS], [i for i in closed if i.key != TICKS]
+    pauses, others = [i for i in closed if i.is_pause], [i for i in closed if not i.is_pause]
     latest = [*pauses[-MAX_PAUSES:], *others[-MAX_CLOSED:]]
     kept = {i.id for i in latest if now - (i.ended_at or 0) <= COUNTED}
     kept |= {i.id for i in closed[-MAX_UNRECORDED:] if not i.recorded}

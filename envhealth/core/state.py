@@ -80,6 +80,8 @@ class Step(Struct, frozen=True, omit_defaults=True):
     missing: tuple[Text, ...] = ()
     count: Count = 0
     lasted: Count | None = None  # the length of an incident that has ended, if it is known
+    began_at: Time = 0  # that incident's start
+    is_approximate: bool = False  # whether that is
     former_cause: Text = ""  # that incident's cause
     refused: bool = False  # the server answers, but refuses writes
     range: Range | None = None
@@ -207,6 +209,7 @@ class IncidentState(Struct, frozen=True, omit_defaults=True):
     # The end that it gets when it closes, which is when an unstable marker last became `ok`.
     ends_at: Time | None = field(default=None, name="ok_since")
     was_unstable: bool = False  # so the trouble was on and off
+    is_pause: bool = False  # a gap such as a laptop's night, which must not crowd out real trouble
     # Another marker's incident counts this one, as a crash loop does its first restarts.
     is_counted_elsewhere: bool = field(default=False, name="in_crash_loop")
     absorbed: tuple[Text, ...] = ()  # earlier incidents that became part of this one
@@ -260,6 +263,7 @@ class Observed(Struct, frozen=True, omit_defaults=True):
     # What the processes have written to HOME, in case it is lost. See `markers.backup`.
     from_home: dict[Text, Text] = {}
     home_claimed_at: int = 0
+    databases: Hosts = ()  # the last addresses at which a tick has found its database
 
 
 class Revision(Struct, frozen=True):

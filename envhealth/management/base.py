@@ -53,12 +53,10 @@ class EnvhealthCommand(BaseCommand):
 
 def tick_line(result: TickResult) -> str:
     text = _OUTCOMES.get(result.action) or result.title
-    critical = [
-        f"{key} is {value}"
-        for key, value in result.critical.items()
-        if key not in result.changed_keys
-    ]
-    return f"{result.action}: {text}" + (f"; critical: {', '.join(critical)}" if critical else "")
+    critical = [what for key, what in result.critical.items() if key not in result.changed_keys]
+    if critical:
+        return f"{result.action}: {text}; critical: {'; '.join(critical)}"
+    return f"{result.action}: {text}"
 
 
 def marker_table(markers: Mapping[str, Value]) -> str:

@@ -1,6 +1,6 @@
 """A copy of the registrations and the MCP counts for the tick's state, in case HOME is wiped.
 
-A process that still runs can write them again. One that has died cannot, and would be forgotten.
+The next tick writes them back. This is the only way in which HOME is mended.
 """
 
 from contextlib import suppress
@@ -9,13 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from envhealth.core.state import State
-from envhealth.infra import files
 from envhealth.markers import mcp
 from envhealth.markers.processes import registration
 
 
 def take(state: State) -> State:
-    records = {registration.FILE: registration.read(), mcp.FILE: mcp.read()}
+    lives = {name: registration.latest(found) for name, found in registration.read().items()}
+    records = {registration.FILE: lives, mcp.FILE: mcp.read()}
     copy = {name: msgspec.json.encode(found).decode() for name, found in records.items() if found}
     return replace(state, observed=replace(state.observed, from_home=copy))
 
@@ -32,10 +32,3 @@ def restore(copy: dict[str, str]) -> bool:
             mcp.write(counts)
             has_written = True
     return has_written
-
-
-def renew() -> None:
-    """Write the registrations and MCP counts again if HOME has lost them."""
-    files.claim()
-    registration.renew()
-    mcp.renew()

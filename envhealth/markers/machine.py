@@ -3,21 +3,15 @@
 import os
 import socket
 import sys
-from collections.abc import Mapping
 
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
-from msgspec.structs import replace
 
 from envhealth.conf import conf
-from envhealth.core.fields import Value
+from envhealth.core.lives import Life
 from envhealth.core.marker import BuiltinProbe, builtin
-from envhealth.core.observation import NOT_MEASURED, Observation
 from envhealth.core.phrases import Label, Phrases
-from envhealth.core.state import Hosts, State, Step
-from envhealth.core.text import one_line
-
-SHARED_INSTANCE_WINDOW = 3600
+from envhealth.core.state import Step
 
 
 def hostname() -> str:
@@ -26,6 +20,13 @@ def hostname() -> str:
 
 def version() -> str:
     return conf.version or "not_configured"
+
+
+def version_of(habitat: Life | None, found: object) -> object:
+    """The ready site's version is envhealth's own, and says nothing of a command that it runs."""
+    if habitat and habitat.is_command and conf.is_default_version and found == conf.version:
+        return habitat.version or "not_configured"
+    return found
 
 
 def operating_system() -> str:
@@ -52,27 +53,3 @@ VERSION = builtin(
     BuiltinProbe(version, is_instant=True),
     phrases=Phrases(title=title_if_unconfigured),
 )
-
-
-def note_host(state: State, found: Mapping[str, Observation], now: int) -> State:
-    hosts = with_host(state.hosts, state.markers.get(HOST.key), now)
-    if isinstance(host := found.get(HOST.key, NOT_MEASURED).value, str):
-        hosts = with_host(hosts, one_line(host), now)
-    return replace(state, hosts=hosts)
-
-
-def with_host(hosts: Hosts, host: Value | None, now: int) -> Hosts:
-    """Keep the last three, each with the time at which it first appeared."""
-    if host is None or (hosts and hosts[-1][0] == host):
-        return hosts
-    return (*hosts, (host, now))[-3:]
-
-
-def alternating_hosts(hosts: Hosts, now: int) -> tuple[Value, Value] | None:
-    """The two hosts, if the hostname went A, B, A within an hour: they share one instance."""
-    match hosts:
-        case ((first, _), (second, at), (third, _)) if (
-            first == third and abs(now - at) <= SHARED_INSTANCE_WINDOW
-        ):
-            return first, second
-    return None

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 from django.utils.translation import gettext_lazy as _
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from envhealth.conf import SettingError, conf
 from envhealth.core.fields import Value
+from envhealth.core.lives import Identity, Life
 from envhealth.core.marker import BuiltinProbe, Marker, builtin
 from envhealth.core.observation import NOT_MEASURED, Observation, naming
 from envhealth.core.phrases import Label, Phrases, Tenses, Trouble
@@ -23,8 +23,7 @@ from envhealth.infra.errors import describe, mask
 from envhealth.markers.processes import system
 from envhealth.markers.processes.habitat import Habitat
 from envhealth.markers.processes.markers import HABITAT
-from envhealth.markers.processes.registration import ProcessRecord
-from envhealth.markers.processes.system import INTERPRETER, Identity
+from envhealth.markers.processes.system import INTERPRETER
 from envhealth.markers.scope import current_habitat
 
 FILE = "env-health-mcp"
@@ -42,16 +41,11 @@ class McpCounts(Struct, frozen=True):
     missing: tuple[str, ...] = ()  # the names of those that are not connected
 
 
-# What this process last saw in each file, so that it can be written again if the file is lost.
-_seen: dict[Path, McpCounts] = {}
-
-
 def read() -> McpCounts | None:
     return files.read_record(FILE, McpCounts)
 
 
 def write(counts: McpCounts) -> None:
-    _seen[files.path(FILE)] = counts
     files.write_record(FILE, counts)
 
 
@@ -59,15 +53,6 @@ def forget_connections() -> None:
     """After `os.execv`. Counts that the new program has reported already are kept."""
     if (counts := read()) and counts.interpreter != INTERPRETER:
         write(replace(counts, connected=0, missing=()))
-
-
-def renew() -> None:
-    """Write the counts again if HOME has lost them since the last call."""
-    with suppress(OSError):
-        if counts := read():
-            _seen[files.path(FILE)] = counts
-        elif counts := _seen.get(files.path(FILE)):
-            write(counts)
 
 
 def report_mcp(connected: int, servers: int, *, missing: Iterable[str] = ()) -> bool:
@@ -79,7 +64,7 @@ def report_mcp(connected: int, servers: int, *, missing: Iterable[str] = ()) -> 
     try:
         files.claim()
         state = Habitat().process_state()
-        if isinstance(state, ProcessRecord):
+        if isinstance(state, Life):
             owner: Identity | None = state.identity
         else:  # it has reported before it registers, or before it writes its pid file
             owner = None if conf.pidfile else system.identify(system.root_pid())
@@ -96,7 +81,7 @@ def connections(habitat: Habitat) -> Observation:
     state, report = habitat.process_state(), read()
     if report is None or state == "stopped":
         return Observation(0)
-    if isinstance(state, ProcessRecord):
+    if isinstance(state, Life):
         if report.habitat is None and habitat.remembers:
             with suppress(OSError):
                 write(replace(report, habitat=state.identity))
@@ -124,7 +109,7 @@ def judge(
     is_short = isinstance(connected, int) and isinstance(servers, int) and connected < servers
     if is_short and markers[key].level is None:
         if found.get(HABITAT.key, NOT_MEASURED).value == "stopped":
-            observed = Observation(connected, is_side_effect=True)
+            observed = replace(observed, cause="", missing=(), is_side_effect=True)
         else:
             observed = replace(observed, level="warning")
 

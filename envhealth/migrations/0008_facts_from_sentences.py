@@ -21,6 +21,7 @@ def convert(apps: Any, editor: Any) -> None:
         periods[row.instance, row.key].append(period)
         facts = {
             "missing": format_2.missing(row.key, row.value, row.cause),
+            "is_pause": row.key == "envhealth.ticks",
             "is_approximate": format_2.is_approximate(row.key),
         }
         incidents.filter(pk=row.pk).update(

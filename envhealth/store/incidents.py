@@ -27,6 +27,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     missing: tuple[str, ...] = ()
     count: int = 0
     is_approximate: bool = False
+    is_pause: bool = False
     recovered_at: int | None = None
     absorbed: tuple[str, ...] = ()
 

@@ -8,7 +8,7 @@ from envhealth.conf import conf, unused_redis_aliases
 from envhealth.core.silences import Silence
 from envhealth.core.state import State
 from envhealth.infra import clock
-from envhealth.markers import machine
+from envhealth.markers import sharing
 from envhealth.markers.disks import storage
 from envhealth.markers.processes.habitat import Habitat
 from envhealth.store import incidents, payload
@@ -93,14 +93,7 @@ def blindness_warnings(state: State) -> list[str]:
                 "Run both as one user, or give the tick's container the host's cgroup namespace."
             )
         )
-    if hosts := machine.alternating_hosts(state.hosts, clock.now()):
-        found.append(
-            _(
-                "The hosts %(one)s and %(other)s are taking turns under one instance. "
-                "Give each its own INSTANCE."
-            )
-            % {"one": hosts[0], "other": hosts[1]}
-        )
+    found += sharing.warnings(state, clock.now())
     found += [
         _("The cache %s looks like Redis, but is not used. Name it in CACHE, or set that to None.")
         % alias

@@ -25,7 +25,7 @@ from envhealth.core.tracked import Tracked
 from envhealth.infra import clock, redis
 from envhealth.infra.errors import describe
 from envhealth.markers.calls.markers import CALL
-from envhealth.markers.processes import restarts
+from envhealth.markers.processes import unseen
 from envhealth.markers.registry import Registry
 from envhealth.markers.servers import POSTGRES, REDIS
 from envhealth.store import payload
@@ -237,7 +237,7 @@ def read_status(*, local_only: bool = False, or_database: bool = False) -> Statu
 def with_restarts(status: Status) -> Status:
     """The status with the starts that have happened since the last tick."""
     with suppress(OSError, psutil.Error):
-        if started := restarts.unseen_starts(status.state):
+        if started := unseen.starts(status.state):
             inputs = TickInput(
                 now=clock.now(),
                 identity="",
@@ -246,7 +246,7 @@ def with_restarts(status: Status) -> Status:
                 ignored=status.ignored,
                 silences=status.silences,
             )
-            state = restarts.with_starts(status.state, started, inputs)
+            state = unseen.with_starts(status.state, started, inputs)
             closed = [i.id for i in state.incidents if i not in status.state.incidents]
             return dataclasses.replace(
                 status, state=state, restarted=list(started), just_closed=closed

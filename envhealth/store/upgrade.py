@@ -10,6 +10,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import msgspec
+from django.utils import translation
 from django.utils.translation import gettext as _
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,9 +18,10 @@ from msgspec.structs import replace
 from envhealth import format_2
 from envhealth.conf import conf
 from envhealth.core.fields import Count, Level, Text, Time, Token, Value
-from envhealth.core.lives import ProcessLog
+from envhealth.core.lives import End, Life, ProcessLog
 from envhealth.core.state import (
     FORMAT,
+    TICKS,
     UNKNOWN,
     Alert,
     Change,
@@ -39,6 +41,7 @@ from envhealth.infra import clock
 from envhealth.markers.calls.markers import CALL
 from envhealth.markers.machine import VERSION
 from envhealth.markers.processes.markers import process_name
+from envhealth.markers.processes.sentences import of_ending
 from envhealth.markers.registry import REQUIRED, Registry
 
 FREEANIMA_ZONE = timezone(timedelta(hours=8))  # its start time has no offset
@@ -75,6 +78,22 @@ class _Withdrawn(Struct):
     observed: _Calls = msgspec.field(default_factory=_Calls)
 
 
+class _Process(Struct):
+    running_as: Value | None = None
+    stop_cause: Text = ""
+    ticks_itself: bool = False
+
+
+class _Processes(Struct):
+    processes: dict[Text, _Process] = {}
+
+
+class _Format2(Struct):
+    """The fields of format 2 that `State` no longer has."""
+
+    observed: _Processes = msgspec.field(default_factory=_Processes)
+
+
 def from_freeanima(document: dict[str, Any]) -> State:
     markers = {}
     for key in REQUIRED:
@@ -100,9 +119,14 @@ def from_format_2(document: dict[str, Any]) -> State:
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(_("it has a damaged step")) from error
     state = msgspec.convert(document, State)
+    old = msgspec.convert(document, _Format2).observed.processes
+    logs = {
+        key: _with_life(log, old[key], state, key) for key, log in state.observed.processes.items()
+    }
     return replace(
         state,
         format=FORMAT,
+        observed=replace(state.observed, processes=logs),
         incidents=tuple(map(_incident_with_facts, state.incidents)),
         marker_states={key: _with_facts(key, found) for key, found in state.marker_states.items()},
     )
@@ -119,6 +143,37 @@ def _steps_in(document: dict[str, Any]) -> Iterator[tuple[str, Any, object]]:
         yield key, alert, "step"
 
 
+def _with_life(log: ProcessLog, old: _Process, state: State, key: str) -> ProcessLog:
+    seen_at = state.last_tick.at if state.last_tick else 0
+    end = None
+    if state.markers.get(key) == "stopped":
+        gone_at = state.since.get(key, seen_at)
+        end = replace(_end_from(old.stop_cause, gone_at), seen_at=gone_at, found_gone_at=gone_at)
+    if loop := log.crash_loop:
+        with translation.override(conf.language):
+            log = replace(
+                log, crash_loop=replace(loop, cause=of_ending(_end_from(loop.cause, seen_at)))
+            )
+    if old.running_as is None:
+        return log
+    return replace(
+        log, life=Life(None, old.running_as, ticks=old.ticks_itself, end=end), seen_at=seen_at
+    )
+
+
+def _end_from(cause: str, at: int) -> End:
+    """The cause of a stop was one of these words, or else a sentence."""
+    ends = {
+        "": End(is_lost=True),
+        "version": End(is_lost=True),
+        "on purpose": End(told_at=at),
+        "reboot": End(booted_at=at),
+        "memory": End(memory="certainly"),
+        "probably memory": End(memory="probably"),
+    }
+    return ends.get(cause) or End(crash=cause)
+
+
 def _incident_with_facts(incident: IncidentState) -> IncidentState:
     key, value, cause = incident.key, incident.value, incident.cause
     return replace(
@@ -126,6 +181,7 @@ def _incident_with_facts(incident: IncidentState) -> IncidentState:
         cause=format_2.lasting_cause(key, value, cause),
         missing=tuple(format_2.missing(key, value, cause)),
         is_approximate=format_2.is_approximate(key),
+        is_pause=key == TICKS,
     )
 
 
@@ -200,13 +256,14 @@ def _with_incidents(state: State) -> State:
 
 
 def _process_logs(state: State) -> dict[str, ProcessLog]:
-    """An id that no start has makes the next tick count only the starts since the last one."""
-    version = state.markers.get(VERSION.key)
-    return {
-        key: ProcessLog(None if value == UNKNOWN else value, version, last_start_id=UNKNOWN)
-        for key in state.markers
-        if process_name(key) is not None and (value := state.known(key))
-    }
+    """Version 0.1 knew only each marker's value."""
+    log = ProcessLog(version=state.markers.get(VERSION.key))
+    logs = {}
+    for key in state.markers:
+        if process_name(key) is not None:
+            value = state.known(key)
+            logs[key] = _with_life(log, _Process(None if value == UNKNOWN else value), state, key)
+    return logs
 
 
 def _tracked(state: State, old: _Calls) -> dict[str, Tracked]:

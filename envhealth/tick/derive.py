@@ -14,14 +14,16 @@ from envhealth.core.observation import NOT_MEASURED, Observation
 from envhealth.core.state import TICKS, Problems, State
 from envhealth.infra.errors import describe
 from envhealth.infra.threads import Budget
-from envhealth.markers import backup, machine, mcp, monitoring
+from envhealth.markers import backup, mcp, monitoring, sharing
 from envhealth.markers.calls import readings as calls
 from envhealth.markers.calls.markers import CALL
 from envhealth.markers.disks import readings as disks
 from envhealth.markers.disks.markers import FREE, HOME_USE
+from envhealth.markers.machine import VERSION, version_of
 from envhealth.markers.memory import markers as memory
 from envhealth.markers.processes import restarts
 from envhealth.markers.processes.habitat import Habitat
+from envhealth.markers.processes.markers import HABITAT
 from envhealth.markers.registry import Registry
 from envhealth.tick import trends
 
@@ -40,11 +42,12 @@ def derive(
     found, postponed, now = dict(inputs.observations), set(inputs.postponed), inputs.now
 
     # 1. Restarts, and tracked calls. If HOME cannot be read, they stay as they were.
-    is_first, was_open = not state.markers, state.open_incidents.keys()
+    is_pause_explained = False
     try:
-        work = partial(restarts.observe, state, inputs, habitat, is_first=is_first)
-        state, processes = budget.call("home", work)
-        found |= processes
+        review = partial(restarts.observe, state, inputs, habitat, is_first=not state.markers)
+        story = budget.call("home", review)
+        state, is_pause_explained = story.state, story.explains_pause
+        found |= story.found
         state = budget.call("home", partial(backup.take, state))
         work = partial(calls.observe, state, inputs, reset=reset, writes=writes)
         state, tracked = budget.call("home", work)
@@ -55,11 +58,13 @@ def derive(
         postponed |= {key for key in state.markers if key.endswith(CALL)}
         postponed |= state.observed.processes.keys() - found.keys()
     # A pause for which a process was down is that outage, and no incident of its own.
-    if inputs.pause and TICKS not in inputs.ignored and state.open_incidents.keys() == was_open:
+    if inputs.pause and TICKS not in inputs.ignored and not is_pause_explained:
         state = incidents.add_pause(
             state, inputs.pause, now, monitoring.cause_of_pause(inputs.pause)
         )
     registry.add_observed(state.observed)
+    if (log := state.observed.processes.get(HABITAT.key)) and (version := found.get(VERSION.key)):
+        found[VERSION.key] = replace(version, value=version_of(log.life, version.value))
 
     # 2. The markers that have no probe.
     derived = restarts.summary(state) | memory.kills(state, now) | tracked
@@ -82,5 +87,5 @@ def derive(
     state, of_disks = disks.observe(state, found, registry, now)
     found |= of_disks
 
-    state = machine.note_host(state, found, now)
+    state = sharing.note(state, found, now)
     return state, replace(inputs, observations=found, postponed=postponed)

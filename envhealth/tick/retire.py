@@ -28,7 +28,7 @@ def keys_of(given: Collection[str]) -> list[str]:
         if key.removesuffix(CALL) in jobs.declared().schedules:
             raise InvalidInputError(name, "is in JOBS or CRONJOBS; remove it there instead.")
         process = process_name(key)
-        if process in processes and registration.oldest(processes[process]) != "stopped":
+        if process in processes and registration.watched(processes[process]) != "stopped":
             raise InvalidInputError(name, "is still running.")
         keys.append(key)
     return keys

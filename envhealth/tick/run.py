@@ -1,6 +1,7 @@
 """The tick. Its steps are ordered so that it can be killed between any two and lose nothing."""
 
 import logging
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ from envhealth.tick.database import SUBJECTS, TickDatabase
 from envhealth.tick.derive import derive
 from envhealth.tick.push import Pusher
 from envhealth.tick.save import BaselineStore
+from envhealth.words import states
 from envhealth.words.notices import Writer
 
 LOG_LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}
@@ -57,7 +59,7 @@ class TickResult(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     source_ref: str = ""
     unsaved: str = ""  # why no copy of the baseline could be saved
-    critical: dict[str, Value] = {}
+    critical: dict[str, str] = {}  # what is wrong with each critical marker
     title: str = ""  # of its changes
 
     @classmethod
@@ -71,7 +73,11 @@ class TickResult(Struct, frozen=True):
             changes,
             notice.source_ref if notice else "",
             unsaved,
-            {key: c.value for key, c in found.items() if c and c.level == "critical"},
+            {
+                key: states.headline(registry[key], c)
+                for key, c in found.items()
+                if c and c.level == "critical"
+            },
             Writer(registry, state.markers).title(changes),
         )
 
@@ -92,6 +98,15 @@ class TickResult(Struct, frozen=True):
 def run_tick(readings: Mapping[str, object] | None = None, dry_run: bool = False) -> TickResult:
     """Compare the environment with its baseline. `readings` replace the probes of their keys."""
     return logged(Tick(dry_run=dry_run).run(readings))
+
+
+def tick_when_free() -> TickResult:
+    """Run a tick, after waiting for one that is already running."""
+    for _attempt in range(int(3 * conf.timeout / 0.1)):
+        if (result := run_tick()).action != "busy":
+            return result
+        time.sleep(0.1)
+    return run_tick()
 
 
 def logged(result: TickResult) -> TickResult:

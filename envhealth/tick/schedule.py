@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from importlib import import_module
 from typing import Any, Self
 
@@ -16,15 +15,12 @@ import psutil
 from django.db import close_old_connections, connections
 from msgspec import Struct
 
-from envhealth.conf import SettingError, conf, sandbox
-from envhealth.infra import files, validate
-from envhealth.infra.errors import EnvhealthError, describe
+from envhealth.conf import conf, sandbox
+from envhealth.core.lives import Identity
+from envhealth.infra import files
+from envhealth.infra.errors import describe
 from envhealth.infra.threads import spawn
-from envhealth.markers import backup, mcp
-from envhealth.markers.processes import crashes, registration, system
-from envhealth.markers.processes.markers import key_of
-from envhealth.markers.processes.system import Identity
-from envhealth.store.status import read_status
+from envhealth.markers.processes import system
 from envhealth.tick import startup
 from envhealth.tick.run import Tick, TickResult, logged
 
@@ -46,7 +42,6 @@ def run_loop(
     stop = stop or threading.Event()
     while not stop.is_set():
         try:
-            backup.renew()  # in case HOME was wiped
             with schedule.is_due() as due:
                 if due:
                     tick()
@@ -73,42 +68,16 @@ def until_interrupted() -> Iterator[None]:
         yield
 
 
-def register_habitat(name: str | None = None, *, tick: bool = False) -> None:
-    """Register this process, or its server if it is a worker, as the habitat or a named process.
-
-    With `tick`, also tick every five minutes on a background thread.
-    """
-    name = "" if name is None else validate.name(name, registration.NAME_LENGTH)
-    validate.flag("tick", tick)
-    if not sandbox.current():
-        crashes.watch()
-    identity = register(name, system.root_pid(), ticks=tick)
-    if tick:
-        tick_in_background(identity)
-
-
-def register(name: str, pid: int, **kind: bool) -> Identity | None:
-    """A failure is logged, so that the habitat starts all the same."""
-    identity = None
-    try:
-        if identity := system.identify(pid, even_if_ended=True):
-            if not name and registration.has_replaced_its_program(identity):
-                mcp.forget_connections()
-            registration.register(name, identity, partial(_is_muted, name), **kind)
-    except (OSError, psutil.Error, EnvhealthError, SettingError) as error:
-        logger.warning("Cannot register the habitat in HOME: %s", describe(error))
-    return identity
-
-
-def tick_in_background(server: Identity | None) -> None:
+def tick_in_background(server_pid: int) -> None:
     if not (sandbox.current() or conf.fatal_errors()):
-        BackgroundTicker.install(server or system.machine())
+        BackgroundTicker.install(_server(server_pid))
 
 
-def _is_muted(name: str) -> bool:
-    """Whether a restart at this moment is planned, because of DEV or a silence."""
-    key = key_of(name)
-    return conf.dev or any(silence.covers(key) for silence in read_status().silences)
+def _server(pid: int) -> Identity:
+    with suppress(psutil.Error):
+        if identity := system.identify(pid, even_if_ended=True):
+            return identity
+    return system.machine()
 
 
 class _LastTick(Struct, frozen=True):
@@ -127,7 +96,7 @@ class TickSchedule:
     @classmethod
     def after_first_tick(cls) -> Self:
         """For this process, which has just ticked by itself."""
-        server = system.identify(os.getpid()) or system.machine()
+        server = _server(os.getpid())
         schedule = cls(server)
         schedule._own = _LastTick(time.time(), (server,))
         return schedule

@@ -13,7 +13,7 @@ from envhealth.core.marker import Marker
 from envhealth.core.observation import MAX_CAUSE
 from envhealth.core.phrases import Label, Sentence, Tenses, Today, Trouble
 from envhealth.core.silences import Silence
-from envhealth.core.state import UNKNOWN, IncidentState, Range
+from envhealth.core.state import UNKNOWN, Condition, IncidentState, Range
 from envhealth.core.text import one_line, shorten
 from envhealth.infra import clock
 from envhealth.words import amounts
@@ -41,6 +41,7 @@ VALUES = {
     "unmounted": gettext_lazy("not mounted"),
     "suspended": gettext_lazy("suspended"),
     "restarted": gettext_lazy("restarted"),
+    "away": gettext_lazy("away"),
     "normal": gettext_lazy("normal"),
     "frequent": gettext_lazy("frequent"),
     "failing": gettext_lazy("failing"),
@@ -185,6 +186,12 @@ def present(
     if not trouble.is_unstable and (latest := marker.phrases.latest(today)):
         text = tidy(f"{text} {latest}")
     return Sentence(gist, text)
+
+
+def headline(marker: Marker, condition: Condition) -> str:
+    """`The habitat is not running`"""
+    trouble = Trouble(condition.value, condition.level, missing=condition.missing)
+    return _say(tenses(marker, trouble)[0], marker, trouble).text
 
 
 def standing(grade: str, what: str) -> str:

@@ -194,3 +194,11 @@ def test_rendering_runs_no_probe(sqlite, configure, publish):
 def test_a_wrong_key_is_refused(database, key, message):
     with pytest.raises(ValueError, match=f"conversation .*{message}"):
         system_prompt(key)
+
+
+def test_what_a_project_does_not_use_shares_one_line(sqlite):
+    tick(hub_version="not_configured", mcp_connected=0, mcp_servers=0)
+    unused = ("Version", "PostgreSQL", "Redis", "MCP connections", "MCP servers")
+    lines = [line for line in api.system_prompt().splitlines() if any(map(line.count, unused))]
+    assert len(lines) == 1
+    assert lines[0].startswith("- Version: not configured; PostgreSQL: not configured; Redis: not")

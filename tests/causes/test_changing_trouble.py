@@ -177,10 +177,8 @@ def test_a_crash_loop_is_counted_once(machine, ticks):
     for _ in range(6):
         machine.start()
         ticks(1, look)
-    assert ("5 restarts" in context(), "unplanned" in context() + api.system_prompt()) == (
-        True,
-        False,
-    )
+    assert "5 restarts" in context()
+    assert "The habitat restarted" not in context() + api.system_prompt()
 
 
 def test_a_habitat_that_is_on_and_off_was_not_down_throughout(machine, ticks, webhook):

@@ -105,11 +105,11 @@ def test_a_wrapped_programs_end_is_the_cause(sqlite, site, tmp_path, last_step, 
 @pytest.mark.parametrize(
     ("number", "title"),
     [
-        (signal.SIGKILL, "The habitat has had an unplanned restart"),
+        (signal.SIGKILL, "The habitat has restarted: no sign of a clean stop"),
         (signal.SIGINT, "The habitat has restarted"),
     ],
 )
-def test_only_a_restart_that_nobody_asked_for_is_unplanned(sqlite, site, tmp_path, number, title):
+def test_a_plain_script_records_ctrl_c_and_not_a_kill(sqlite, site, tmp_path, number, title):
     command = [sys.executable, "-c", WORKER, tmp_path / "never"]
     for _ in range(2):
         with site.started(command, DJANGO_SETTINGS_MODULE="habitat_site.settings") as worker:

@@ -49,7 +49,7 @@ def test_stopping_and_starting_runserver_is_nothing(home, webhook):
 
 def test_runserver_beside_the_real_server_does_not_hide_its_death(sqlite, start, monkeypatch):
     real = start()
-    monkeypatch.setattr("envhealth.markers.processes.registration.is_runserver", lambda: True)
+    monkeypatch.setattr("envhealth.markers.processes.system.is_runserver", lambda: True)
     beside = start()
     tick_probing("boot_started_at")
     for child in (beside, real):

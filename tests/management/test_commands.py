@@ -34,7 +34,7 @@ def test_the_tick_prints_a_line_or_json_or_nothing(sqlite, configure):
 
 def test_a_first_baseline_names_what_is_critical(sqlite, redis):
     with redis.stopped():
-        assert output("envhealth_tick").endswith("; critical: redis is error\n")
+        assert output("envhealth_tick").endswith("; critical: Redis is unavailable\n")
 
 
 def test_a_scheduled_tick_logs_a_problem_only_as_it_begins(sqlite, redis, caplog):
@@ -57,7 +57,7 @@ def test_status_works_with_the_database_down(postgres, redis, site):
     assert "Held: PostgreSQL: connected → error" in result.stdout
     assert "Problem: Cannot read postgres: OperationalError" in result.stdout
     assert PASSWORD not in result.stdout
-    assert result.stderr == "CommandError: Critical: postgres is error.\n"
+    assert result.stderr == "CommandError: Critical: PostgreSQL is unavailable.\n"
     assert [change["key"] for change in data["held"]] == data["critical"] == ["postgres"]
 
 

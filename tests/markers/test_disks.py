@@ -54,7 +54,7 @@ def test_an_empty_small_home_is_healthy_and_a_full_one_is_critical(sqlite, mount
     assert (markers["disk_free_band"], markers["home.disk_use"]) == ("<1GiB", "<90%")
     assert (api.environment_status()["conditions"], webhook.messages) == ([], [])
     use(home, 97)
-    assert tick_probing("disk_free_band").critical == {"home.disk_use": "≥97%"}
+    assert tick_probing("disk_free_band").critical == {"home.disk_use": "The disk is almost full"}
     assert (webhook.types, str(home) in webhook.lines[0]) == (["failure"], True)
 
 

@@ -103,7 +103,10 @@ def test_a_probe_that_returns_none_between_calls_is_quiet(sqlite, add, clock, fi
     assert (titles(), Baseline.objects.count()) == ([], 1)
     for reading in (None, 60, None):
         result = tick(errors=reading)
-    assert (titles(), result.critical) == (["Error rate rose to ≥50"], {"errors": "≥50"})
+    assert (titles(), result.critical) == (
+        ["Error rate rose to ≥50"],
+        {"errors": "Error rate reached ≥50"},
+    )
 
 
 @pytest.mark.swallows("Incorrect API key")

@@ -1,14 +1,12 @@
 """Several processes under one habitat: by name, and side by side under one name."""
 
 import os
-import shutil
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from envhealth.api import builtin_marker, register_habitat, report_mcp
-from envhealth.markers.backup import renew
+from envhealth.api import builtin_marker, register_habitat
 from envhealth.markers.processes import registration
 from envhealth.markers.processes.habitat import Habitat
 from tests.support.servers import end
@@ -50,20 +48,6 @@ def test_memory_adds_up_over_names_and_counts_no_process_twice(start, monkeypatc
     assert builtin_marker("rss_band").probe().value == 1 + len(
         psutil.Process().children(recursive=True)
     )
-
-
-def test_renewing_puts_back_what_runs_even_after_another_has_registered(home, start):
-    web, _, gone = start(), start("worker"), start("gone")
-    end(gone)
-    report_mcp(2, 3)
-    shutil.rmtree(home)
-    renew()
-    assert (Habitat().pid(), Habitat().names()) == (web.pid, ["worker"])
-    assert builtin_marker("mcp_connected").probe().value == 2
-    shutil.rmtree(home)
-    start("beat")
-    renew()
-    assert (Habitat().pid(), Habitat().names()) == (web.pid, ["beat", "worker"])
 
 
 @pytest.mark.parametrize("name", ["", "1st", "a b", "../up", "w" * 30, "工人", "w\n", 5, True])

@@ -197,15 +197,20 @@ def test_three_workers_make_one_tick_an_interval_also_while_they_are_recycled(
     assert [title for title in titles() if "habitat" in title] == []
 
 
-def test_each_start_begins_with_a_tick_and_a_forked_child_carries_on(sqlite, site, ticks, home):
+def test_each_start_begins_with_a_tick_and_a_forked_child_carries_on(sqlite, site, ticks):
     script = "import os, resident, time; os.fork() and os._exit(0); time.sleep(60)"
     with site.started([sys.executable, "-c", script], INTERVAL="300") as parent:
         ((_, pid),) = wait_until(ticks)
         assert pid != parent.pid
         with site.started([sys.executable, "-c", "import resident, time; time.sleep(60)"]) as later:
-            wait_until(lambda: len(ticks()) > 1)
-            home.rename(home.with_name("wiped"))
-            wait_until(lambda: Habitat().pid() == later.pid)
+            assert wait_until(lambda: ticks()[1:])[0][1] == later.pid
+
+
+def test_a_habitat_that_ticks_itself_is_put_back_when_home_is_wiped(sqlite, site, ticks, home):
+    with site.started([sys.executable, "-c", "import resident, time; time.sleep(60)"]) as habitat:
+        wait_until(lambda: len(ticks()) > 1)
+        home.rename(home.with_name("wiped"))
+        wait_until(lambda: Habitat().pid() == habitat.pid)
 
 
 def test_a_child_forked_during_a_hung_tick_keeps_none_of_its_locks(redis, site, ticks):

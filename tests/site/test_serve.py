@@ -6,7 +6,6 @@ import pytest
 from django.contrib.auth.models import Permission, User
 
 from envhealth import api
-from envhealth.markers.processes.habitat import Habitat
 from tests.support.readings import tick, titles
 from tests.support.servers import wait_until
 from tests.support.site import fetch, wait_for_output
@@ -32,7 +31,7 @@ def test_serve_shows_a_password_once_stops_cleanly_and_tells_of_its_restart(sqli
     assert titles("user") == titles("agent") == ["The habitat has restarted"]
 
 
-def test_serve_registers_again_and_remakes_its_database_when_home_is_wiped(site, home):
+def test_serve_remakes_its_database_and_says_what_it_has_lost_when_home_is_wiped(site, home):
     quick = (
         "import django; django.setup(); from envhealth.tick import schedule as loop; "
         "loop.INTERVAL, loop.POLL_INTERVAL = 1, 0.05; from habitat_site.cli import main; main()"
@@ -40,12 +39,10 @@ def test_serve_registers_again_and_remakes_its_database_when_home_is_wiped(site,
     command = [sys.executable, "-c", quick, "serve", "127.0.0.1:0"]
     with site.started(command, DJANGO_SETTINGS_MODULE="habitat_site.settings") as server:
         wait_for_output(server, "Serving")
-        started = Habitat().started_at()
         home.rename(home.with_name("wiped"))
-        wait_until(lambda: Habitat().pid() == server.pid)
-        assert wait_until(lambda: api.environment_status()["markers"])["boot_started_at"] == started
+        wait_until(lambda: api.environment_status()["markers"])
         assert (home / "habitat.sqlite3").stat().st_size
-    assert site.tick()["markers"]["boot_started_at"] == "stopped"
+    assert api.environment_status()["blindness"][0].startswith("No habitat is registered")
 
 
 def test_serve_starts_while_the_database_is_down(postgres, site):

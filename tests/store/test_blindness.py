@@ -4,6 +4,7 @@ from io import StringIO
 
 import pytest
 from django.core.management import call_command
+from django.db import connections
 
 from envhealth.api import environment_status, register_habitat
 from tests.support.readings import tick
@@ -50,3 +51,16 @@ def test_a_cache_looks_like_redis_but_is_not_used(settings, configure):
     assert warnings() == ["The cache default looks like Redis, but is not used"]
     configure(CACHE=None)
     assert warnings() == []
+
+
+def test_ticks_that_alternate_between_two_databases_name_instance(postgres, monkeypatch):
+    """One server under two addresses looks the same to a tick as staging beside production."""
+    for host in ("127.0.0.1", "localhost", "127.0.0.1"):
+        assert not any("INSTANCE" in text for text in environment_status()["blindness"])
+        monkeypatch.setitem(connections["postgres"].settings_dict, "HOST", host)
+        tick()
+    assert environment_status()["blindness"][-1] == (
+        f"The ticks alternate between the databases 127.0.0.1:{postgres.port}/habitat and "
+        f"localhost:{postgres.port}/habitat. If those are not the same, give each habitat its own "
+        "INSTANCE."
+    )

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import psutil
 
-from envhealth import api
+from envhealth.core.state import Uptime
+from envhealth.markers.processes import ends
+from envhealth.tick.register import register
 from tests.support import cgroups
 from tests.support.readings import GIB, MIB
 
@@ -56,7 +58,8 @@ class Machine:
         self._pids = count(FIRST_PID)
         self._processes = {}
         self._kills = 0
-        booted, processes = time.time() - 30 * 86400, self._processes
+        self._boot_id, self._booted, self._asleep = 1, time.time() - 30 * 86400, 0
+        processes = self._processes
 
         class StagedOrReal(psutil.Process):
             def __new__(cls, pid=None):
@@ -64,7 +67,11 @@ class Machine:
 
         staged = {
             "psutil.Process": StagedOrReal,
-            "psutil.boot_time": lambda: booted,
+            "psutil.boot_time": lambda: self._booted,
+            "envhealth.markers.processes.system._boot_id": lambda: f"boot-{self._boot_id}",
+            "envhealth.markers.processes.system.uptime": lambda: Uptime(
+                f"boot-{self._boot_id}", int(time.time() - self._booted), self._asleep
+            ),
             "psutil.virtual_memory": lambda: SimpleNamespace(total=16 * GIB, available=10 * GIB),
             "psutil.disk_usage": lambda path: SimpleNamespace(
                 free=self.free_disk, used=self.disk_size - self.free_disk
@@ -77,21 +84,47 @@ class Machine:
         tree({"proc/self/mountinfo": cgroups.V2.format(top="/")})
         self._count_kills()
 
-    def start(self, mebibytes=400):
-        """Start the habitat, in place of any that runs."""
+    def start(self, mebibytes=400, **traits):
+        """Start the habitat, after killing any that runs. `traits` are those of its `Life`."""
         if self.habitat:
             self.stop()
         pid = next(self._pids)
         self.habitat = self._processes[pid] = Process(pid, time.time())
         self._tree({f"proc/{pid}/cgroup": f"0::/{GROUP}"})
         self.use(mebibytes)
-        api.register_habitat()
+        self._end_file = ends.file_of(register("", pid, **traits))
+        return self.habitat
 
     def use(self, mebibytes):
         self.habitat.memory = int(mebibytes * MIB)
         self._tree(cgroups.v2(GROUP, 4096, int(mebibytes)))
 
+    def tell_to_stop(self):
+        """As its signal handler would. It goes on running."""
+        ends.note_stop(self._end_file)
+
+    def terminate(self):
+        self.tell_to_stop()
+        self.stop()
+
+    def crash(self, cause="crashed with KeyError: 'plan'"):
+        ends.note_crash(self._end_file, cause)
+        self.stop()
+
+    def exit(self, status, last_words=""):
+        """As its wrapper would record that."""
+        ends.note_exit(self._end_file, status, last_words)
+        self.stop()
+
+    def boot(self):
+        self.stop()
+        self._boot_id, self._booted, self._asleep = self._boot_id + 1, time.time(), 0
+
+    def has_slept(self, seconds):
+        self._asleep += seconds
+
     def stop(self):
+        """With no record, as SIGKILL does."""
         self.use(0)
         self.habitat.is_alive = False
 

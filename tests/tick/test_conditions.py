@@ -105,7 +105,7 @@ def test_the_check_fails_on_a_full_disk_whose_probe_then_fails(sqlite, add, webh
     run_tick({"disk_free_band": 0})
     add(replace(builtin_marker("disk_free_band"), probe=failing("Input/output error")))
     run_tick()
-    with pytest.raises(CommandError, match="Critical: disk_free_band is <1GiB"):
+    with pytest.raises(CommandError, match="Critical: The disk is almost full"):
         check()
     assert titles() == ["Free disk cannot be read"]
     assert [message["type"] for message in webhook.messages] == ["failure"]
@@ -116,7 +116,7 @@ def test_the_check_fails_on_a_custom_critical_marker_and_not_on_a_warning(sqlite
     tick(queue=5, disk_free_band=int(1.5 * GIB))
     assert "Warning: The disk is low on space (since " in check()
     tick(queue=500)
-    with pytest.raises(CommandError, match="Critical: queue is long"):
+    with pytest.raises(CommandError, match="Critical: Queue reached long"):
         check()
 
 

@@ -122,7 +122,7 @@ def test_a_home_that_takes_no_file_is_told_and_pushed_once(
     for rss in (300, 300, 700, 700, 700):
         clock.tick(1800)
         tick(rss_band=rss * MIB, hub_version=str(rss))
-    with pytest.raises(CommandError, match=r"cannot be saved|home_storage"):
+    with pytest.raises(CommandError, match=r"cannot be saved|Critical: HOME"):
         call_command("envhealth_status", "--check", verbosity=0)
     mend(small_disk)
     tick(rss_band=700 * MIB, hub_version="700")

@@ -7,7 +7,7 @@ import pytest
 
 from envhealth import api
 from envhealth.infra.threads import Budget
-from envhealth.markers.processes import registration
+from envhealth.markers.processes import ends, registration
 from tests.support.backups import wipe
 from tests.support.readings import GIB, MIB, tick, tick_probing, titles
 from tests.support.servers import end
@@ -69,17 +69,15 @@ def test_while_home_is_read_only_the_alarm_is_pushed_once(postgres, webhook, clo
 
 
 def test_the_process_file_of_the_first_release_is_not_read(sqlite, home, start, clock):
-    start()
+    running = start()
     (old,) = registration.read()[""]
     registration.files.write_record("env-health-habitat", old)
     tick_probing("boot_started_at")
     for _ in range(3):
-        running = registration.read()[""][-1].identity.pid
-        registration.note_exit(running)
-        registration.psutil.Process(running).kill()
-        registration.psutil.Process(running).wait()
+        ends.note_stop(ends.file_of(registration.read()[""][-1]))
+        end(running)
         clock.tick(300)
-        start()
+        running = start()
         assert tick_probing("boot_started_at").markers["restarts"] == "normal"
     assert api.list_incidents() == []
 

@@ -72,7 +72,7 @@ def test_three_kills_between_two_ticks_are_one_push_with_the_count(sqlite, progr
     )
     assert titles()[0].endswith("The habitat has restarted 3 times")
     assert [(row.key, row.cause) for row in api.list_incidents("boot_started_at")] == [
-        ("boot_started_at", "")
+        ("boot_started_at", "no sign of a clean stop")
     ] * 3
 
 
@@ -83,7 +83,7 @@ def test_an_exec_is_a_restart_and_loses_the_connections(sqlite, program, tmp_pat
         (tmp_path / "again").touch()
         wait_for_output(habitat, "ready again")
         result = tick_probing("boot_started_at", "mcp_connected")
-    assert "The habitat has had an unplanned restart" in titles()[0]
+    assert "The habitat has restarted: no sign of a clean stop" in titles()[0]
     assert result.markers["mcp_connected"] == 0
 
 
@@ -104,7 +104,6 @@ def test_planned_restarts_make_no_incident_and_no_push(
             look()
     assert look().markers["restarts"] == "normal"
     assert (api.list_incidents(), webhook.messages) == ([], [])
-    assert not any("unplanned" in title for title in titles())
 
 
 def test_with_a_pid_file_a_new_version_is_planned_and_other_restarts_count(sqlite, webhook, clock):
@@ -154,7 +153,7 @@ def test_a_suspended_habitat_is_critical_and_then_resumes(sqlite, start):
     look()
     habitat.send_signal(signal.SIGSTOP)
     wait_until(lambda: habitat.status() == "stopped")
-    assert look().critical == {"boot_started_at": "suspended"}
+    assert look().critical == {"boot_started_at": "The habitat is suspended"}
     habitat.resume()
     wait_until(lambda: habitat.status() != "stopped")
     assert not re.search("is suspended|restarted", api.notification_context().text)
@@ -186,7 +185,7 @@ def kills(request, tree):
         ((2, 8), 0.5, "probably out of memory"),
         ((0, 8), 0.5, "probably out of memory"),  # its new cgroup counts from 0
         ((2, 7), 0.98, "probably out of memory"),
-        ((2, 7), 0.95, ""),
+        ((2, 7), 0.95, "no sign of a clean stop"),
     ],
 )
 def test_a_restarts_cause_claims_only_what_the_evidence_shows(
@@ -199,8 +198,7 @@ def test_a_restarts_cause_claims_only_what_the_evidence_shows(
     look(memory_limit_band=memory)
     (row,) = api.list_incidents("boot_started_at")
     assert (row.cause, row.ended_at) == (cause, row.started_at)
-    assert titles()[0].endswith("The habitat has had an unplanned restart")
-    assert cause in inbox()[0].body
+    assert titles()[0].endswith(f"The habitat has restarted: {cause}")
 
 
 def test_a_reboot_is_the_cause_also_of_a_later_start(sqlite, clock, monkeypatch):
@@ -269,7 +267,7 @@ def test_a_start_that_a_tick_counts_before_it_sees_it_run_is_counted_once(sqlite
     crash()
     tick(boot_started_at=old if seen_as == "the old process" else seen_as)
     look()
-    assert len(read_status().state.observed.processes["boot_started_at"].unplanned) == 1
+    assert len(read_status().state.observed.processes["boot_started_at"].failures) == 1
 
 
 def test_a_deploy_of_two_workers_is_one_restart_whichever_registers_first(sqlite, configure):
@@ -308,7 +306,7 @@ def test_a_deploy_after_a_stop_is_not_given_as_the_reason_for_the_stop(sqlite, c
     tick()
     tick(boot_started_at="stopped")
     tick(boot_started_at="b", hub_version="2")
-    assert "was down on 2027-01-04 at 12:00." in api.system_prompt()
+    assert "was down on 2027-01-04 at 12:00: no sign of a clean stop." in api.system_prompt()
 
 
 def test_an_unstable_habitat_that_runs_is_not_said_to_be_down(sqlite, clock):

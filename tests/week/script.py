@@ -111,8 +111,10 @@ class Week:
             "Thu 02:13": self._die,
             "Thu 05:12": self._start,
             "Thu 10:03": partial(self._deploy, "1.2"),
+            "Fri 09:37": self._restart,
             "Fri 12:41": partial(setattr, self, "_provider_is_down", True),
             "Fri 14:52": partial(setattr, self, "_provider_is_down", False),
+            "Sat 14:27": self._start,  # after kill -9
             "Sun 09:11": self._report_expiry,
             "Sun 16:32": partial(self._deploy, "1.3"),
         }
@@ -143,6 +145,11 @@ class Week:
 
     def _deploy(self, version):
         self.configure(VERSION=version)
+        self._restart()
+
+    def _restart(self):
+        if self.machine.habitat:
+            self.machine.terminate()
         self._start()
 
     def _start(self):

@@ -5,7 +5,6 @@ import re
 import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from envhealth.markers import backup
 from envhealth.models import Incident, Notification
 from tests.support.backups import renew_home, wipe
 from tests.support.reader import BLOCK, FIRST_RECORDED, blocks, size_of_blocks, wrong_now
@@ -122,7 +121,6 @@ def test_a_home_that_is_wiped_at_every_tick_changes_nothing(postgres, week, home
         wipe(home)
         if week.machine.habitat.is_alive:
             renew_home()
-            backup.renew()  # as a habitat that ticks itself does, every few seconds
 
     def play():
         week.configure(IGNORE=["model.status", "backup.status"] * (when == "before_tick"))

@@ -1,6 +1,3 @@
-import math
-import signal
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -17,10 +14,9 @@ from envhealth.infra.errors import describe
 from envhealth.infra.wrapper.child import Child, exit_as
 from envhealth.management.base import EnvhealthCommand
 from envhealth.markers.calls.tracking import track
-from envhealth.markers.processes import registration, sentences
-from envhealth.tick import schedule
+from envhealth.markers.processes import sentences
+from envhealth.tick.wrapped import WrappedLife
 
-STOPS_WITHIN = 120  # seconds
 LAST_WORDS = 60  # seconds. What a habitat wrote before then does not explain its end.
 
 
@@ -63,33 +59,28 @@ class Command(EnvhealthCommand):
         return status
 
     def _run_habitat(self, command: list[str]) -> int:
-        asked_at = -math.inf
-
-        def note_stop() -> None:
-            nonlocal asked_at
-            asked_at = time.monotonic()
-
+        life = WrappedLife()
         try:
             child = Child(command)
         except OSError as error:
-            status, _ = self._cannot_start(command, error)
-            return status
-        with child:
-            self._try(partial(self._watch, child.pid))
-            status = child.wait(on_stop=note_stop)
-            # A program may take SIGHUP as a reload, or handle Ctrl-C and go on.
-            was_asked = time.monotonic() - asked_at < STOPS_WITHIN or status == -signal.SIGHUP
-            cause = "" if was_asked else _cause(status, child.error_line(within=LAST_WORDS))
-            self._try(partial(registration.note_exit, child.pid, cause))
+            status, line = self._cannot_start(command, error)
+            self._try(life.fail_to_start)
+            self._try(partial(life.note_exit, status, line))
+        else:
+            with child:
+                self._try(partial(life.begin, child.pid))
+                status = child.wait(on_stop=lambda: self._try(life.note_stop))
+                self._try(partial(life.note_exit, status, child.error_line(within=LAST_WORDS)))
+        try:
+            life.report_death()
+        except Exception as error:
+            self._warn(f"envhealth cannot report the end of this run: {describe(error)}")
         return status
 
     def _cannot_start(self, command: list[str], error: OSError) -> tuple[int, str]:
         """Say why, and return that with the status that a shell would give."""
         self._warn(line := f"{command[0]}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126, line
-
-    def _watch(self, pid: int) -> None:
-        schedule.tick_in_background(schedule.register("", pid, ticks=True, is_command=True))
 
     def _try(self, record: Callable[[], object]) -> None:
         """Whatever is wrong with envhealth, even a HOME that hangs, the command still runs."""

@@ -14,7 +14,7 @@ from envhealth.markers.servers import POSTGRES
 from envhealth.store.report import all_problems, blindness_warnings, status_as_dict, unsavable
 from envhealth.store.status import Status, read_status
 from envhealth.words import amounts, states
-from envhealth.words.grammar import annotated, explained, tidy
+from envhealth.words.grammar import annotated, clauses, explained, sentence, tidy
 from envhealth.words.notices import Writer
 
 
@@ -89,9 +89,12 @@ def _failure(status: Status) -> str:
         return "No tick has run; run envhealth_tick, and schedule it with `crontab add` or --loop."
     if status.stale:
         return "The last tick is stale; check its schedule with `crontab show`, or start --loop."
-    critical = ", ".join(f"{key} is {status.conditions[key].value}" for key in status.critical)
-    if critical:
-        return f"Critical: {critical}."
+    if status.critical:
+        with translation.override(conf.language):
+            found = [
+                states.headline(status.registry[k], status.conditions[k]) for k in status.critical
+            ]
+            return sentence(explained(states.level("critical"), clauses(*found)))
     if status.state.markers.get(POSTGRES.key) == POSTGRES.failed:  # even if it is ignored
         return "Notices cannot be delivered while PostgreSQL reads error."
     if trouble := status.state.last_tick and status.state.last_tick.problems.get("inbox"):

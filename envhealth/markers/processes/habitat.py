@@ -7,11 +7,12 @@ from pathlib import Path
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf
-from envhealth.infra import files
+from envhealth.core.fields import Value
+from envhealth.core.lives import Identity, Life
+from envhealth.infra import clock, files
 from envhealth.infra.errors import describe
 from envhealth.markers.processes import registration, system
-from envhealth.markers.processes.registration import ProcessRecord, ProcessState, Registrations
-from envhealth.markers.processes.system import Identity
+from envhealth.markers.processes.registration import ProcessState, Registrations
 
 PIDFILE_RECORD = "env-health-pidfile"
 MACHINE_RECORD = "env-health-machine"
@@ -48,8 +49,8 @@ class Habitat:
     def is_dev(self) -> bool:
         """Whether the habitat is `runserver`. One that ran beside a real server does not count."""
         with suppress(OSError):
-            records = [] if conf.pidfile else self._registered().get("", [])
-            return bool(records) and all(record.is_dev for record in records)
+            lives = [] if conf.pidfile else registration.latest(self.lives(""))
+            return bool(lives) and all(life.is_dev for life in lives)
         return False
 
     def forget_gone(self) -> None:
@@ -61,25 +62,28 @@ class Habitat:
             if self.remembers:
                 registration.forget_gone(gone)
 
-    def started_at(self, name: str = "") -> str:
+    def started_at(self, name: str = "") -> Value:
         """The start time, `stopped`, `suspended` or `unknown`.
 
         With no habitat, the machine's boot stands in.
         """
         state = self.process_state(name)
         if state == "never seen":
-            state = "unknown" if name else self._record_start(MACHINE_RECORD, system.machine())
-        elif isinstance(state, ProcessRecord) and system.is_suspended(state.identity.pid):
-            return "suspended"
-        return state.started_at if isinstance(state, ProcessRecord) else state
+            return (
+                "unknown" if name else self._remember(MACHINE_RECORD, system.machine()).started_at
+            )
+        if not isinstance(state, Life):
+            return state
+        is_suspended = state.identity is not None and system.is_suspended(state.identity.pid)
+        return "suspended" if is_suspended else state.started_at
 
-    def last_record(self, name: str) -> ProcessRecord | None:
-        """That of the process that last registered under the name, whether or not it runs."""
-        return next(reversed(self._registered().get(name, [])), None)
+    def lives(self, name: str) -> list[Life]:
+        """Those that have registered under the name, oldest first."""
+        return self._registered().get(name, [])
 
-    def machine_started_at(self) -> str | None:
+    def machine_started_at(self) -> Value | None:
         """The value that stands in for the habitat's start, or did before there was one."""
-        record = files.read_record(MACHINE_RECORD, ProcessRecord)
+        record = files.read_record(MACHINE_RECORD, Life)
         return record.started_at if record else None
 
     def pid(self) -> int | None:
@@ -103,7 +107,7 @@ class Habitat:
                 if not name and (file := conf.pidfile):
                     self._states[name] = self._by_pidfile(file)
                 else:
-                    self._states[name] = registration.oldest(self._registered().get(name, []))
+                    self._states[name] = registration.watched(self.lives(name))
             return self._states[name]
 
     def _registered(self) -> Registrations:
@@ -115,7 +119,9 @@ class Habitat:
     def pids(self) -> list[int]:
         """Of the habitat and each named process, if it runs."""
         states = map(self.process_state, ["", *self.names()])
-        return [state.identity.pid for state in states if isinstance(state, ProcessRecord)]
+        return [
+            state.identity.pid for state in states if isinstance(state, Life) and state.identity
+        ]
 
     def _by_pidfile(self, file: Path) -> ProcessState:
         try:
@@ -125,16 +131,20 @@ class Habitat:
             cause = describe(error) if isinstance(error, OSError) else error
             facts = {"file": file, "cause": cause}
             self.problem = _("Cannot read a process id from PIDFILE %(file)s: %(cause)s") % facts
-            last = registration.check_record(PIDFILE_RECORD)
-            return last if isinstance(last, ProcessRecord) else "unknown"
+            last = _last_by_pidfile()
+            return last if isinstance(last, Life) else "unknown"
         if pid is None:
             # Daemons remove their pid file when they stop.
-            if (last := registration.check_record(PIDFILE_RECORD)) == "never seen":
+            if (last := _last_by_pidfile()) == "never seen":
                 self.problem = _("PIDFILE %s does not exist") % file
             return last
 
-        identity, known = system.identify(pid), files.read_record(PIDFILE_RECORD, ProcessRecord)
-        if known and (known.identity.pid, known.pidfile_written) == (pid, written):
+        identity, known = system.identify(pid), files.read_record(PIDFILE_RECORD, Life)
+        if (
+            known
+            and known.identity
+            and (known.identity.pid, known.pidfile_written) == (pid, written)
+        ):
             # The file is unchanged, so a different process with this pid is not the habitat.
             return known if known.identity == identity else "stopped"
         if identity is None:
@@ -142,13 +152,25 @@ class Habitat:
         is_new = known is None or known.identity != identity
         if is_new and system.start_time(identity) > written / 1e9 + CLOCK_SLACK:
             return "stopped"  # it started after the file was written, so the pid was reused
-        return self._record_start(PIDFILE_RECORD, identity, written)
+        return self._remember(PIDFILE_RECORD, identity, written)
 
-    def _record_start(
-        self, name: str, identity: Identity, pidfile_written: int = 0
-    ) -> ProcessRecord:
-        record = registration.make_record(name, identity, pidfile_written)
-        if self.remembers:
+    def _remember(self, record: str, identity: Identity, pidfile_written: int = 0) -> Life:
+        """The life of a process that has not registered, with the start time that it first had."""
+        known = files.read_record(record, Life)
+        is_known = known is not None and known.identity == identity
+        started_at = (
+            known.started_at if known and is_known else clock.iso(system.start_time(identity))
+        )
+        life = Life(identity, started_at, pidfile_written=pidfile_written)
+        if self.remembers and life != known:
             with suppress(OSError):
-                registration.save_record(name, record)
-        return record
+                files.write_record(record, life)
+        return life
+
+
+def _last_by_pidfile() -> ProcessState:
+    """The process that the pid file last named if it still runs, and otherwise why not."""
+    life = files.read_record(PIDFILE_RECORD, Life)
+    if life is None:
+        return "never seen"
+    return life if registration.is_running(life) else "stopped"

@@ -1,73 +1,64 @@
-"""Gathering the evidence about each process's restarts, and turning the verdict into readings."""
+"""The story of each process since the last tick, as incidents and observations."""
+
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from envhealth.conf import conf
 from envhealth.core import incidents
 from envhealth.core.fields import Value
+from envhealth.core.incidents import LONGEST_PAUSE
 from envhealth.core.inputs import Pause, TickInput
-from envhealth.core.lives import ProcessLog
-from envhealth.core.observation import NOT_MEASURED, Flapping, Observation, as_cause
-from envhealth.core.state import IncidentState, MarkerState, State, make_id
-from envhealth.markers import machine, mcp
-from envhealth.markers.machine import VERSION
-from envhealth.markers.memory import cgroups
-from envhealth.markers.memory.markers import LIMIT as MEMORY_LIMIT
-from envhealth.markers.processes import registration, rules, sentences, system
+from envhealth.core.observation import Flapping, Observation, as_cause
+from envhealth.core.state import IncidentState, State, make_id
+from envhealth.markers import machine
+from envhealth.markers.processes import rules, sentences
 from envhealth.markers.processes.habitat import Habitat
-from envhealth.markers.processes.markers import HABITAT, RESTARTS, process_name
-from envhealth.markers.processes.registration import ProcessRecord
-from envhealth.markers.processes.rules import NOT_STARTED, Evidence, Restart, Start
-from envhealth.words import amounts
+from envhealth.markers.processes.markers import RESTARTS, process_name
+from envhealth.markers.processes.review import Review, review
+from envhealth.markers.processes.rules import Outage, Restart
 from envhealth.words.grammar import clauses
 
+DOWN = ("stopped", "suspended")
+SHORTEST_OUTAGE = 60  # a shorter one is only a restart
+SHORTEST_RETURN = 5 * 60  # a life that is shorter, and that no tick saw, does not end an outage
 
-def observe(
-    state: State, inputs: TickInput, habitat: Habitat, *, is_first: bool
-) -> tuple[State, dict[str, Observation]]:
-    """Return the state with its logs and incidents up to date, and readings by marker key.
 
-    At a first baseline, what came before is not counted.
-    """
-    starts = registration.read_starts()
-    logs, readings, kills = {}, {}, {}
-    for key, reading in inputs.observations.items():
+@dataclass
+class Story:
+    """What has happened to all the processes."""
+
+    state: State
+    found: dict[str, Observation] = field(default_factory=dict)  # by marker key
+    explains_pause: bool = False  # the ticks have paused because a process was away
+
+
+def observe(state: State, inputs: TickInput, habitat: Habitat, *, is_first: bool) -> Story:
+    """At a first baseline, what came before is not counted."""
+    story, told_version = Story(state), state.markers.get(machine.VERSION.key)
+    logs, kills, ends = {}, {}, []
+    for key, observed in inputs.observations.items():
         if (name := process_name(key)) is None or not inputs.markers[key].is_process:
             continue
-        # 1. Review the process.
-        evidence = _evidence(state, inputs, key, habitat, starts.get(name, []))
-        if is_first or key not in state.markers:
-            old = ProcessLog(last_start_id=evidence.starts[-1].id if evidence.starts else "")
-        else:
-            old = _earlier_log(state, key, habitat)
-        log, found = rules.review(old, evidence)
-        is_unknown = habitat.process_state(name) == "never seen"
-        is_machine = is_unknown and evidence.value == habitat.machine_started_at()
-        logs[key] = _with_cgroup(replace(log, is_machine=is_machine), habitat, name)
+        found = review(key, name, state, inputs, habitat)
+        passed = _passed(found)
+        story.state = _record(story.state, found, passed)
+        story.found[key] = _with_story(observed, found, passed, told_version)
+        if inputs.pause and key not in inputs.ignored and _explains(inputs.pause, found):
+            story.explains_pause = True
+        logs[key] = found.log
+        ends += _times_of_ends(found)
+        if found.earlier.oom:  # processes may share a cgroup
+            kills[found.earlier.oom.cgroup_file] = _untold_kills(found, passed)
 
-        # 2. Record its restarts. A kill that is a stop's cause, or in a crash loop, is not news.
-        pause, before = inputs.pause, state.markers.get(key)
-        if pause and _was_down(old, found, evidence, pause, before):
-            state = _add_outage(state, key, pause.began)
-            found = [replace(found[0], at=found[-1].at)]
-        is_stop = "stopped" in (evidence.value, state.markers.get(key)) and not evidence.was_stopped
-        known = {incident.id for incident in state.incidents}
-        ended_at = found[0].at if found and key in state.open_incidents else None
-        state = _with_incidents(state, key, found, evidence.value)
-        passed = tuple(i.id for i in state.incidents if i.id not in known)
-        if log.crash_loop and not old.crash_loop:
-            state = _note_crash_loop(state, key, log.crash_loop.since)
-        reading = _process_reading(reading, log, found, state, key, evidence.version)
-        readings[key] = replace(reading, ended_at=ended_at, passed=passed)
-        told = len([restart for restart in found if restart.in_crash_loop])
-        if is_stop:
-            told += 1
-        if old.oom and (killed := rules.kills_in_cgroup(old, evidence) - told) > 0:
-            kills[old.oom.cgroup_file] = killed  # processes may share a cgroup
+    # Trouble that was a process's own, such as its memory, ends where the outage begins.
+    for key, observed in inputs.observations.items():
+        if ends and inputs.markers[key].follows_process:
+            story.found[key] = replace(observed, ended_at=min(ends))
 
     total = 0 if is_first else state.observed.oom_kills + sum(kills.values())
-    observed = replace(state.observed, processes=logs, oom_kills=total)
-    return replace(state, observed=observed), readings
+    remembered = replace(state.observed, processes=logs, oom_kills=total)
+    story.state = replace(story.state, observed=remembered)
+    return story
 
 
 def summary(state: State) -> dict[str, Observation]:
@@ -77,183 +68,157 @@ def summary(state: State) -> dict[str, Observation]:
         for key, log in state.observed.processes.items()
         if (loop := log.crash_loop)
     ]
-    detail = as_cause(clauses(*loops))
-    return {RESTARTS.key: Observation("frequent" if loops else "normal", detail)}
+    return {RESTARTS.key: Observation("frequent" if loops else "normal", as_cause(clauses(*loops)))}
 
 
-def _earlier_log(state: State, key: str, habitat: Habitat) -> ProcessLog:
-    log = state.observed.processes.get(key) or ProcessLog()
-    # A habitat's first start is not a restart, though the machine's boot stood in for it.
-    was_machine = log.is_machine or log.running_as == habitat.machine_started_at()
-    is_first = was_machine and habitat.process_state() != "never seen"
-    return replace(log, running_as=None) if is_first else log
-
-
-def _evidence(
-    state: State, inputs: TickInput, key: str, habitat: Habitat, starts: list[Start]
-) -> Evidence:
-    now, last = inputs.now, state.last_tick
-    value = inputs.markers[key].value(inputs.observations[key].value)
-    log, stop = state.observed.processes.get(key), state.open_incidents.get(key)
-    memory_limit = state.marker_state(MEMORY_LIMIT.key).condition
-    version = inputs.observations.get(VERSION.key, NOT_MEASURED).value
-    record = habitat.last_record(process_name(key) or "")
-    return Evidence(
-        now=now,
-        last_tick_at=min(last.at, now) if last else now,
-        value=value,
-        started_at=amounts.start_time(value),
-        starts=tuple(starts),
-        version=str(version),
-        oom=cgroups.oom_counts(log.oom.cgroup_file) if log and log.oom else None,
-        has_rebooted=bool(last and inputs.uptime and inputs.uptime.has_rebooted(last, now)),
-        was_memory_critical=memory_limit is not None and memory_limit.level == "critical",
-        is_muted=bool(inputs.muting(key)) or (stop is not None and stop.quiet),
-        was_stopped=state.markers.get(key) == "stopped",
-        was_stopped_on_purpose=record is not None and record.stopped_on_purpose,
-        exit_cause=record.exit_cause if record else "",
-    )
-
-
-def _with_cgroup(log: ProcessLog, habitat: Habitat, name: str) -> ProcessLog:
-    """Note the counts of kills for the next tick. A stopped process has no cgroup."""
-    process = habitat.process_state(name)
-    if not isinstance(process, ProcessRecord):
-        return replace(log, oom=cgroups.oom_counts(""), is_cgroup_hidden=False)
-    file = cgroups.oom_file(process.identity.pid)
-    is_hidden = not file and cgroups.is_hidden(process.identity.pid)
-    return replace(
-        log, oom=cgroups.oom_counts(file), is_cgroup_hidden=is_hidden, ticks_itself=process.ticks
-    )
-
-
-def _was_down(
-    log: ProcessLog, found: list[Restart], evidence: Evidence, pause: Pause, before: Value | None
-) -> bool:
-    """Whether the ticks paused because the process was down, so that no tick could see that."""
-    is_linked = pause.reason == "rebooted" or (log.ticks_itself and pause.reason != "slept")
-    is_running = before not in (None, *NOT_STARTED) and evidence.value not in NOT_STARTED
-    ends_pause = bool(found) and evidence.now - found[-1].at <= incidents.LONGEST_PAUSE
-    return is_linked and is_running and ends_pause and not found[0].is_planned
-
-
-def _with_incidents(state: State, key: str, found: list[Restart], value: Value) -> State:
-    """The first restart ends a stop that a tick saw. Any other unplanned one is an incident."""
-    if found and key in state.open_incidents:
-        if value not in NOT_STARTED:
-            # A new version explains the start, but it may be the fix for a crash.
-            is_doubtful = found[0].cause == "version" and not state.open_incidents[key].quiet
-            cause = "" if is_doubtful else sentences.of_restart(found[0].cause)
-            stop = state.open_incidents[key]
-            noted = replace(stop, cause=stop.cause or cause)
-            state = replace(
-                state, incidents=tuple(noted if i is stop else i for i in state.incidents)
-            )
-        found = found[1:]
-    for number, restart in enumerate(found):
-        if not (restart.is_planned or restart.in_crash_loop):
-            at, id_ = restart.at, make_id(key, restart.at, value, number)
-            incident = IncidentState(
-                id_,
-                key,
-                "warning",
-                rules.RESTARTED,
-                at,
-                at,
-                sentences.of_restart(restart.cause),
-            )
-            state = incidents.add_closed(state, replace(incident, quiet=True))
+def _record(state: State, found: Review, passed: list[IncidentState]) -> State:
+    """Add the incidents that are over. One that goes on follows its condition, as any does."""
+    key = found.key
+    if _has_gone_again(found):
+        state = incidents.close(state, key, found.restarts[0].at)
+        cleared = replace(state.marker_state(key), condition=None)
+        state = replace(state, marker_states=state.marker_states | {key: cleared})
+    for incident in passed:
+        state = incidents.add_closed(state, incident)
+    if (loop := found.log.crash_loop) and not found.earlier.crash_loop:
+        marked = (_counted_by_loop(i, loop.since) if i.key == key else i for i in state.incidents)
+        state = replace(state, incidents=tuple(marked))
     return state
 
 
-def _process_reading(
-    reading: Observation,
-    log: ProcessLog,
-    found: list[Restart],
-    state: State,
-    key: str,
-    version: object,
+def _with_story(
+    observed: Observation, found: Review, passed: list[IncidentState], told_version: Value | None
 ) -> Observation:
-    cause = found[-1].cause if found else ""
-    if reading.value == "stopped":
-        cause = log.stop_cause
-    elif cause == "version" and version != state.markers.get(VERSION.key):
-        cause = ""  # the same notice has the new version
-    # A stop and the end of one are always reported.
-    is_plain_restart = (
-        state.markers.get(key) not in NOT_STARTED and reading.value not in NOT_STARTED
+    restarts = found.restarts
+    observed = replace(
+        observed,
+        count=len(restarts),
+        ended_at=restarts[0].at if restarts else None,
+        passed=tuple(incident.id for incident in passed),
+        flapping=_flapping(found),
+        is_approximate=True,  # unless a record says more
     )
-    is_looping = log.crash_loop is not None and all(r.in_crash_loop for r in found)
-    flapping: Flapping = "counts"
-    is_down = reading.value in ("stopped", "suspended")
-    if found and all(restart.is_planned for restart in found):
-        flapping = "clears"
-    elif state.markers.get(key) not in ("stopped", "suspended") and (found or not is_down):
-        flapping = "exempt"  # the marker `restarts` reports one that keeps restarting
+    if found.gone and (outage := rules.outage(*found.gone, found.interval.now)):
+        return replace(
+            observed,
+            cause=observed.cause or sentences.of_ending(found.gone[1]),
+            began_at=outage.began_at,
+            is_approximate=outage.is_approximate,
+            level="critical" if _has_gone_again(found) else "ok",
+        )
+    if not restarts:
+        return observed
+    # Within a crash loop, only an outage is reported.
+    has_outage = found.before in DOWN or found.value in DOWN or bool(passed)
+    is_silent = restarts == found.in_crash_loop and not has_outage
     return replace(
-        reading,
-        cause=reading.cause or sentences.of_restart(cause),
-        count=len(found),
-        is_approximate=True,
-        is_silent=is_plain_restart and is_looping,
-        flapping=flapping,
+        observed, cause=observed.cause or _cause(found, told_version), is_silent=is_silent
     )
 
 
-def _add_outage(state: State, key: str, since: int) -> State:
-    """Make the state as it would be if a tick at `since` had seen the process stopped."""
-    outage = IncidentState(
-        make_id(key, since), key, "critical", "stopped", since, is_approximate=True
+def _cause(found: Review, told_version: Value | None) -> str:
+    """Of the last restart, if that has no incident to give it."""
+    last = found.restarts[-1]
+    if last.verdict in ("clean", "muted"):
+        return sentences.before_start(last.end)
+    # The same notice has the new version, unless an earlier tick has reported that.
+    if last.verdict == "deploy" and found.log.version == told_version:
+        return sentences.of_deploy()
+    return ""
+
+
+def _flapping(found: Review) -> Flapping:
+    if found.restarts and not any(restart.is_failure for restart in found.restarts):
+        return "clears"
+    if found.before not in DOWN and (found.restarts or found.value not in DOWN):
+        return "exempt"  # the marker `restarts` reports one that keeps restarting
+    return "counts"
+
+
+def _is_still_down(found: Review) -> bool:
+    """Whether an outage goes on, although the process may have tried to start."""
+    if not found.before == found.value == "stopped":
+        return False
+    limits = [*(restart.at for restart in found.restarts), found.interval.now]
+    for (_life, end), limit in list(zip(found.lives.ended, limits, strict=False))[1:]:
+        if (end.ended_at or end.told_at or limit) - end.seen_at >= SHORTEST_RETURN:
+            return False
+    return True
+
+
+def _has_gone_again(found: Review) -> bool:
+    return found.before == found.value == "stopped" and not _is_still_down(found)
+
+
+def _explains(pause: Pause, found: Review) -> bool:
+    """Whether the process took the ticks with it, and was away for nearly all of the pause."""
+    now, outages = found.interval.now, []
+    for restart in found.restarts:
+        is_recorded = restart.verdict in ("found gone", "incident")
+        if restart.verdict == "away" or (
+            is_recorded and rules.stops_the_ticks(restart.life, restart.end)
+        ):
+            outages.append((restart.outage, restart.at))
+    if found.gone and rules.stops_the_ticks(*found.gone):
+        outages.append((rules.outage(*found.gone, now), now))
+    away = sum(until - max(outage.began_at, pause.began) for outage, until in outages if outage)
+    return now - pause.began - away <= LONGEST_PAUSE
+
+
+def _times_of_ends(found: Review) -> list[int]:
+    """When each life that has ended since the last tick did so, as nearly as that is known."""
+    new = [restart for restart in found.restarts if restart.verdict != "found gone"]
+    times = [restart.outage.began_at if restart.outage else restart.at for restart in new]
+    if found.gone and found.has_just_gone:
+        outage = rules.outage(*found.gone, found.interval.now)
+        times += [outage.began_at] if outage else []
+    return times
+
+
+def _untold_kills(found: Review, passed: list[IncidentState]) -> int:
+    """A kill is no news of its own if a push gives it as the cause of an outage or a loop."""
+    told = len(found.in_crash_loop) + len([incident for incident in passed if not incident.quiet])
+    if found.has_just_gone:
+        told += 1
+    return max(0, found.interval.kills_in_cgroup - told)
+
+
+def _passed(found: Review) -> list[IncidentState]:
+    """The incidents that began and ended since the last tick."""
+    if _is_still_down(found):
+        return []
+    passed = []
+    for restart in found.restarts:
+        incident = _incident(found.key, restart)
+        # A crash loop counts its own restarts, but a long outage is always told.
+        if incident and not (restart in found.in_crash_loop and incident.quiet):
+            passed.append(incident)
+    return passed
+
+
+def _incident(key: str, restart: Restart) -> IncidentState | None:
+    if restart.verdict not in ("away", "incident"):
+        return None
+    began_at, is_approximate = restart.outage or Outage(restart.at, is_approximate=False)
+    incident = IncidentState(
+        make_id(key, restart.life.started_at, restart.at),
+        key,
+        "warning",
+        sentences.RESTARTED,
+        began_at,
+        restart.at,
+        sentences.of_ending(restart.end),
+        is_approximate=is_approximate,
+        quiet=True,
     )
-    markers = state.markers | {key: "stopped"}
-    return replace(state, markers=markers, incidents=(*state.incidents, outage))
+    if restart.verdict == "away":
+        return replace(incident, value=sentences.AWAY, is_pause=True)
+    if (length := restart.at - began_at) < SHORTEST_OUTAGE:
+        return incident
+    return replace(incident, level="critical", value="stopped", quiet=length <= LONGEST_PAUSE)
 
 
-def _note_crash_loop(state: State, key: str, since: int) -> State:
+def _counted_by_loop(incident: IncidentState, since: int) -> IncidentState:
     """Mark the restarts with which a crash loop began, since its own incident counts them."""
-    marked = (
-        replace(i, is_counted_elsewhere=True)
-        if (i.key, i.value) == (key, rules.RESTARTED) and i.started_at >= since
-        else i
-        for i in state.incidents
-    )
-    return replace(state, incidents=tuple(marked))
-
-
-def unseen_starts(state: State) -> dict[str, Value]:
-    """The new value of each process that has started since the last tick, by marker key."""
-    if not state.markers:
-        return {}
-    starts, habitat = registration.read_starts(), Habitat()
-    started: dict[str, Value] = {}
-    for key, log in state.observed.processes.items():
-        name, was = process_name(key) or "", state.markers.get(key)
-        has_start = name in starts and starts[name][-1].id != log.last_start_id
-        may_differ = has_start or was in ("stopped", "suspended")
-        if may_differ and isinstance(habitat.process_state(name), ProcessRecord):
-            started[key] = habitat.started_at(name)
-    return {k: v for k, v in started.items() if v not in (state.markers.get(k), *NOT_STARTED)}
-
-
-def with_starts(state: State, started: dict[str, Value], inputs: TickInput) -> State:
-    """For a reader: the state as it will be when a tick has seen these starts.
-
-    Otherwise an agent that has just restarted would not know, or be told that it is not running.
-    """
-    habitat, uptime = Habitat(), system.uptime()
-    values = started | {VERSION.key: machine.version()}
-    inputs = replace(
-        inputs,
-        observations={key: Observation(value) for key, value in values.items()},
-        pause=incidents.find_pause(state.last_tick, inputs.now, uptime),
-        uptime=uptime,
-        ignored=[*inputs.ignored, *(started if conf.dev or habitat.is_dev() else ())],
-    )
-    state, found = observe(state, inputs, habitat, is_first=False)
-    for key in started:
-        state = incidents.close(state, key, found.get(key, NOT_MEASURED).ended_at or inputs.now)
-    # The version and the connections come with the habitat's own process.
-    own = {mcp.CONNECTED.key: mcp.CONNECTED.value(mcp.connections(habitat).value)}
-    markers = state.markers | (values | own if HABITAT.key in started else started)
-    marker_states = state.marker_states | dict.fromkeys(started, MarkerState())
-    return replace(state, markers=markers, marker_states=marker_states)
+    is_in_loop = incident.value == sentences.RESTARTED and (incident.ended_at or 0) >= since
+    return replace(incident, is_counted_elsewhere=True) if is_in_loop else incident

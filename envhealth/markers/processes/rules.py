@@ -1,165 +1,184 @@
-"""Restarts: how many there were, whether they were planned, why, and when they are frequent."""
+"""How a life ended, when its outage began, what a restart is, and when restarts are frequent.
+
+What is said of a restart comes from two lives. It does not depend on which process has ticked.
+"""
 
 from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envhealth.core.fields import Text, Time, Value
-from envhealth.core.lives import CrashLoop, OomCounts, ProcessLog
-from envhealth.core.state import UNKNOWN
+from envhealth.core.incidents import LONGEST_PAUSE
+from envhealth.core.lives import CrashLoop, End, Life, ProcessLog
 
-FREQUENT = 3  # this many unplanned restarts within WINDOW are a crash loop
-RESTARTED = "restarted"  # the value of a restart that no tick saw stopped
-WINDOW = 3 * 3600
+STOPS_WITHIN = 3600  # a process that runs for this long after it was told to stop has not obeyed
+# In seconds since the last tick. They come every five minutes, and cron needs time after a boot.
+TICK_IS_MISSED_AFTER, BOOT_MISSES_A_TICK_AFTER = 6 * 60, 4 * 60
+SIGKILL = 9
+
+FREQUENT, WINDOW = 3, 3 * 3600  # this many failures within this time are a crash loop
+FREQUENT_STOPS, STOPS_WINDOW = 10, 3600  # and so are this many stops, on one version
 SHORTEST_CALM = 30 * 60
-NOT_STARTED = ("stopped", "suspended", UNKNOWN)  # the values that are not a start time
 
-# One of "version", "on purpose", "reboot", "memory" and "probably memory", or else the text that
-# the process left when it ended. Empty if there is no evidence.
-Cause = str
-
-
-class Start(Struct, frozen=True):
-    """One start of a process, as it recorded that when it registered."""
-
-    id: Text
-    at: Time
-    value: Text  # the marker's value while this process is the one that is watched
-    is_new_version: bool = False
-    is_planned: bool = False
-    is_beside_another: bool = False  # so it is a restart only once it takes that one's place
-    exit_cause: Text = ""  # what the process before it left
+Ending = Literal["crashed", "memory", "told", "probably memory", "exited", "no sign", "lost"]
+Verdict = Literal[
+    "found gone",  # it ends an outage that a tick has seen
+    "muted",  # by a silence, DEV or IGNORE
+    "clean",
+    "away",  # told to stop, and away for long
+    "deploy",
+    "incident",
+]
 
 
-class Evidence(Struct, frozen=True, kw_only=True):
-    """What one tick knows about one process."""
-
-    now: int
-    last_tick_at: int
-    value: Value  # its marker's value now
-    started_at: int | None  # that value as a time, if it is one
-    starts: tuple[Start, ...]
-    version: Value | None
-    oom: OomCounts | None  # read from the same files as at the last tick
-    has_rebooted: bool
-    was_memory_critical: bool
-    is_muted: bool  # by a silence, DEV or IGNORE, now or for as long as it was stopped
-    was_stopped: bool  # at the last tick, which then looked for the cause
-    was_stopped_on_purpose: bool
-    exit_cause: str  # what the last process left, if it is stopped now
+class Outage(NamedTuple):
+    began_at: int
+    is_approximate: bool
 
 
-class Restart(Struct, frozen=True):
-    at: int
-    is_planned: bool
-    cause: Cause
-    in_crash_loop: bool = False  # it is one more in a loop that had been found already
+class Restart(Struct, frozen=True, kw_only=True):
+    life: Life  # the one that has ended
+    end: End
+    at: int  # when the next one began
+    outage: Outage | None  # None if its length is not known
+    verdict: Verdict
+    is_muted: bool
+    is_new_version: bool
+    is_failure: bool  # nothing shows that anyone wanted it
 
 
-def review(log: ProcessLog, evidence: Evidence) -> tuple[ProcessLog, list[Restart]]:
-    """Return the process's new log, and its restarts since the last tick."""
-    # 1. Find out why it stopped, if it did. The evidence is gone by the next tick.
-    starts = _new_starts(log, evidence)
-    cause = log.stop_cause if evidence.was_stopped else _cause(log, evidence)
-
-    # 2. Judge each restart. A new version that no process recorded accounts for one of them.
-    is_deploy = log.version not in (None, evidence.version)
-    if starts and is_deploy and not any(start.is_new_version for start in starts):
-        starts[0] = replace(starts[0], is_new_version=True)
-    restarts = []
-    for start in starts:
-        restart = _judge(start, cause, evidence, in_crash_loop=log.crash_loop is not None)
-        log = _count(log, restart)
-        restarts.append(restart)
-
-    # 3. End a crash loop once the process has stayed up for long enough.
-    is_running = evidence.value not in NOT_STARTED
-    log = replace(log, last_start_at=min(log.last_start_at, evidence.now))
-    if log.crash_loop and is_running and evidence.now - log.last_start_at >= _calm(log.crash_loop):
-        log = replace(log, crash_loop=None, unplanned=())
-    log = replace(
-        log,
-        running_as=evidence.value if is_running else log.running_as,
-        version=evidence.version if starts or log.version is None else log.version,
-        last_start_id=evidence.starts[-1].id if evidence.starts else "",
-        stop_cause=_best(cause, evidence.exit_cause) if evidence.value == "stopped" else "",
-    )
-    return log, restarts
-
-
-def kills_in_cgroup(log: ProcessLog, evidence: Evidence) -> int:
-    """How many processes in its cgroup were killed for lack of memory since the last tick."""
-    if log.oom is None or evidence.oom is None or evidence.has_rebooted:
-        return 0
-    return max(0, evidence.oom.in_cgroup - log.oom.in_cgroup)
-
-
-def _new_starts(log: ProcessLog, evidence: Evidence) -> list[Start]:
-    ids = [start.id for start in evidence.starts]
-    if log.last_start_id in ids:
-        uncounted = list(evidence.starts[ids.index(log.last_start_id) + 1 :])
-    elif log.last_start_id or log.version is None:  # HOME or the state was lost or restored
-        uncounted = [start for start in evidence.starts if start.at >= evidence.last_tick_at]
-    else:
-        uncounted = list(evidence.starts)
-    starts = [start for start in uncounted if not start.is_beside_another]
-
-    # Only the value shows the start of a process that is known by its pid file, or that of one
-    # which started beside another and has now taken its place.
-    value = evidence.value
-    has_moved = value not in NOT_STARTED and log.running_as not in (None, value)
-    recorded = next((start for start in evidence.starts if start.value == value), None)
-    if has_moved and not starts and (recorded is None or recorded.is_beside_another):
-        starts.append(recorded or Start("", evidence.started_at or evidence.now, str(value)))
-    return starts
-
-
-def _cause(log: ProcessLog, evidence: Evidence) -> Cause:
-    if evidence.was_stopped_on_purpose:
-        return "on purpose"
-    if evidence.has_rebooted:
-        return "reboot"
-    if kills_in_cgroup(log, evidence):
+def ending(end: End) -> Ending:
+    """The first that fits wins."""
+    if end.crash:
+        return "crashed"
+    if end.memory == "certainly":
         return "memory"
-    on_machine = log.oom and evidence.oom and evidence.oom.on_machine > log.oom.on_machine
-    return "probably memory" if on_machine or evidence.was_memory_critical else ""
+    if _has_obeyed(end):
+        return "told"
+    if end.is_lost:
+        return "lost"
+    if end.memory == "probably":
+        return "probably memory"
+    return "no sign" if end.status is None else "exited"
 
 
-def _best(found: Cause, exit_cause: str) -> Cause:
-    """What a process left is the better evidence, unless that is only the kernel's own signal."""
-    is_explained = found.endswith("memory") and "SIGKILL" in exit_cause
-    return exit_cause if exit_cause and not is_explained else found
+def _has_obeyed(end: End) -> bool:
+    last_alive = max(end.seen_at, end.ended_at or 0)
+    return end.told_at is not None and last_alive - end.told_at < STOPS_WITHIN
 
 
-def _judge(start: Start, cause: Cause, evidence: Evidence, *, in_crash_loop: bool) -> Restart:
-    at = start.at if evidence.last_tick_at <= start.at <= evidence.now else evidence.now
+def with_memory(ends: list[End], kills_in_cgroup: int, is_suspected: bool) -> list[End]:
+    """Say which of the lives that have ended since the last tick were killed for lack of memory."""
+    possible = [not (end.crash or end.booted_at) and end.status in (None, -SIGKILL) for end in ends]
+    if kills_in_cgroup >= possible.count(True):
+        found: Literal["certainly", "probably"] = "certainly"
+    elif kills_in_cgroup or is_suspected:  # with fewer kills than ends, it may be any of them
+        found = "probably"
+    else:
+        return ends
+    pairs = zip(ends, possible, strict=True)
+    return [replace(end, memory=found) if is_possible else end for end, is_possible in pairs]
+
+
+def outage(life: Life, end: End, until: int) -> Outage | None:
+    """When the process went. `until` is the start of the next life, or else now."""
+    recorded = end.ended_at or (end.told_at if _has_obeyed(end) else None)
+    if recorded is not None:
+        return Outage(min(max(recorded, end.seen_at), until), is_approximate=False)
+    # If the ticks stopped with it, one that was run by hand since must not shorten the outage.
+    has_missed_a_tick = until - end.seen_at > TICK_IS_MISSED_AFTER
+    if stops_the_ticks(life, end) and (has_missed_a_tick or end.found_gone_at):
+        return Outage(min(end.seen_at, until), is_approximate=True)
+    if end.found_gone_at:
+        return Outage(min(end.found_gone_at, until), is_approximate=True)
+    return None
+
+
+def stops_the_ticks(life: Life, end: End) -> bool:
+    """Whether a gap in the ticks is down to the end of this life. Sleep may also explain one."""
+    if end.booted_at and end.booted_at - end.seen_at > BOOT_MISSES_A_TICK_AFTER:
+        return True
+    return life.ticks and not end.has_slept
+
+
+def judge(
+    life: Life,
+    end: End,
+    successor: Life,
+    at: int,
+    *,
+    last_tick_at: int,
+    is_new_version: bool,
+    is_muted: bool,
+) -> Restart:
+    """`at` is when the successor began."""
+    how, gap = ending(end), outage(life, end, at)
+    if successor.is_beside_another and not end.found_gone_at:  # so something ran all the time
+        at, gap = min(end.ended_at or end.told_at or at, at), None
+    is_muted = is_muted or successor.was_silenced or life.is_dev
     # A new version that follows a crash may be its fix, and is no reason for it.
-    if start.is_new_version and not start.exit_cause:
-        return Restart(at, True, "version")
-    if start.is_planned or evidence.is_muted:
-        return Restart(at, True, "" if cause == "probably memory" else cause)
-    return Restart(at, False, _best(cause, start.exit_cause), in_crash_loop)
+    has_crashed = how in ("crashed", "memory", "exited")
+    is_deploy = is_new_version and not has_crashed and at - last_tick_at <= LONGEST_PAUSE
+
+    verdict: Verdict
+    if end.found_gone_at:
+        verdict = "found gone"
+    elif is_muted:
+        verdict = "muted"
+    elif how == "told":
+        verdict = "away" if gap and at - gap.began_at > LONGEST_PAUSE else "clean"
+    elif is_deploy:
+        verdict = "deploy"
+    else:
+        verdict = "incident"
+    return Restart(
+        life=life,
+        end=end,
+        at=at,
+        outage=gap,
+        verdict=verdict,
+        is_muted=is_muted,
+        is_new_version=is_new_version,
+        is_failure=not (is_muted or how == "told" or is_deploy),
+    )
 
 
-def _count(log: ProcessLog, restart: Restart) -> ProcessLog:
+def count(log: ProcessLog, restart: Restart, cause: str) -> ProcessLog:
+    """Add the restart to those that may make, or have made, a crash loop."""
     at, gap = restart.at, max(0, restart.at - log.last_start_at)
-    log = replace(log, last_start_at=at)
-    if restart.is_planned:
+    log = replace(log, last_start_at=at, stops=() if restart.is_new_version else log.stops)
+    if restart.is_failure:
+        times, limit = _within(log.failures, at, WINDOW), FREQUENT
+        log = replace(log, failures=times[-limit:])
+    elif not (restart.is_muted or restart.is_new_version):  # it was told to stop
+        times, limit = _within(log.stops, at, STOPS_WINDOW), FREQUENT_STOPS
+        log = replace(log, stops=times[-limit:])
+    else:
         return log
-    if loop := log.crash_loop:
+
+    loop = log.crash_loop
+    if loop and (restart.is_failure or len(times) >= limit):
         # A longer gap was spent stopped, or the loop would have ended in it.
         longest = max(loop.longest_gap, min(gap, WINDOW) if gap < _calm(loop) else 0)
-        loop = CrashLoop(loop.since, loop.count + 1, longest, restart.cause or loop.cause)
-        return replace(log, crash_loop=loop)
-    times = (*(earlier for earlier in log.unplanned if 0 <= at - earlier <= WINDOW), at)
-    if len(times) < FREQUENT:
-        return replace(log, unplanned=times)
-    longest = max(later - earlier for earlier, later in pairwise(times))
-    loop = CrashLoop(times[0], len(times), longest, restart.cause)
-    return replace(log, unplanned=(), crash_loop=loop)
+        loop = CrashLoop(loop.since, loop.count + 1, longest, cause or loop.cause)
+    elif len(times) >= limit:
+        longest = max(later - earlier for earlier, later in pairwise(times))
+        loop = CrashLoop(times[0], len(times), longest, cause)
+    return replace(log, crash_loop=loop)
+
+
+def calm_down(log: ProcessLog, now: int) -> ProcessLog:
+    """End a crash loop once the process, which runs now, has stayed up for long enough."""
+    log = replace(log, last_start_at=min(log.last_start_at, now))
+    if log.crash_loop and now - log.last_start_at >= _calm(log.crash_loop):
+        return replace(log, crash_loop=None, failures=(), stops=())
+    return log
+
+
+def _within(earlier: tuple[int, ...], at: int, seconds: int) -> tuple[int, ...]:
+    return (*(time for time in earlier if 0 <= at - time <= seconds), at)
 
 
 def _calm(loop: CrashLoop) -> int:
-    """For how long the process must stay up to end the loop."""
     return max(2 * loop.longest_gap, SHORTEST_CALM)

@@ -7,19 +7,17 @@ import time
 import traceback
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
 from uuid import uuid4
 
 import msgspec
 import psutil
 from django.utils.translation import gettext as _
-from msgspec import Meta, Struct
 
+from envhealth.core.lives import MAX_PID, Identity
 from envhealth.core.state import Uptime
 from envhealth.core.text import decode, shorten
 from envhealth.infra import files
 
-MAX_PID = 1 << 31
 # `os.execv` keeps the pid and the start time, so only this shows that the program began again.
 INTERPRETER = uuid4().hex
 
@@ -31,17 +29,6 @@ _SPAWNED = (
     "hypercorn.trio.run",
     "granian.server",
 )
-
-
-class Identity(Struct, frozen=True):
-    """Distinguishes a process from a later one with the same pid.
-
-    Clock changes do not affect it.
-    """
-
-    pid: Annotated[int, Meta(ge=0, lt=MAX_PID)]
-    seconds_after_boot: float
-    boot_id: str
 
 
 def _boot_id() -> str:

@@ -1,12 +1,10 @@
 import errno
-import os
 import re
 import secrets
 import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,8 +18,9 @@ from waitress.server import create_server
 from envhealth.infra.errors import EnvhealthError, describe
 from envhealth.infra.threads import spawn
 from envhealth.management.base import EnvhealthCommand, marker_table, tick_line
-from envhealth.markers.processes import crashes, registration
+from envhealth.markers.processes import hooks
 from envhealth.tick import schedule, startup
+from envhealth.tick.register import register_this_process
 from envhealth.tick.run import Tick, TickResult, logged
 from habitat_site import embedded
 from habitat_site.cli import command_line
@@ -45,9 +44,7 @@ class Command(EnvhealthCommand):
         with _listen(options["address"]) as listener, schedule.until_interrupted():
             if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # its terminal was closed
                 signal.signal(signal.SIGHUP, signal.default_int_handler)
-            crashes.watch()
-            if not registration.has_command():
-                schedule.register("", os.getpid(), ticks=True)
+            register_this_process("", is_server=True, ticks=True, stands_in=True)
             begin = partial(self._begin, create_admin=options["create_admin"])
             if must_wait := startup.is_starting():
                 self.say(
@@ -70,8 +67,7 @@ class Command(EnvhealthCommand):
                 f"Serving http://{host}:{port}/admin/ and ticking every 5 minutes. Ctrl-C stops."
             )
             server.run()
-        with suppress(OSError):
-            registration.note_exit(os.getpid())
+        hooks.note_stop()  # SIGHUP ends it too
         self.say("Stopped.")
 
     def _begin(self, *, create_admin: bool) -> None:
