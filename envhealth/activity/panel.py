@@ -104,8 +104,8 @@ def count(source: ActivitySource | None = None) -> Activity:
     source = source or configured_source()
     with savepoints():
         windows = run_query(partial(source.windows, spans))
-        has_messages = windows["last_365d"].user_messages or run_query(source.messages.exists)
-    return Activity(conf.time_zone.key, now, windows, bool(has_messages))
+        has_messages = windows["last_365d"].user_messages > 0 or run_query(source.messages.exists)
+    return Activity(conf.time_zone.key, now, windows, has_messages)
 
 
 class Cache:
@@ -132,6 +132,8 @@ class Cache:
         return None
 
     def put(self, activity: Activity) -> Activity:
+        if not activity.has_messages:  # the first may come at any moment, and this count is quick
+            return activity
         data = msgspec.json.encode(activity.as_dict())
         if self._uses_redis:
             _, midnight = clock.day_span(activity.day, activity.day, conf.time_zone)
@@ -154,14 +156,16 @@ class Cache:
 
 
 def _todays(data: bytes | None) -> Activity | None:
-    """The cached counts, if they are intact and were made today in the configured zone."""
+    """The cached counts, if they are intact, found messages and were made today in this zone."""
     try:
         cached = msgspec.json.decode(data or b"", type=Activity)
         cached = replace(cached, computed_at=clock.local(cached.computed_at))
     except (ValueError, OverflowError, RecursionError):
         return None
-    is_todays = (cached.day, cached.time_zone) == (clock.today(), conf.time_zone.key)
-    return cached if is_todays and cached.windows.keys() == clock.WINDOWS.keys() else None
+    if (cached.day, cached.time_zone) != (clock.today(), conf.time_zone.key):
+        return None
+    is_intact = cached.windows.keys() == clock.WINDOWS.keys()
+    return cached if is_intact and cached.has_messages else None
 
 
 def labelled(activity: Activity) -> list[tuple[str, Counts]]:
