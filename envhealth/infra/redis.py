@@ -88,7 +88,7 @@ def with_short_timeout(work: Callable[["Redis"], T]) -> T:
     """Run `work(client)` for a chat turn, and wait for less than a second.
 
     It runs on a thread, because a socket timeout does not cover a DNS lookup or several replies.
-    After a timeout, calls fail at once for a minute.
+    After a timeout, calls fail at once for a minute, or until this process's probe succeeds.
     """
     from redis.exceptions import TimeoutError as RedisTimeoutError
     from redis.sentinel import MasterNotFoundError
@@ -117,8 +117,10 @@ def probe() -> str:
 
     from redis.exceptions import RedisError
 
-    first, *others = _server().shards
+    server = _server()
+    first, *others = server.shards
     _try_writing(first)
+    server.paused_at = None
     for number, shard in enumerate(others, start=2):
         try:
             _try_writing(shard)
