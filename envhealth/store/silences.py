@@ -29,6 +29,7 @@ from envhealth.store.baseline import SILENCE_FILE, SILENCE_KEY, Copies
 from envhealth.words import states
 
 MAX_REASON = 200
+REPEATED_WITHIN = 10  # seconds
 
 logger = logging.getLogger("envhealth")
 
@@ -58,19 +59,20 @@ class StartedSilence:
 
 def silence(minutes: float, keys: Iterable[str] | None = None, reason: str = "") -> StartedSilence:
     """Hold the changes of these markers, or of all. Other silences stay as they are."""
-    if isinstance(minutes, bool) or not isinstance(minutes, int | float):
-        raise InvalidInputError("minutes", f"must be a number, not {type(minutes).__name__}.")
-    if not 0 < minutes * 60 <= MAX_SILENCE:
-        raise InvalidInputError("minutes", f"must be above 0 and at most 7 days, not {minutes}.")
-    reason = one_line(validate.text("reason", reason, MAX_REASON, required=False))
-    until = clock.now() + math.ceil(minutes * 60)
-    checked = None if keys is None else _checked_keys(keys)
+    wanted = _checked(minutes, keys, reason)
     with _editing() as copies:
-        if len(copies.silences.active(clock.now())) >= MAX_ACTIVE:
-            raise EnvhealthError(_("There are %d silences already; end some first.") % MAX_ACTIVE)
-        new = Silence(_next_serial(copies.silences), until, checked, reason)
-        _store(copies, SilenceLog((new,)))
-    return StartedSilence(new)
+        return _start(copies, wanted)
+
+
+def silence_once(minutes: float, keys: Iterable[str] | None, reason: str) -> StartedSilence:
+    """For a form, which may be sent twice. If the same silence has just begun, return that one."""
+    wanted = _checked(minutes, keys, reason)
+    with _editing() as copies:
+        for active in copies.silences.active(clock.now()):
+            is_alike = active.keys == wanted.keys and active.reason == wanted.reason
+            if is_alike and abs(wanted.until - active.until) <= REPEATED_WITHIN:
+                return StartedSilence(active)
+        return _start(copies, wanted)
 
 
 def end_silence() -> bool:
@@ -87,6 +89,25 @@ def end_one(serial: int) -> bool:
         if found:
             _store(copies, SilenceLog((replace(found, until=0),)))
     return found is not None
+
+
+def _checked(minutes: float, keys: Iterable[str] | None, reason: str) -> Silence:
+    """The silence that these arguments ask for. `_start` gives it a serial."""
+    if isinstance(minutes, bool) or not isinstance(minutes, int | float):
+        raise InvalidInputError("minutes", f"must be a number, not {type(minutes).__name__}.")
+    if not 0 < minutes * 60 <= MAX_SILENCE:
+        raise InvalidInputError("minutes", f"must be above 0 and at most 7 days, not {minutes}.")
+    reason = one_line(validate.text("reason", reason, MAX_REASON, required=False))
+    until = clock.now() + math.ceil(minutes * 60)
+    return Silence(0, until, None if keys is None else _checked_keys(keys), reason)
+
+
+def _start(copies: Copies, wanted: Silence) -> StartedSilence:
+    if len(copies.silences.active(clock.now())) >= MAX_ACTIVE:
+        raise EnvhealthError(_("There are %d silences already; end some first.") % MAX_ACTIVE)
+    new = replace(wanted, serial=_next_serial(copies.silences))
+    _store(copies, SilenceLog((new,)))
+    return StartedSilence(new)
 
 
 def _checked_keys(keys: Iterable[str]) -> tuple[str, ...]:
