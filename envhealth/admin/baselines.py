@@ -77,9 +77,12 @@ class BaselineAdmin(RevisionAdmin):
     def retire_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_act_permission(request):
             raise PermissionDenied
-        name = lists.chosen_instance(request, StoredState)
+        name = lists.requested_instance(request)
         if name == conf.instance:
             raise Http404
+        if name not in lists.instances_in(StoredState):  # as after a double click
+            self.message_user(request, gettext("That instance is no longer in the database."))
+            return redirect(self.url("baseline_instances"))
         facts = {"name": display.instance(name)}
         if request.method != "POST":
             return self.page(request, "baseline/retire", gettext("Retire %(name)s?") % facts, {})

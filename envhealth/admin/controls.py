@@ -1,5 +1,6 @@
 """What the buttons on the baselines page do. Each returns a message level and a message."""
 
+import dataclasses
 import re
 import time
 from datetime import timedelta
@@ -12,7 +13,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin.overview import OwnOverview
+from envhealth.admin.instances import Overview
 from envhealth.conf import conf
 from envhealth.infra.db import optional_query, run_query
 from envhealth.infra.errors import InvalidInputError
@@ -51,7 +52,7 @@ class SilenceForm(forms.Form):
 
     def start(self) -> Reply:
         minutes, keys, reason = (self.cleaned_data[name] for name in ("duration", "key", "reason"))
-        return "success", str(silences.silence(minutes, keys or None, reason))
+        return "success", str(silences.silence_once(minutes, keys or None, reason))
 
 
 def check() -> Reply:
@@ -60,10 +61,11 @@ def check() -> Reply:
         return "error", result.unsaved
     if result.action == "busy":
         return "warning", gettext("Another tick is running. Reload in a moment.")
-    own = OwnOverview.read()
-    news = _news(result, own.status)
-    if own.problems:
-        problems = gettext("The check had a problem: %s") % gettext("; ").join(own.problems)
+    # An error in reading the outcome back is not something that the check has found.
+    status = dataclasses.replace(read_status(or_database=True), errors=[])
+    news = _news(result, status)
+    if found := Overview(conf.instance, status).problems:
+        problems = gettext("The check had a problem: %s") % gettext("; ").join(found)
         return "warning", " · ".join(filter(None, [news, problems]))
     if news:
         return "warning", news

@@ -10,12 +10,14 @@ from django.utils.html import format_html, format_html_join
 from django.utils.timesince import timesince
 from django.utils.translation import gettext
 
+from envhealth.core.fields import Value
 from envhealth.core.marker import Marker
+from envhealth.core.phrases import Sentence
 from envhealth.infra import clock
 from envhealth.markers.calls.sentences import runs
 from envhealth.markers.registry import Registry
 from envhealth.store.payload import ChangeEntry
-from envhealth.store.status import Status, read_status
+from envhealth.store.status import Status
 from envhealth.words import states
 from envhealth.words.grammar import tidy
 from envhealth.words.notices import remarks
@@ -23,16 +25,14 @@ from envhealth.words.notices import remarks
 UNBROKEN = 24  # a value up to this long stays on one line
 
 
-def registry() -> Registry:
-    """With the tracked names, so that it can tell a job from a call."""
-    return read_status(local_only=True).registry
-
-
 def value(shown: object, level: str = "ok") -> str:
     """A marker's value, shown as a coloured badge if its level is not ok."""
     text = _text(shown)
-    classes = ["eh-value"] if len(text) <= UNBROKEN else []
-    classes += [] if level == "ok" else ["eh-badge", f"eh-{level}"]
+    classes = []
+    if len(text) <= UNBROKEN:
+        classes.append("eh-value")
+    if level != "ok":
+        classes += ["eh-badge", f"eh-{level}"]
     return format_html('<span class="{}">{}</span>', " ".join(classes), text)
 
 
@@ -58,6 +58,14 @@ def prose(text: str) -> str:
     parts = re.split(r"(\b\d{1,9}-\d{1,9}(?:[MG]iB|%|-\d\d))", text)
     pairs = zip(parts[::2], [*parts[1::2], ""], strict=True)
     return format_html_join("", '{}<span class="eh-value">{}</span>', pairs)
+
+
+def sentence(said: Sentence, url: str = "") -> str:
+    """Its gist stands out, and is the link if there is one."""
+    gist, details = prose(said.gist), prose(said.text[len(said.gist) :])
+    if url:
+        return format_html('<a class="eh-gist" href="{}">{}</a>{}', url, gist, details)
+    return format_html('<span class="eh-gist">{}</span>{}', gist, details)
 
 
 def badge(name: str) -> str:
@@ -91,33 +99,55 @@ def when(moment: datetime | float | None) -> str:
     )
 
 
-def marker_table(status: Status, levels: Mapping[str, str] | None = None) -> str:
-    """`levels` are for a revision, which has values but no conditions."""
-    state, registry = status.state, status.registry
-    # PostgreSQL returns a JSON object's keys in an order of its own.
-    keys = [key for key in {**registry, **state.markers} if key in state.markers]
-    rows = [
-        {
-            "label": registry.label(key),
-            "value": value_of(registry[key], state.markers[key], grade),
-            "level": grade != "ok" and states.level(grade),
+def runs_of(status: Status, key: str) -> str:
+    """A job's last and next run. Empty for any other marker."""
+    job = status.tracked(key)
+    return runs(job) if job and job.is_job else ""
+
+
+def marker_table(status: Status) -> str:
+    """The current values, with all that is known of each."""
+    state, rows = status.state, []
+    for key in _in_order(state.markers, status.registry):
+        marker, condition = status.registry[key], status.conditions.get(key)
+        row = _marker_row(marker, state.markers[key], condition.level if condition else "ok")
+        row |= {
             "unstable": key in state.unstable,
-            "reading": states.reading(registry[key], state.marker_state(key).reading),
-            "runs": job and job.is_job and runs(job),
+            "reading": states.reading(marker, state.marker_state(key).reading),
+            "runs": runs_of(status, key),
             "range": status.ranges.get(key),
-            "cause": found and found.cause,
+            "cause": states.detail(condition.cause, condition.missing) if condition else "",
         }
-        for key in keys
-        for found, job in [(status.conditions.get(key), status.tracked(key))]
-        for grade in [found.level if found else (levels or {}).get(key, "ok")]
+        rows.append(row)
+    return render_to_string("admin/envhealth/markers.html", {"rows": rows})
+
+
+def value_table(values: Mapping[str, Value], registry: Registry, levels: Mapping[str, str]) -> str:
+    """For a revision, which has values but no conditions."""
+    rows = [
+        _marker_row(registry[key], values[key], levels.get(key, "ok"))
+        for key in _in_order(values, registry)
     ]
     return render_to_string("admin/envhealth/markers.html", {"rows": rows})
+
+
+def _in_order(values: Mapping[str, Value], registry: Registry) -> list[str]:
+    """PostgreSQL returns a JSON object's keys in an order of its own."""
+    return [key for key in {**registry, **values} if key in values]
+
+
+def _marker_row(marker: Marker, shown: Value, level: str) -> dict[str, Any]:
+    return {
+        "label": marker.label,
+        "value": value_of(marker, shown, level),
+        "level": "" if level == "ok" else states.level(level),
+    }
 
 
 def change_table(
     entries: Iterable[ChangeEntry], registry: Registry, levels: Mapping[str, str] | None = None
 ) -> str:
-    """`levels` are for a revision, as in `marker_table`."""
+    """`levels` are for a revision, as in `value_table`."""
     rows = [row for entry in entries for row in _step_rows(entry, registry[entry.key], levels)]
     return render_to_string("admin/envhealth/changes.html", {"rows": rows})
 

@@ -1,7 +1,6 @@
 """The list of incidents, with the timeline above it, and one incident's page."""
 
-from contextlib import suppress
-from datetime import date, timedelta
+from datetime import timedelta
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -15,11 +14,12 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display, lists, related, timeline
-from envhealth.infra import clock
-from envhealth.markers.calls.markers import CALL
+from envhealth.admin import base, display, lists, related, stored, timeline, trouble
+from envhealth.admin.periods import DEFAULT_PERIOD, RECENT_PERIODS, Period, PeriodFilter
+from envhealth.conf import conf
 from envhealth.models import Incident
 from envhealth.store import incidents
+from envhealth.store.status import Status
 from envhealth.words import amounts, states
 from envhealth.words.grammar import tidy
 
@@ -43,11 +43,6 @@ class MarkerFilter(admin.SimpleListFilter):
 
 
 class IncidentChangeList(lists.CappedChangeList):
-    def get_filters_params(self, params: Any = None) -> dict[str, Any]:
-        """`days` and `day` belong to the timeline."""
-        found = super().get_filters_params(params)
-        return {name: value for name, value in found.items() if name not in ("days", "day")}
-
     def get_query_string(self, new_params: Any = None, remove: Any = None) -> str:
         """A filter or another page opens at the list, and not at the timeline above it."""
         return f"{super().get_query_string(new_params, remove)}#changelist"
@@ -57,7 +52,7 @@ class IncidentChangeList(lists.CappedChangeList):
 class IncidentAdmin(base.ReadOnlyAdmin):
     change_list_template = "admin/envhealth/incident/change_list.html"
     list_display_links = ["subject"]
-    list_filter = [MarkerFilter, "level", lists.InstanceFilter, "started_at"]
+    list_filter = [MarkerFilter, "level", lists.InstanceFilter, "started_at", PeriodFilter]
     search_fields = ["key", "value", "cause"]
     ordering = [F("ended_at").desc(nulls_first=True), "-id"]
     sortable_by = ()
@@ -70,9 +65,17 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         return ["subject", "level_badge", *self.instance_column(), "started", "duration", "why"]
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        facts = ["subject", "level_badge", "instance_name", "started", "ended", "duration", "why"]
-        notices = ["notices"] if base.may_view(request, "notification") else []
-        return [*facts, "advice", *notices, "overlapping", "earlier"]
+        fields = ["subject", "level_badge", "instance_name", "started"]
+        if obj and obj.ended_at:
+            fields.append("ended")
+        fields += ["duration", "why"]
+        if obj and obj.now and obj.now.runs:
+            fields.append("runs")
+        if obj and obj.now and obj.now.advice:
+            fields.append("advice")
+        if base.may_view(request, "notification"):
+            fields.append("notices")
+        return [*fields, "overlapping", "earlier"]
 
     get_readonly_fields = get_fields
 
@@ -95,29 +98,28 @@ class IncidentAdmin(base.ReadOnlyAdmin):
 
     def list_view(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
         if not request.GET.get("q"):  # a search shows its results first
-            days = {str(days): days for days in timeline.PERIODS}.get(request.GET.get("days", ""))
             instance = lists.chosen_instance(request, Incident)
-            day = _day(request.GET.get("day", ""))
-            drawn = timeline.Timeline(instance, days or timeline.DEFAULT_PERIOD, day)
-            context = context | {"timeline": drawn, "periods": timeline.PERIODS}
+            drawn = timeline.Timeline(instance, Period.chosen(request) or DEFAULT_PERIOD)
+            context = context | {"timeline": drawn, "periods": RECENT_PERIODS}
         return super().list_view(request, context)
 
     def prepare_rows(self, rows: Any) -> None:
-        registry = display.registry()
+        statuses = stored.statuses(row.instance for row in rows)
         for row in rows:
-            row.marker = registry[row.key]
+            row.status = statuses[row.instance]
+            row.now = None if row.ended_at else trouble.of_open_incident(row, row.status)
 
     def render_change_form(
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
     ) -> Any:
         row = context["original"]
-        context["subtitle"] = states.past(row.marker, incidents.from_row(row)).text
+        context["subtitle"] = trouble.story(row, row.status).text
         context["story"] = display.prose(context["subtitle"])
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("marker"))
     def subject(self, row: Any) -> str:
-        return display.subject(str(row.marker.label), row.value)
+        return display.subject(row.status.registry.label(row.key), row.value)
 
     @admin.display(description=_("level"))
     def level_badge(self, row: Incident) -> str:
@@ -143,14 +145,18 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         return format_html('<span class="eh-dot">{}</span>', tidy(text))
 
     @admin.display(description=_("cause"))
-    def why(self, row: Incident) -> str:
-        return display.prose(row.cause or "-")
+    def why(self, row: Any) -> str:
+        """While it is open, this is the present cause, which may have a forecast."""
+        found = row.now.trouble if row.now else incidents.from_row(row)
+        return display.prose(states.detail(found.cause, found.missing) or "-")
+
+    @admin.display(description=_("runs"))
+    def runs(self, row: Any) -> str:
+        return display.prose(row.now.runs)
 
     @admin.display(description=_("what to do"))
     def advice(self, row: Any) -> str:
-        # The advice on a call is for its latest error, which may not be this incident's.
-        is_outdated = row.ended_at and row.key.endswith(CALL) and row.value == "failing"
-        return "-" if is_outdated else states.advice(row.marker, row.value) or "-"
+        return str(row.now.advice)
 
     @admin.display(description=_("notifications"))
     def notices(self, row: Incident) -> str:
@@ -165,41 +171,35 @@ class IncidentAdmin(base.ReadOnlyAdmin):
         return format_html_join("", '<div><a href="{}">{}</a> {}</div>', lines) or "-"
 
     @admin.display(description=_("around the same time"))
-    def overlapping(self, row: Incident) -> str:
+    def overlapping(self, row: Any) -> str:
         others = Incident.objects.filter(instance=row.instance).exclude(pk=row.pk)
         others = others.filter(started_at__lte=(row.ended_at or timezone.now()) + NEARBY)
         others = incidents.lasting_past(others, row.started_at - NEARBY)
-        return self._table(others.order_by("started_at", "id"))
+        return self._stories(others.order_by("started_at", "id"), row.status)
 
     @admin.display(description=_("earlier occurrences"))
-    def earlier(self, row: Incident) -> str:
+    def earlier(self, row: Any) -> str:
         same = Incident.objects.filter(instance=row.instance, key=row.key)
-        return self._table(same.filter(started_at__lt=row.started_at).order_by("-started_at"))
+        before = same.filter(started_at__lt=row.started_at)
+        return self._stories(before.order_by("-started_at"), row.status)
 
-    def _table(self, found: QuerySet[Incident]) -> str:
-        rows: list[Any] = list(found[: MAX_RELATED + 1])
-        self.prepare_rows(rows)
-        lines = [
-            {
-                "url": self.url("incident_change", row.pk),
-                "subject": self.subject(row),
-                "level": self.level_badge(row),
-                "period": display.prose(states.period(incidents.from_row(row))),
-                "cause": row.cause and display.prose(row.cause),
-            }
-            for row in rows[:MAX_RELATED]
-        ]
-        context = {"lines": lines, "has_more": len(rows) > MAX_RELATED}
-        return render_to_string("admin/envhealth/incident/related.html", context) if rows else "-"
+    def _stories(self, found: QuerySet[Incident], status: Status) -> str:
+        lines = []
+        for row in found[:MAX_RELATED]:
+            url = self.url("incident_change", row.pk)
+            text = display.sentence(trouble.story(row, status), url)
+            lines.append({"badge": display.badge(row.level), "text": text})
+        if not lines:
+            return "-"
+        context = {"lines": lines, "left_out": found.count() - len(lines)}
+        return render_to_string("admin/envhealth/incident/related.html", context)
 
 
 def _subjects() -> dict[str, str]:
-    registry = display.registry()
-    return {key: registry.label(key) for key in lists.distinct(Incident, "key")}
-
-
-def _day(text: str) -> date | None:
-    with suppress(ValueError):
-        if date(2000, 1, 1) <= (day := date.fromisoformat(text)) <= clock.today():
-            return day
-    return None
+    """The label of each marker that has had an incident, from an instance that has the marker."""
+    statuses = stored.statuses(lists.instances_in(Incident))
+    labels = {}
+    for key in lists.distinct(Incident, "key"):
+        having = (status for status in statuses.values() if key in status.state.markers)
+        labels[key] = next(having, statuses[conf.instance]).registry.label(key)
+    return labels

@@ -62,9 +62,14 @@ class InstanceFilter(admin.SimpleListFilter):
         return queryset if name is None else queryset.filter(instance=name.removeprefix(UNNAMED))
 
 
+def requested_instance(request: HttpRequest) -> str:
+    """The instance in the query string. Without one, it is this one."""
+    return request.GET.get("instance", conf.instance).removeprefix(UNNAMED)
+
+
 def chosen_instance(request: HttpRequest, model: type[models.Model]) -> str:
     """The instance in the query string if it has rows, and otherwise this one."""
-    name = request.GET.get("instance", conf.instance).removeprefix(UNNAMED)
+    name = requested_instance(request)
     return name if name in instances_in(model) else conf.instance
 
 

@@ -14,13 +14,11 @@ from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display, lists, related
+from envhealth.admin import base, display, lists, related, stored, trouble
 from envhealth.conf import conf
 from envhealth.infra import validate
 from envhealth.models import AgentNotification, Baseline, Notification
 from envhealth.store import payload
-from envhealth.store.incidents import from_row
-from envhealth.words import states
 
 
 class ReadFilter(admin.SimpleListFilter):
@@ -64,8 +62,11 @@ class InboxAdmin(base.ReadOnlyAdmin):
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         changes = []
         if obj and payload.parse(obj.payload).changes:
-            changes = ["changes", *["incidents"] * base.may_view(request, "incident")]
-            changes += ["revisions"] * base.may_view(request, "baseline")
+            changes.append("changes")
+            if base.may_view(request, "incident"):
+                changes.append("incidents")
+            if base.may_view(request, "baseline"):
+                changes.append("revisions")
         rest = ["instance_name", "created", "read", "id", "source_kind", "source_ref"]
         return ["severity_badge", "text", *changes, *rest]
 
@@ -134,7 +135,8 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("changes"))
     def changes(self, row: Notification) -> str:
-        return display.change_table(payload.parse(row.payload).changes, display.registry())
+        registry = stored.status(row.instance).registry
+        return display.change_table(payload.parse(row.payload).changes, registry)
 
     @admin.display(description=_("body"))
     def text(self, row: Notification) -> str:
@@ -142,11 +144,10 @@ class InboxAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("incidents"))
     def incidents(self, row: Notification) -> str:
-        registry = display.registry()
+        status = stored.status(row.instance)
         lines = [
-            (self.url("incident_change", found.pk), display.prose(told.gist))
-            for found in related.incidents_of(row)
-            for told in [states.past(registry[found.key], from_row(found))]
+            (self.url("incident_change", i.pk), display.prose(trouble.story(i, status).gist))
+            for i in related.incidents_of(row)
         ]
         return display.links(lines) or "-"
 

@@ -1,141 +1,59 @@
 """The answer to "is all well?", for the top of a page."""
 
-import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache, cached_property, partial
-from typing import Any, Self, TypeVar
+from functools import cached_property
+from typing import Any, Literal, Self
 
-from django.db import Error
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, QuerySet
 from django.utils import timezone
-from django.utils.translation import gettext
+from django.utils.translation import gettext, ngettext
 
-from envhealth.admin import display
-from envhealth.admin.lists import COUNT_AHEAD, UNNAMED
+from envhealth.admin import display, instances, trouble
+from envhealth.admin.instances import TONES, Overview
+from envhealth.admin.lists import COUNT_AHEAD
 from envhealth.conf import conf
-from envhealth.core.phrases import Trouble
-from envhealth.core.state import worst
+from envhealth.core.phrases import Sentence
 from envhealth.infra import clock
-from envhealth.infra.db import run_query
-from envhealth.infra.errors import describe
 from envhealth.models import Incident, Notification
-from envhealth.store.incidents import from_row
-from envhealth.store.report import blindness_warnings, unsavable
-from envhealth.store.status import Status, read_status
-from envhealth.words import states
-
-T = TypeVar("T")
+from envhealth.store.report import blindness_warnings
+from envhealth.store.status import read_status
+from envhealth.words.grammar import sentence
 
 MAX_LISTED = 3
 MAX_RECENT = 5
 
-logger = logging.getLogger("envhealth")
 
+@dataclass(frozen=True)
+class Line:
+    """One thing that needs attention."""
 
-@dataclass
-class Overview:
-    """One instance's status, ready for the templates."""
-
-    instance: str
-    status: Status
-    has_failed: bool = False
-
-    @property
-    def name(self) -> str:
-        return display.instance(self.instance)
+    level: str
+    gist: str
+    text: str = ""  # with its details, as HTML
+    elsewhere: str = ""  # the name of its instance, if that is another
+    notice_id: int | None = None
+    runs: str = ""  # of a job
+    last_tick: str = ""  # of another instance
 
     @property
-    def filter(self) -> str:
-        return self.instance or UNNAMED
+    def badge(self) -> str:
+        return display.badge(self.level)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One source of trouble. `lines` are the worst few of `count`."""
+
+    kind: Literal["own", "notices", "elsewhere", "database"]
+    tone: str
+    heading: str
+    lines: list[Line]
+    count: int
 
     @property
-    def verdict(self) -> str:
-        """A name for the overall state, which `verdict.html` turns into a heading."""
-        status = self.status
-        if status.copies.refusal or (not status.kind and status.errors):
-            return "unreadable"
-        if status.checked_at is None:
-            return "never"
-        if status.stale:
-            return "stale"
-        if status.conditions:
-            return "trouble"
-        return "doubt" if self.problems or status.state.unstable else "well"
-
-    @property
-    def tone(self) -> str:
-        """`well`, `warning` or `critical`."""
-        level = worst(found.level for found in self.status.conditions.values())
-        return "well" if self.verdict == "well" else worst([level, "warning"])
-
-    @cached_property
-    def conditions(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "level": display.badge(row.level),
-                "subject": display.subject(self.status.registry.label(key), row.value),
-                "incident_id": cache(partial(self._incident_id, key)),
-                "reading": gettext("last known value") if row.last_known else row.reading,
-                "cause": self._cause(key),
-                "advice": row.advice,
-                "since": row.since is not None and display.when(row.since),
-            }
-            for key, row in self.status.conditions.items()
-        ]
-
-    def _cause(self, key: str) -> str:
-        """A value does not show that it is growing, so that needs a sentence."""
-        marker, row = self.status.registry[key], self.status.conditions[key]
-        trouble = Trouble(row.value, row.level, row.cause)
-        is_trend = states.is_growing(marker, trouble)
-        return states.present(marker, trouble).text if is_trend else row.cause
-
-    def _incident_id(self, key: str) -> int | None:
-        rows = Incident.objects.filter(instance=self.instance, key=key, ended_at=None)
-        return self._query(rows.values_list("pk", flat=True).first)
-
-    @cached_property
-    def problems(self) -> list[str]:
-        """The problems, except those that only repeat the cause of a condition."""
-        problems = self.status.problems_besides(self.status.conditions)
-        if self.instance == conf.instance and (problem := unsavable(self.status)):
-            problems.append(problem)
-        return problems
-
-    @property
-    def last_tick(self) -> str:
-        return display.when(self.status.checked_at)
-
-    @property
-    def silences(self) -> dict[str, str]:
-        """Each one's text, by its serial."""
-        registry = self.status.registry
-        return {str(s.serial): states.silence(s, registry) for s in self.status.silences}
-
-    @property
-    def unstable(self) -> list[str]:
-        return [self.status.registry.label(key) for key in self.status.state.unstable]
-
-    @cached_property
-    def held(self) -> str:
-        changes = self.status.held.changes
-        return display.change_table(changes, self.status.registry) if changes else ""
-
-    @cached_property
-    def markers(self) -> str:
-        return display.marker_table(self.status) if self.status.state.markers else ""
-
-    def _query(self, work: Callable[[], T]) -> T | None:
-        """The overview is also shown while the database is down. It then waits only once."""
-        if not (self.status.database_unreachable or self.has_failed):
-            try:
-                return run_query(work)
-            except Error as error:
-                logger.warning("The overview is incomplete: %s", describe(error))
-                self.has_failed = True
-        return None
+    def left_out(self) -> int:
+        return self.count - len(self.lines)
 
 
 class OwnOverview(Overview):
@@ -145,17 +63,62 @@ class OwnOverview(Overview):
     def read(cls) -> Self:
         return cls(conf.instance, read_status(or_database=True))
 
-    @property
-    def verdict(self) -> str:
-        verdict = super().verdict
-        if verdict == "well" and self.urgent_notices:
-            return "urgent"
-        return "elsewhere" if verdict == "well" and self.trouble_elsewhere else verdict
+    @cached_property
+    def sections(self) -> list[Section]:
+        """The worst is first, and gives the page its heading and its colour."""
+        lines = [_line_of_finding(finding) for finding in self.findings]
+        own = Section("own", self.tone, self.heading, lines[:MAX_LISTED], len(lines))
+        found = [self._alarms(), self._elsewhere(), self._failed_query()]
+        others = [section for section in found if section]
+        if self.verdict == "well":
+            sections = others or [own]
+        elif self.verdict == "doubt":  # among equals, what is known to be wrong comes first
+            sections = [*others, own]
+        else:
+            sections = [own, *others]
+        return sorted(sections, key=lambda section: TONES.index(section.tone))
 
-    @property
-    def tone(self) -> str:
-        is_critical = any(found["level"] == "critical" for found in self.trouble_elsewhere)
-        return "critical" if is_critical or self.urgent_level == "critical" else super().tone
+    def _alarms(self) -> Section | None:
+        """The unread alarms from any instance's host. No marker stands for them."""
+        rows = _unread().filter(source_kind="host", severity_rank__gt=0)
+        by_rank = rows.values_list("severity_rank").annotate(Count("pk"))
+        counts = self._query(lambda: dict(by_rank))
+        if not counts:
+            return None
+        ranked = rows.order_by("-severity_rank", "-id").only("title", "severity", "instance")
+        listed = self._query(lambda: list(ranked[:MAX_LISTED]))
+        if not listed:
+            return None
+
+        count, level = counts[max(counts)], listed[0].severity
+        if level == "critical":
+            text = ngettext(
+                "%(count)s critical notice is unread",
+                "%(count)s critical notices are unread",
+                count,
+            )
+        else:
+            text = ngettext("%(count)s warning is unread", "%(count)s warnings are unread", count)
+        lines = [_line_of_notice(row) for row in listed]
+        return Section("notices", level, text % {"count": count}, lines, sum(counts.values()))
+
+    def _elsewhere(self) -> Section | None:
+        troubled = [other for other in self._query(instances.others) or [] if other.tone != "well"]
+        if not troubled:
+            return None
+        lines = [line for other in troubled for line in _lines_of_instance(other)]
+        lines.sort(key=lambda line: TONES.index(line.level))
+        heading = gettext("Another instance has trouble")
+        if len(troubled) > 1:
+            heading = gettext("%d other instances have trouble") % len(troubled)
+        return Section("elsewhere", lines[0].level, heading, lines[:MAX_LISTED], len(lines))
+
+    def _failed_query(self) -> Section | None:
+        """Without the notices and the other instances, nobody can say that all is well."""
+        if not self.database_error:
+            return None
+        line = Line("warning", self.database_error, display.prose(self.database_error))
+        return Section("database", "warning", gettext("The database gave an error"), [line], 1)
 
     @cached_property
     def blindness(self) -> list[str]:
@@ -172,70 +135,59 @@ class OwnOverview(Overview):
         return COUNT_AHEAD if (self.unread or 0) > COUNT_AHEAD else None
 
     @cached_property
-    def urgent_notices(self) -> list[dict[str, Any]]:
-        """The first few unread alarms from any instance's host. No marker stands for them."""
-        rows = _alarms().order_by("-severity_rank", "-id").only("title", "severity", "instance")
-        return [
-            {
-                "row": row,
-                "badge": display.badge(row.severity),
-                "elsewhere": row.instance != conf.instance and display.instance(row.instance),
-            }
-            for row in self._query(lambda: list(rows[:MAX_LISTED])) or []
-        ]
+    def ended_lately(self) -> int:
+        """How many incidents ended in the last 24 hours."""
+        return self._query(_ended_lately().count) or 0
 
     @property
-    def urgent_level(self) -> str:
-        return self.urgent_notices[0]["row"].severity if self.urgent_notices else ""
-
-    @cached_property
-    def urgent_count(self) -> int:
-        """How many are as severe as the worst one."""
-        rows = _alarms().filter(severity=self.urgent_level).values("pk")
-        return self._query(rows[:COUNT_AHEAD].count) or 0
-
-    @cached_property
-    def trouble_elsewhere(self) -> list[dict[str, str]]:
-        """The first few open incidents of other instances. "critical" sorts before "warning"."""
-        rows = Incident.objects.filter(ended_at=None).exclude(instance=conf.instance)
-        first = self._query(lambda: list(rows.order_by("level", "instance", "id")[:MAX_LISTED]))
-        return [
-            {
-                "level": row.level,
-                "badge": display.badge(row.level),
-                "instance": display.instance(row.instance),
-                "subject": display.subject(self.status.registry.label(row.key), row.value),
-            }
-            for row in first or []
-        ]
-
-    @cached_property
-    def ended_lately(self) -> list[Incident]:
-        """In the last 24 hours, the worst and then the longest first."""
-        rows = Incident.objects.own().filter(ended_at__gte=timezone.now() - timedelta(days=1))
-        by_weight = rows.order_by("level", F("started_at") - F("ended_at"), "-id")
-        return self._query(lambda: list(by_weight[: MAX_RECENT + 1])) or []
-
-    @property
-    def has_more_recent(self) -> bool:
-        return len(self.ended_lately) > MAX_RECENT
+    def recent_left_out(self) -> int:
+        return max(0, self.ended_lately - MAX_RECENT)
 
     @cached_property
     def recent(self) -> list[dict[str, Any]]:
-        """Those that ended lately, or else the last one. The open ones are shown as conditions."""
-        closed = Incident.objects.own().exclude(ended_at=None).order_by("-ended_at", "-id")
-        rows = self.ended_lately[:MAX_RECENT] or self._query(lambda: list(closed[:1])) or []
+        """Those that ended lately, the worst and then the longest first. Or else the last one."""
+        if self.ended_lately:
+            by_weight = _ended_lately().order_by("level", F("started_at") - F("ended_at"), "-id")
+            rows = by_weight[:MAX_RECENT]
+        else:
+            rows = Incident.objects.own().exclude(ended_at=None).order_by("-ended_at", "-id")[:1]
         return [
-            {"id": row.pk, "level": display.badge(row.level), "text": display.prose(told.text)}
-            for row in rows
-            for told in [states.past(self.status.registry[row.key], from_row(row), clock.today())]
+            {
+                "id": row.pk,
+                "badge": display.badge(row.level),
+                "sentence": trouble.story(row, self.status, clock.today()),
+            }
+            for row in self._query(lambda: list(rows)) or []
         ]
 
 
-def _alarms() -> QuerySet[Notification]:
-    rows = Notification.objects.filter(read_at=None, source_kind="host", recipient_kind="user")
-    return rows.filter(severity_rank__gt=0)
+def _line_of_finding(finding: trouble.Finding, elsewhere: str = "") -> Line:
+    said = finding.undated_sentence
+    return Line(
+        finding.trouble.level, said.gist, display.sentence(said), elsewhere, runs=finding.runs
+    )
+
+
+def _line_of_notice(row: Notification) -> Line:
+    elsewhere = "" if row.instance == conf.instance else display.instance(row.instance)
+    return Line(row.severity, row.title, elsewhere=elsewhere, notice_id=row.pk)
+
+
+def _lines_of_instance(other: Overview) -> list[Line]:
+    lines = [_line_of_finding(finding, other.name) for finding in other.findings]
+    if other.verdict == "trouble":
+        return lines
+    # No marker shows that its ticks have stopped, or that they have a problem.
+    said = Sentence(other.heading, sentence(other.heading))
+    last_tick = other.last_tick if other.status.checked_at else ""
+    whole = Line("warning", said.gist, display.sentence(said), other.name, last_tick=last_tick)
+    return [whole, *lines]
 
 
 def _unread() -> QuerySet[Notification]:
-    return Notification.objects.own().filter(recipient_kind="user", read_at=None)
+    """Of every instance, as in the list of notices."""
+    return Notification.objects.filter(recipient_kind="user", read_at=None)
+
+
+def _ended_lately() -> QuerySet[Incident]:
+    return Incident.objects.own().filter(ended_at__gte=timezone.now() - timedelta(days=1))

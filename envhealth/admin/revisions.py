@@ -3,17 +3,16 @@
 from typing import Any
 
 from django.contrib import admin
+from django.db.models import Q
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from envhealth.admin import base, display, instances, lists
-from envhealth.core.state import State
+from envhealth.admin import base, display, lists, stored
 from envhealth.models import Baseline, Incident, Notification
-from envhealth.store import history, incidents, payload
-from envhealth.store.status import Status
+from envhealth.store import history, payload
 
 
 class RevisionAdmin(base.ReadOnlyAdmin):
@@ -40,13 +39,14 @@ class RevisionAdmin(base.ReadOnlyAdmin):
         )
         notices = notices.only("instance", "source_ref", "title")
         found = {(n.instance, n.source_ref): n for n in notices}
-        held = instances.held_revisions({row.instance for row in rows})
-        registry = display.registry()
+        statuses = stored.statuses(row.instance for row in rows)
         for row in rows:
             wanted = [(row.instance, ref) for ref in row.source_ref.splitlines()]
             row.found_notices = [found[pair] for pair in wanted if pair in found]
+            status = statuses[row.instance]
+            held = [r.identity for r in status.state.unrecorded if r.awaits_notice]
             row.is_held = row.identity in held
-            row.registry = registry
+            row.registry = status.registry
 
     def get_preserved_filters(self, request: HttpRequest) -> str:
         """Django keeps them only on a model's main list, which here is the current baseline."""
@@ -94,16 +94,17 @@ class RevisionAdmin(base.ReadOnlyAdmin):
         return display.change_table(history.changes_of(row), row.registry, _levels(row))
 
     @admin.display(description=_("markers"))
-    def marker_table(self, row: Baseline) -> str:
+    def marker_table(self, row: Any) -> str:
         markers = payload.parse({"markers": row.markers}).markers
-        return (
-            display.marker_table(Status(State(markers=markers)), _levels(row)) if markers else "-"
-        )
+        return display.value_table(markers, row.registry, _levels(row)) if markers else "-"
 
 
 def _levels(row: Any) -> dict[str, str]:
     """A value was trouble only if it had an incident. One in IGNORE or under DEV has none."""
     markers = payload.parse({"markers": row.markers}).markers
     found = Incident.objects.filter(instance=row.instance, started_at__lte=row.created_at)
-    keys = incidents.lasting_past(found, row.created_at).values_list("key", flat=True)
+    # An incident may end at its last evidence, before the tick at which its marker recovers.
+    recovered_later = Q(facts__recovered_at__gte=int(row.created_at.timestamp()))
+    stood = Q(ended_at=None) | Q(ended_at__gte=row.created_at) | recovered_later
+    keys = found.filter(stood).values_list("key", flat=True)
     return {key: row.registry[key].level_of(markers[key]) for key in keys if key in markers}

@@ -10,6 +10,8 @@ from django import template
 if TYPE_CHECKING:
     from django.contrib.admin.views.main import ChangeList
 
+    from envhealth.core.phrases import Sentence
+
 register = template.Library()
 
 
@@ -28,6 +30,20 @@ def may_preview(context: template.RequestContext) -> bool:
     from envhealth.admin.base import may_view
 
     return may_view(context.request, "notification")
+
+
+@register.filter
+def prose(text: str) -> str:
+    from envhealth.admin import display
+
+    return display.prose(text)
+
+
+@register.filter
+def sentence(said: "Sentence", url: str = "") -> str:
+    from envhealth.admin import display
+
+    return display.sentence(said, url)
 
 
 @register.inclusion_tag("admin/envhealth/filters.html")

@@ -45,6 +45,16 @@ def stage():
     )
 
 
+def stage_others(elsewhere, folder):
+    """One instance with a full disk and unread alarms, and one whose ticks have stopped."""
+    with elsewhere("west"), freeze_time(datetime.now(UTC) - timedelta(hours=5)):
+        tick()
+    with elsewhere("east", DISKS={"data": str(folder)}):
+        tick(**{"data.disk_use": 0.98})
+        for number in range(15):
+            api.notify(f"The export of shop {number} failed", severity="critical", to="user")
+
+
 def stage_long_names(configure):
     """Text that does not break by itself, here and on another instance."""
     path = "/srv/" + "a_very_long_folder_name/" * 6
@@ -61,7 +71,7 @@ def stage_incidents(count):
     kinds = [
         ("redis", "critical", "error", "ConnectionError: Connection refused"),
         ("model.status", "warning", "failing", "6 of the last 7 calls failed: RateLimitError: 429"),
-        ("memory_limit_band", "critical", "≥97%", "1.9 GiB of the machine's 2 GiB"),
+        ("memory_limit_band", "critical", "≥97%", ""),
         ("boot_started_at", "warning", "restarted", "probably out of memory"),
     ]
     for key, level, value, cause in rng.choices(kinds, k=count):

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from contextlib import ExitStack
 
 import pytest
 from django.core.management import call_command
@@ -9,6 +10,7 @@ from django.core.management import call_command
 from envhealth import api
 from envhealth.infra import files
 from envhealth.models import Baseline
+from envhealth.signals import environment_changed
 from tests.admin.paths import (
     BASELINES,
     CHECK,
@@ -67,6 +69,29 @@ def test_a_wrong_silence_keeps_what_was_typed(sqlite, admin_client, duration, ke
     assert api.environment_status()["silences"] == []
 
 
+def test_a_double_click_starts_one_silence(sqlite, press, clock):
+    tick()
+    first = press(SILENCE, duration="1h", reason="deploy")
+    clock.tick(1)
+    assert press(SILENCE, duration="1h", reason="deploy") == first
+    assert len(api.environment_status()["silences"]) == 1
+
+
+@pytest.mark.parametrize("change", [{"duration": "2h"}, {"reason": "disk"}, {"key": "os"}])
+def test_a_silence_that_differs_is_another(sqlite, press, change):
+    tick()
+    press(SILENCE, duration="1h")
+    press(SILENCE, **({"duration": "1h"} | change))
+    assert len(api.environment_status()["silences"]) == 2
+
+
+def test_the_same_silence_a_minute_later_is_another(sqlite, press, clock):
+    press(SILENCE, duration="1h")
+    clock.tick(60)
+    press(SILENCE, duration="1h")
+    assert len(api.environment_status()["silences"]) == 2
+
+
 def test_an_old_page_ends_only_the_silence_that_it_shows(sqlite, press, page):
     tick()
     with api.silence(10, "redis"):
@@ -100,6 +125,29 @@ def test_check_now_tells_a_second_click_what_the_first_found(sqlite, press, conf
 def test_check_now_names_what_is_still_wrong(sqlite, redis, press):
     with redis.stopped():
         assert press(CHECK) == "Checked. Nothing is new, and these are still wrong: Redis"
+
+
+def test_a_check_after_redis_has_hung_finds_no_problem(sqlite, redis, page, admin_client):
+    api.run_tick()
+    with redis.frozen():
+        assert "did not answer" in page(BASELINES)
+    markup = admin_client.post(CHECK, follow=True).text
+    assert "Checked." in markup
+    assert "did not answer" not in markup
+
+
+def test_a_redis_that_hangs_after_the_check_is_no_problem_of_the_check(sqlite, redis, press):
+    tick()
+    with ExitStack() as stack:
+
+        def hang(**details):
+            stack.enter_context(redis.frozen())
+
+        environment_changed.connect(hang)
+        stack.callback(environment_changed.disconnect, hang)
+        message = press(CHECK)
+    assert message.startswith("Checked, and reported")
+    assert "problem" not in message
 
 
 @pytest.mark.swallows("status 500")

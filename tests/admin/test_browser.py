@@ -9,6 +9,7 @@ from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
 from envhealth import api
+from envhealth.infra import clock
 from envhealth.models import Baseline, Incident, Snapshot
 from tests.admin.paths import (
     ACTIVITY,
@@ -21,7 +22,7 @@ from tests.admin.paths import (
     PREVIEW,
     REVISIONS,
 )
-from tests.admin.scene import stage, stage_incidents, stage_long_names
+from tests.admin.scene import stage, stage_incidents, stage_long_names, stage_others
 from tests.support.readings import MIB, inbox, tick
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -94,10 +95,12 @@ def test_the_tour(browse, home, elsewhere):
 def see_what_is_wrong(page):
     overview = page.locator("#content > *").first
     expect(overview).to_contain_text("2 things are wrong")
-    expect(overview).to_contain_text(re.compile(r"Free disk\s+<1GiB\s+· 712 MiB left\s+Began just"))
+    expect(overview).to_contain_text(re.compile(r"almost full: 712 MiB left\.\s+Began just"))
     expect(overview.locator("#eh-recent a").first).to_contain_text("PostgreSQL was unavailable")
-    overview.get_by_role("link", name="Free disk").click()
+    overview.get_by_role("link", name="The disk is almost full").first.click()
+    expect(page.locator("#content h2").first).to_contain_text("The disk is almost full (since")
     expect(page.locator(".field-duration")).to_contain_text("open for")
+    expect(page.locator(".field-advice")).to_contain_text("Delete old logs")
     page.go_back()
     overview.get_by_role("link", name="unread notices").click()
 
@@ -124,9 +127,9 @@ def go_back_after_a_new_notice(page):
         pool.submit(lambda: (api.notify("New", to="user"), connections.close_all())).result()
     page.go_back()
     expect(page.locator(".field-headline").first).to_contain_text("New")
-    page.wait_for_load_state()
+    expect(page.locator(".action-counter")).to_contain_text("2 of")
     ticked = {box.get_attribute("value") for box in page.locator(".action-select:checked").all()}
-    assert ticked in (chosen, set())
+    assert ticked == chosen
 
 
 def follow_an_incident(page):
@@ -142,11 +145,11 @@ def follow_an_incident(page):
     expect(page.locator("#eh-filters details[open]")).to_have_count(0)
     page.locator("#eh-filters summary", has_text="Marker").click()
     page.locator("#eh-filters").get_by_role("link", name="Redis").click()
-    expect(page.locator(".field-subject")).to_have_count(2)
+    expect(page.locator(".field-subject")).to_have_count(1)  # the other was 25 hours ago
     expect(page.locator(".field-subject").first).to_be_in_viewport()
     page.get_by_role("group", name="PostgreSQL").locator("rect").click()
-    expect(page.locator(".field-advice")).to_contain_text("Check that the server runs")
-    expect(page.locator(".field-overlapping")).to_contain_text("Free disk")
+    expect(page.locator(".field-overlapping")).to_contain_text("The disk was low on space")
+    expect(page.locator(".field-advice")).to_have_count(0)
     page.locator(".field-notices").get_by_role("link", name="back after 35 min").click()
     expect(page.locator(".field-incidents")).to_contain_text("PostgreSQL was unavailable")
 
@@ -181,9 +184,10 @@ def silence_and_check(page):
     page.get_by_role("button", name="Start a silence").click()
     expect(page.locator(".errornote")).to_contain_text("not '90'")
     page.get_by_label("Silence for").fill("1h30m")
-    page.get_by_role("button", name="Start a silence").click()
+    page.get_by_role("button", name="Start a silence").dblclick()
     expect(page.locator(".eh-silence")).to_contain_text(re.compile(r"Disk outlook .* \(new disk"))
-    page.get_by_role("button", name="End the silence").click()
+    page.get_by_role("button", name="End the silence").dblclick()
+    expect(page.locator(".messagelist")).to_contain_text("The silence has ended")
     expect(page.locator(".eh-silence")).to_have_count(0)
     page.get_by_role("button", name="Check now").click()
     expect(page.locator(".messagelist")).to_contain_text("Checked, and reported")
@@ -221,6 +225,67 @@ def page_through_the_activity(page):
 
 @pytest.mark.long
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_the_tour_of_other_instances(browse, elsewhere, tmp_path):
+    stage_others(elsewhere, tmp_path)
+    stage_incidents(100)
+    tick(disk_free_band=1500 * MIB)
+    with browse() as page:
+        see_the_worst_first(page)
+        tick_ten_notices_and_come_back(page)
+        choose_today(page)
+        retire_the_stopped_instance(page)
+
+
+def see_the_worst_first(page):
+    overview = page.locator("#eh-overview")
+    expect(overview.locator("h2")).to_have_text("15 critical notices are unread")
+    expect(overview.locator(".eh-heading")).to_have_text(
+        ["2 other instances have trouble", "1 thing is wrong"]
+    )
+    expect(overview).to_contain_text(re.compile(r"instance east:\s+The disk data is almost full"))
+    expect(overview).to_contain_text(re.compile(r"instance west:\s+Ticks have stopped"))
+    overview.get_by_role("link", name="and 12 more").click()
+    expect(page.locator(".field-headline")).to_have_count(15)
+
+
+def tick_ten_notices_and_come_back(page):
+    page.wait_for_load_state()
+    page.locator(".action-select").nth(0).click()
+    page.locator(".action-select").nth(9).click(modifiers=["Shift"])
+    page.locator(".field-headline a").first.click()
+    expect(page.locator("h1")).to_have_text("Notification")
+    page.go_back()
+    expect(page.locator(".action-counter")).to_have_text("10 of 15 selected")
+    page.locator("select[name=action]").select_option("mark_read")
+    page.locator("button[name=index]").dblclick()
+    expect(page.locator(".messagelist")).to_contain_text("10 notifications marked as read")
+    expect(page.locator(".action-counter")).to_have_text("0 of 5 selected")
+
+
+def choose_today(page):
+    page.locator("#nav-sidebar").get_by_role("link", name="Incidents").click()
+    page.locator("#eh-timeline a[href^='?day=']").first.click()
+    expect(page.get_by_role("group", name="Free disk")).to_contain_text("▶")
+    expect(page.locator("#eh-filters .eh-chosen")).to_contain_text("Period")
+    expect(page.locator(".field-subject").nth(20)).to_have_count(0)
+    page.locator("#eh-filters summary", has_text="Period").click()
+    page.get_by_role("link", name="Any time").click()
+    expect(page.locator(".field-subject")).to_have_count(50)
+
+
+def retire_the_stopped_instance(page):
+    page.goto(INDEX)
+    page.get_by_role("link", name="Other instances").click()
+    page.locator("#eh-others summary", has_text="west").click()
+    page.get_by_role("link", name="Retire").click()
+    page.get_by_role("button", name="Retire").dblclick()
+    expect(page.locator(".messagelist")).to_have_text("The instance west is retired.")
+    page.goto(INDEX)
+    expect(page.locator("#eh-overview")).to_contain_text("Another instance has trouble")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 def test_no_page_scrolls_sideways_and_what_matters_is_on_a_phones_first_screen(browse, configure):
     stage()
     stage_long_names(configure)
@@ -230,6 +295,8 @@ def test_no_page_scrolls_sideways_and_what_matters_is_on_a_phones_first_screen(b
     paths += [BASELINES, REVISIONS, INSTANCES, f"{NOTIFICATIONS}{inbox('user')[-1].pk}/change/"]
     paths += [f"{BASELINES}{Baseline.objects.latest('id').pk}/change/"]
     paths += [f"{INCIDENTS}{Incident.objects.latest('id').pk}/change/"]
+    paths += [f"{INCIDENTS}{row.pk}/change/" for row in Incident.objects.filter(ended_at=None)]
+    paths += [f"{INCIDENTS}?day={clock.today()}"]
     first_screen = {
         NOTIFICATIONS: ".field-headline",
         BASELINES: "[value='Start a silence']",

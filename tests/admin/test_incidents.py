@@ -96,7 +96,7 @@ def test_a_timeline_with_too_many_says_which_it_leaves_out(sqlite, some, page, m
     assert "ended before 2027-01-02 18:00 +08:00 are only in the list" in markup
 
 
-def test_a_page_has_advice_notices_overlaps_and_earlier_occurrences(database, page, clock):
+def test_a_page_has_notices_overlaps_and_earlier_occurrences(database, page, clock):
     def night():
         full, dead = {"memory_limit_band": 0.99}, {"boot_started_at": "stopped"}
         for readings in ({}, full, dead, dead, {}, *[{}] * 5):
@@ -110,7 +110,6 @@ def test_a_page_has_advice_notices_overlaps_and_earlier_occurrences(database, pa
     memory = Incident.objects.filter(key="memory_limit_band").latest("id").pk
     markup = page(f"{INCIDENTS}{second}/change/")
     assert "The habitat was down on 2027-01-04 from about 14:00 to 14:20 (20 min;" in markup
-    assert "Start it again" in field(markup, "advice")
     assert linked(field(markup, "overlapping"), INCIDENTS) == [memory]
     assert linked(field(markup, "earlier"), INCIDENTS) == [first]
     notices = [notice.pk for notice in inbox("user")]
@@ -141,3 +140,45 @@ def test_after_a_calm_day_the_overview_has_the_last_incident(sqlite, some, page,
         "The last incident that ended Critical Redis was unavailable on 2027-01-04 from 09:00"
     )
     assert f'href="{INCIDENTS}"' in markup.partition("</section>")[0]
+
+
+def open_bars(markup):
+    """Where each arrow is that marks an incident as open."""
+    return [round(float(x)) for x in re.findall(r'<text x="([\d.]+)%"[^>]*>▶', markup)]
+
+
+@pytest.mark.parametrize(
+    ("query", "arrow"), [("days=1", 100), ("day=2027-01-04", 50), ("day=2027-01-03", 100)]
+)
+def test_an_open_incident_looks_open_in_every_period(sqlite, some, page, query, arrow):
+    assert open_bars(page(f"{INCIDENTS}?{query}")) == [arrow]
+
+
+@pytest.mark.parametrize(
+    ("query", "names"),
+    [
+        ("day=2027-01-04", "open recent"),
+        ("day=2027-01-02", "open habitat"),
+        ("day=2026-12-31&instance=east", "east"),
+        ("day=2026-01-01", ""),
+        ("day=2027-01-04&q=redis", "recent"),
+        ("days=1", "open recent"),
+        ("day=x&days=2", "open recent habitat east old"),
+    ],
+)
+def test_the_list_follows_the_chosen_period(database, some, page, query, names):
+    assert listed(page(f"{INCIDENTS}?{query}")) == [some[name] for name in names.split()]
+
+
+def test_the_filters_name_the_chosen_day(sqlite, some, page):
+    assert "Period · 2027-01-02" in part(page(f"{INCIDENTS}?day=2027-01-02"), "eh-filters")
+
+
+def test_another_period_opens_at_its_first_page(sqlite, some, page):
+    links = re.findall(r'href="(\?[^"]*days?=[^"]*)"', page(f"{INCIDENTS}?p=1"))
+    assert {"p=1" in link for link in links} == {False}
+
+
+def test_a_long_list_of_earlier_occurrences_says_how_many_are_left_out(sqlite, clock, page):
+    latest = [incident("redis", hours_ago, 0.5) for hours_ago in range(24, 0, -1)][-1]
+    assert "and 3 more" in field(page(f"{INCIDENTS}{latest}/change/"), "earlier")

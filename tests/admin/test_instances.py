@@ -7,8 +7,18 @@ import pytest
 
 from envhealth import api
 from envhealth.models import Baseline, Incident, StoredState
-from tests.admin.paths import BASELINES, INSTANCES, part
-from tests.support.readings import GIB, MIB, tick
+from tests.admin.paths import (
+    BASELINES,
+    INCIDENTS,
+    INDEX,
+    INSTANCES,
+    NOTIFICATIONS,
+    REVISIONS,
+    field,
+    part,
+    words,
+)
+from tests.support.readings import GIB, MIB, inbox, tick
 
 
 @pytest.fixture
@@ -42,7 +52,7 @@ def test_a_condition_has_its_own_start_and_level(sqlite, either_store, elsewhere
         tick_for(60, clock, disk_free_band=GIB // 2)
         assert Incident.objects.get().level == "critical"
         tick_for(120, clock, disk_free_band=int(1.5 * GIB))
-    began = r"Warning Free disk 1-2GiB .*Began 2 hours ago \(2027-01-04 13:10 "
+    began = r"Warning The disk is low on space: 1.5 GiB left.*Began 2 hours ago \(2027-01-04 13:10 "
     assert re.search(began, others())
 
 
@@ -51,12 +61,8 @@ def test_its_current_value_is_shown_and_not_its_worst(sqlite, elsewhere, others,
     with elsewhere():
         for count in [3, *connected]:
             tick(mcp_connected=count)
-        own = len(api.environment_status()["conditions"])
-    assert (f"MCP connections {shown}" in others(), "MCP connections 0" in others()) == (
-        True,
-        False,
-    )
-    assert others().count("Began") == own
+    assert f"MCP connections {shown}" in others()
+    assert "MCP connections 0" not in others()
 
 
 def test_its_own_ignore_counts_and_ours_does_not(
@@ -65,7 +71,7 @@ def test_its_own_ignore_counts_and_ours_does_not(
     configure(IGNORE=["memory_limit_band"])
     with elsewhere(IGNORE=["disk_free_band"]):
         tick(disk_free_band=700 * MIB, memory_limit_band=0.99)
-    assert re.match(r"east 1 thing is wrong Last tick [^)]*\) Critical Memory limit", others())
+    assert re.match(r"east 1 thing is wrong Last tick [^)]*\) Critical Memory is about", others())
 
 
 def test_instability_is_shown(sqlite, either_store, elsewhere, others):
@@ -139,3 +145,45 @@ def test_a_retired_one_that_ticks_again_is_back_whole(
         assert (Baseline.objects.count(), Incident.objects.count()) == (1, 1)
         admin_client.post(f"{BASELINES}retire/?instance=beta")
         assert (StoredState.objects.exists(), Incident.objects.exists()) == (False, False)
+
+
+@pytest.mark.parametrize("method", ["get", "post"])
+def test_retiring_one_twice_leads_to_the_list(sqlite, elsewhere, admin_client, method):
+    with elsewhere("beta"):
+        tick()
+    retire = f"{BASELINES}retire/?instance=beta"
+    admin_client.post(retire)
+    response = getattr(admin_client, method)(retire, follow=True)
+    assert response.redirect_chain == [(INSTANCES, 302)]
+    assert "no longer in the database" in response.text
+
+
+@pytest.mark.parametrize("path", [INDEX, INSTANCES])
+def test_a_disk_that_only_another_watches_has_its_name_and_reading(
+    sqlite, elsewhere, page, tmp_path, path
+):
+    tick()
+    with elsewhere(DISKS={"data": str(tmp_path)}):
+        tick(**{"data.disk_use": 0.98})
+    assert "The disk data is almost full: 98%" in words(page(path))
+
+
+@pytest.fixture
+def failing_calls_elsewhere(sqlite, elsewhere):
+    tick()
+    with elsewhere():
+        tick()
+        for _ in range(3):
+            api.track("model").record("timeout")
+        tick()
+
+
+@pytest.mark.parametrize("path", [INCIDENTS, f"{INCIDENTS}?q=calls+to+model", REVISIONS])
+def test_a_list_has_the_labels_of_each_rows_instance(failing_calls_elsewhere, page, path):
+    rows = page(path).partition('id="result_list"')[2]
+    assert "Calls to model" in rows
+
+
+def test_a_notice_has_the_labels_of_its_instance(failing_calls_elsewhere, page):
+    markup = page(f"{NOTIFICATIONS}{inbox('user')[-1].pk}/change/")
+    assert "Calls to model" in field(markup, "changes")

@@ -54,7 +54,7 @@ def test_trouble_on_another_instance_is_not_all_well(sqlite, overview, page, els
     tick()
     with elsewhere():
         tick(disk_free_band=712 * MIB)
-    expected = "Another instance has trouble Critical On the instance east: Free disk <1GiB"
+    expected = "Another instance has trouble Critical On the instance east: The disk is almost full"
     assert (overview().startswith(expected), "eh-is-critical" in page("/admin/")) == (True, True)
     with elsewhere():
         tick()
@@ -75,12 +75,13 @@ def test_an_outage_of_redis_on_a_full_disk(postgres, redis, overview, page, cloc
         tick(disk_free_band=712 * MIB, hub_version="2")
         clock.tick(600)
         text = overview()
-        assert "2 things are wrong Redis error Free disk <1GiB" in part(page(AGENTS), "eh-line")
+        line = part(page(AGENTS), "eh-line")
+        assert "2 things are wrong Redis is unavailable The disk is almost full" in line
         assert part(page(INDEX), "eh-overview") == text
         assert words(page(BASELINES)).count("are silenced until") == 1
 
-    assert text.startswith("2 things are wrong Critical Redis error ConnectionError")
-    assert "Free disk <1GiB · 712 MiB left Began 10 minutes ago (2027-01-04 12:00 +08:00)" in text
+    assert text.startswith("2 things are wrong Critical Redis is unavailable: ConnectionError")
+    assert "almost full: 712 MiB left. Began 10 minutes ago (2027-01-04 12:00 +08:00)" in text
     assert "Check that the server runs" in text
     assert "Changes of Version are silenced until 2027-01-04 13:00 +08:00 (deploy)" in text
     assert "Held, and not yet in the inbox Version 1.0.0 → 2" in text
@@ -90,9 +91,10 @@ def test_an_outage_of_redis_on_a_full_disk(postgres, redis, overview, page, cloc
 def test_an_outage_of_postgres_while_logins_are_elsewhere(postgres, redis, overview, admin_client):
     tick()
     with postgres.stopped():
+        assert overview().startswith("The database gave an error Warning OperationalError")
         assert "unread" not in overview()
         tick()
-        assert overview().startswith("1 thing is wrong Critical PostgreSQL error OperationalError")
+        assert overview().startswith("1 thing is wrong Critical PostgreSQL is unavailable: Op")
         for path in (
             NOTIFICATIONS,
             f"{AGENTS}1/change/",
@@ -152,7 +154,9 @@ def test_in_chinese(sqlite, redis, configure, settings, admin_client, client):
     tick()
     with redis.out_of_memory():
         tick(hub_version="0.2.0")
-        assert "严重 Redis 错误 内存不足" in part(admin_client.get("/admin/").text, "eh-overview")
+        assert "严重 Redis 不可用：内存不足" in part(
+            admin_client.get("/admin/").text, "eh-overview"
+        )
         assert api.environment_status()["problems"] == ["redis 拒绝写入：内存不足"]
     assert "Redis 拒绝写入。版本变为 0.2.0" in admin_client.get(NOTIFICATIONS).text
     assert "空字符" in admin_client.get(f"{NOTIFICATIONS}preview/?conversation=%00").text

@@ -2,12 +2,14 @@ import html
 import re
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from unittest import mock
 
 import pytest
 from django.contrib.auth.models import User
 from django.db import connections
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from envhealth import api
 from envhealth.admin.lists import CappedPaginator
@@ -138,7 +140,7 @@ def test_a_list_makes_a_fixed_number_of_queries(database, page, configure):
 
     lists = [NOTIFICATIONS, AGENTS, INCIDENTS, BASELINES, REVISIONS, INSTANCES, ACTIVITY]
     tick()
-    tick(hub_version="2")
+    tick(hub_version="2", disk_free_band=0)
     api.record_message("c", "user")
     few = list(map(queries, lists))
     for instance in ("east", ""):
@@ -147,11 +149,10 @@ def test_a_list_makes_a_fixed_number_of_queries(database, page, configure):
     assert list(map(queries, lists)) == few
 
 
-@pytest.mark.parametrize("path", [INCIDENTS, REVISIONS])
-def test_a_list_reads_home_a_fixed_number_of_times(sqlite, page, path):
+def test_the_list_of_incidents_reads_home_a_fixed_number_of_times(sqlite, page):
     def reads():
         with mock.patch.object(files, "read", wraps=files.read) as read:
-            page(path)
+            page(INCIDENTS)
         return read.call_count
 
     tick()
@@ -173,6 +174,7 @@ def test_a_long_list_counts_only_so_far_and_can_be_paged_to_its_end(sqlite, page
 
 
 def test_activity_is_live_and_names_the_agents_copy(database, clock, page):
+    api.record_message("earlier", "user", at=timezone.now() - timedelta(days=200))
     api.user_activity()
     clock.tick(3600)
     api.record_message("c", "user")

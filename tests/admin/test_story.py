@@ -149,12 +149,21 @@ def test_a_revision_has_its_notices_titles_or_says_that_it_is_held(sqlite, page)
 
 @pytest.mark.parametrize("is_ignored", [True, False])
 def test_a_revision_has_the_level_that_applied(sqlite, page, configure, is_ignored):
-    configure(IGNORE=["disk_free_band"] * is_ignored)
+    configure(IGNORE=["disk_free_band"] if is_ignored else [])
     tick()
     tick(disk_free_band=100 * MIB, hub_version="2")
     configure(IGNORE=[])
     markup = page(f"{INDEX}baseline/{Baseline.objects.latest('id').pk}/change/")
     assert ("eh-critical" in markup) != is_ignored
+
+
+def test_a_revision_has_the_level_of_trouble_that_ended_at_its_last_evidence(database, page, clock):
+    tick()
+    tick(disk_free_band=100 * MIB)
+    last_evidence = timezone.now() - timedelta(minutes=2)
+    recovery = {"recovered_at": int(timezone.now().timestamp()) + 3600}
+    Incident.objects.update(started_at=last_evidence, ended_at=last_evidence, facts=recovery)
+    assert "eh-critical" in page(f"{INDEX}baseline/{Baseline.objects.latest('id').pk}/change/")
 
 
 def test_a_search_for_ids_finds_those_notices_and_env_finds_none(sqlite, admin_client):

@@ -1,8 +1,33 @@
 "use strict";
 
+// After Back, a browser restores checkboxes by position, but new rows may have come first. So the
+// ids of the ticked rows are kept in the page's entry in the history instead.
+function keepTicks(form) {
+  const boxes = [...form.querySelectorAll(".action-select")];
+  form.setAttribute("autocomplete", "off");
+
+  const remember = () => {
+    const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
+    history.replaceState({ ticked }, "");
+  };
+  form.addEventListener("change", remember);
+  form.querySelector(".actions .clear")?.addEventListener("click", () => setTimeout(remember));
+
+  window.addEventListener("pageshow", () => {
+    const ticked = history.state?.ticked ?? [];
+    for (const box of boxes) {
+      if (ticked.includes(box.value) && !box.checked) {
+        box.click(); // so that Django counts and highlights the row
+      }
+    }
+  });
+}
+
 document.addEventListener("DOMContentLoaded", () => {
-  // After Back, a browser restores checkboxes by position, but new rows may have come first.
-  document.getElementById("changelist-form")?.setAttribute("autocomplete", "off");
+  const list = document.getElementById("changelist-form");
+  if (list) {
+    keepTicks(list);
+  }
 
   // A narrow screen has no row of headings to explain this box.
   const selectAll = document.getElementById("action-toggle");
@@ -13,6 +38,13 @@ document.addEventListener("DOMContentLoaded", () => {
       textContent: selectAll.getAttribute("aria-label"),
     });
     selectAll.after(label);
+  }
+});
+
+// A double click would send a form twice, and show only the answer to the second.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("#content [type=submit]")) {
+    event.preventDefault();
   }
 });
 
