@@ -13,7 +13,6 @@ from tests.admin.paths import (
     INDEX,
     INSTANCES,
     NOTIFICATIONS,
-    REVISIONS,
     field,
     part,
     words,
@@ -178,10 +177,15 @@ def failing_calls_elsewhere(sqlite, elsewhere):
         tick()
 
 
-@pytest.mark.parametrize("path", [INCIDENTS, f"{INCIDENTS}?q=calls+to+model", REVISIONS])
+@pytest.mark.parametrize("path", [INCIDENTS, f"{INCIDENTS}?q=calls+to+model"])
 def test_a_list_has_the_labels_of_each_rows_instance(failing_calls_elsewhere, page, path):
     rows = page(path).partition('id="result_list"')[2]
     assert "Calls to model" in rows
+
+
+def test_a_revision_has_the_labels_of_its_instance(failing_calls_elsewhere, page):
+    markup = page(f"{BASELINES}{Baseline.objects.latest('id').pk}/change/")
+    assert "Calls to model" in field(markup, "marker_table")
 
 
 def test_a_notice_has_the_labels_of_its_instance(failing_calls_elsewhere, page):
