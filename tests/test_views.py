@@ -63,11 +63,12 @@ def test_without_the_token_there_is_no_data(call, configure, path, configured, s
 
 def test_the_status_and_the_activity_are_the_apis(sqlite, call, clock):
     tick()
+    record_message("c", "user")
     cached = user_activity().as_dict()
     record_message("c", "user")
     assert call("status/") == (200, json.loads(json.dumps(environment_status())))
     assert call("activity/") == (200, cached)
-    assert call("activity/?fresh=true")[1]["windows"]["today"]["user_messages"] == 1
+    assert call("activity/?fresh=true")[1]["windows"]["today"]["user_messages"] == 2
 
 
 @pytest.mark.swallows("cannot import")

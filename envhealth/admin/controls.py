@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import time
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ from envhealth.infra.errors import InvalidInputError
 from envhealth.models import Notification
 from envhealth.store import silences
 from envhealth.store.status import Status, read_status
-from envhealth.tick.run import TickResult, run_tick
+from envhealth.tick.run import TickResult, tick_when_free
 
 Reply = tuple[str, str]
 
@@ -56,7 +55,7 @@ class SilenceForm(forms.Form):
 
 
 def check() -> Reply:
-    result = _tick_when_free()
+    result = tick_when_free()
     if result.unsaved:
         return "error", result.unsaved
     if result.action == "busy":
@@ -93,12 +92,3 @@ def _news(result: TickResult, status: Status) -> str:
     if labels := gettext(", ").join(map(status.registry.label, status.conditions)):
         return gettext("Checked. Nothing is new, and these are still wrong: %s") % labels
     return ""
-
-
-def _tick_when_free() -> TickResult:
-    """Run a tick, after waiting for one that is already running, as after a double click."""
-    for _attempt in range(int(3 * conf.timeout / 0.1)):
-        if (result := run_tick()).action != "busy":
-            return result
-        time.sleep(0.1)
-    return run_tick()

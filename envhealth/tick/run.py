@@ -101,7 +101,7 @@ def run_tick(readings: Mapping[str, object] | None = None, dry_run: bool = False
 
 
 def tick_when_free() -> TickResult:
-    """Run a tick, after waiting for one that is already running."""
+    """Run a tick, after waiting for one that is already running, as after a double click."""
     for _attempt in range(int(3 * conf.timeout / 0.1)):
         if (result := run_tick()).action != "busy":
             return result
