@@ -1,3 +1,3 @@
 """Environment awareness for a long-running agent. The public names are in `envhealth.api`."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
