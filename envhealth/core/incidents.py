@@ -39,7 +39,7 @@ def update(old: State, state: State, inputs: TickInput) -> State:
         is_other = key in current and current[key].value != incident.value
         if is_other and inputs.markers[key].has_kinds and key not in state.unstable:
             observed = inputs.observations.get(key, NOT_MEASURED)
-            state = close(state, key, observed.ended_at or inputs.now)
+            state = close(state, key, incident.last_event_at or observed.ended_at or inputs.now)
     incidents = list(state.incidents)
     for key in sorted(current.keys() - state.open_incidents.keys()):
         before = old.markers.get(key)
@@ -77,15 +77,22 @@ def add_closed(state: State, incident: IncidentState) -> State:
 
 def with_incident(step: Step, incident: IncidentState) -> Step:
     """A step that has no cause of its own is about the names in its incident."""
-    return replace(
-        step, incident=incident.id, missing=step.missing if step.cause else incident.missing
-    )
+    missing = step.missing if step.cause else incident.missing
+    return with_events(replace(step, incident=incident.id, missing=missing), incident)
+
+
+def with_events(step: Step, incident: IncidentState) -> Step:
+    """If the incident is known only from events, add how many there were, and when."""
+    if incident.last_event_at is None or not incident.count:
+        return step
+    last = max(incident.started_at, incident.last_event_at)
+    return replace(step, count=incident.count, events=(incident.started_at, last))
 
 
 def with_ending(step: Step, incident: IncidentState, pause: Pause | None) -> Step:
     """Add the incident that the step ends, so that a notice and a push say the same of it."""
     ended = incident.ended_at or step.at
-    is_end_unknown = pause is not None and ended == pause.began
+    is_end_unknown = pause is not None and ended == pause.began and not incident.last_event_at
     was_clock_set_back = step.at < incident.started_at
     is_only_a_moment = step.event == "passed" and ended == incident.started_at
     has_length = not (
@@ -173,6 +180,8 @@ def _follow(
         count=max(incident.count, observed.count),
         recovered_at=observed.recovered_at,
     )
+    if incident.key in inputs.observations:  # a marker that has left keeps its last evidence
+        incident = replace(incident, last_event_at=observed.last_event_at)
     if condition:
         quiet = incident.quiet and bool(inputs.muting(incident.key))
         now = replace(
@@ -186,7 +195,8 @@ def _follow(
 
     # What was last seen before a pause is not known to have lasted any longer.
     seen_gone = inputs.pause.began if inputs.pause else inputs.now
-    ends_at = max(incident.started_at, incident.ends_at or observed.ended_at or seen_gone)
+    known_end = incident.last_event_at or incident.ends_at or observed.ended_at
+    ends_at = max(incident.started_at, known_end or seen_gone)
     if is_unstable:
         return replace(incident, ends_at=ends_at)
     return replace(incident, ends_at=None, ended_at=ends_at)
@@ -221,6 +231,9 @@ def _join_since(
         id=latest.id,
         ended_at=None,
         ends_at=latest.ends_at,
+        count=sum(incident.count for incident in own),
+        last_event_at=latest.last_event_at,
+        recovered_at=latest.recovered_at,
         quiet=all(incident.quiet for incident in own),
         was_unstable=True,
         absorbed=tuple(incident.id for incident in own[:-1]),

@@ -45,6 +45,8 @@ class Observation(Struct, frozen=True):
     began_at: int | None = None  # when the trouble began
     is_approximate: bool = False  # it began only at about that time
     ended_at: int | None = None  # when the trouble that is gone now ended
+    # For trouble that is known only from events, such as failed calls: the time of the latest.
+    last_event_at: int | None = None
     recovered_at: int | None = None  # when the first sign of that came, if that was later
     passed: tuple[str, ...] = ()  # the ids of incidents that began and ended since the last tick
 

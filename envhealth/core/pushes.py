@@ -215,7 +215,7 @@ def _current_step(backlog: _Backlog, state: State, inputs: TickInput) -> Step:
 
     event = _event_of_trouble(backlog, condition, state, inputs)
     observed = inputs.observations.get(key, NOT_MEASURED)
-    return Step(
+    step = Step(
         inputs.now if event == "failing" or condition.since is None else condition.since,
         condition.value,
         condition.value,
@@ -228,6 +228,7 @@ def _current_step(backlog: _Backlog, state: State, inputs: TickInput) -> Step:
         missing=condition.missing,
         refused=observed.fault == "refused",
     )
+    return incidents.with_events(step, backlog.incident) if backlog.incident else step
 
 
 def _event_of_trouble(
@@ -261,7 +262,7 @@ def _since_last_push(step: Step, backlog: _Backlog, inputs: TickInput) -> Step:
         return step
     step = incidents.with_ending(step, incident, inputs.pause)
     if step.lasted is not None or incident.was_unstable:  # or else its end is not known
-        step = replace(step, at=incident.ended_at)
+        step = replace(step, at=incident.recovered_at or incident.ended_at)
     if step.event == "left":
         return step
     return replace(step, event="passed" if incident in backlog.missed else "ended")

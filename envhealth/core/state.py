@@ -83,6 +83,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     began_at: Time = 0  # that incident's start
     is_approximate: bool = False  # whether that is
     former_cause: Text = ""  # that incident's cause
+    events: tuple[Time, Time] | None = None  # the first and the last of those that `count` counts
     refused: bool = False  # the server answers, but refuses writes
     range: Range | None = None
     silenced: bool = False
@@ -200,6 +201,7 @@ class IncidentState(Struct, frozen=True, omit_defaults=True):
     cause: Text = ""  # only what stays true when it is over
     missing: tuple[Text, ...] = ()  # every name that was missing at some time
     count: Count = 0  # of the events behind it, such as failed calls
+    last_event_at: Time | None = None  # if it is known only from those events, it ends here
     is_approximate: bool = False  # it began only at about `started_at`
     recovered_at: Time | None = None  # when the first sign of its end came, if that was later
     before: Value | None = None  # the marker's value before it began

@@ -58,9 +58,21 @@ def period(began: int, ended: int, today: date | None = None, *, about: bool = F
         return text % {"start": moment(began), "end": moment(ended)}
     times = {"start": f"{first:%H:%M}", "end": f"{last:%H:%M}"}
     text = _("at %s") % times["start"] if began // 60 == ended // 60 else text % times
-    if first.date() == today:
-        return text
-    return _("on %(day)s %(period)s") % {"day": first.date(), "period": text}
+    return _on_day(first.date(), text, today)
+
+
+def period_of_events(first: int, last: int, today: date | None = None) -> str:
+    """As `period`, but events within a minute or two happened `at about 05:55`."""
+    if not 0 < last - first < 120:
+        return period(first, last, today)
+    began = clock.local(first)
+    return _on_day(began.date(), _("at about %s") % f"{began:%H:%M}", today)
+
+
+def _on_day(on: date, times: str, today: date | None) -> str:
+    if on == today:
+        return times
+    return _("on %(day)s %(period)s") % {"day": on, "period": times}
 
 
 def start_time(value: object) -> int | None:

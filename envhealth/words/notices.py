@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from envhealth.core.fields import Value
 from envhealth.core.marker import Marker
-from envhealth.core.phrases import Trouble
+from envhealth.core.phrases import Today, Trouble
 from envhealth.core.pushes import Line
 from envhealth.core.state import Change, Step, rank, worst
 from envhealth.core.text import shorten
@@ -102,7 +102,7 @@ class Writer:
         """`Label: before → now (details)`"""
         marker = self.markers[key]
         move = explained(str(marker.label), self._move(step, marker))
-        return tidy(annotated(move, [*notes, *remarks(step, marker, headline)]))
+        return tidy(annotated(move, [*notes, *remarks(step, marker, headline, self._today)]))
 
     def _move(self, step: Step, marker: Marker) -> str:
         if own := marker.phrases.move(step, self._today):
@@ -120,10 +120,11 @@ class Writer:
         is_in_move = step.ends_trouble and marker.is_process
         if step.event == "passed":
             own = missed.pop()
-            if not is_in_move:
+            if not (is_in_move or step.events):
                 notes.append(states.period(own, self._today))
         elif step.at != self.now and step.level != "ok":
-            notes.append(_("since %s") % time)
+            if not step.events:  # their period has its start already
+                notes.append(_("since %s") % time)
         elif step.at != self.now and not is_in_move:
             notes.append(_("at %s") % time)
         if earlier := line.earlier:
@@ -145,7 +146,9 @@ class Writer:
         return [text] if is_bad_news and text else []
 
 
-def remarks(step: Step, marker: Marker, headline: Filled | None = None) -> list[str]:
+def remarks(
+    step: Step, marker: Marker, headline: Filled | None = None, today: Today = None
+) -> list[str]:
     """The details of a step, without those that its headline has."""
     said = headline or Filled("", set())
     notes = [states.reading(marker, step.reading)]
@@ -156,9 +159,13 @@ def remarks(step: Step, marker: Marker, headline: Filled | None = None) -> list[
     )
     if not (said.has_cause or is_growing or step.cause == step.former_cause):
         notes.append(states.detail(step.cause, step.missing))
-    if step.count and "count" not in said.used:
+    if step.events:
+        when = amounts.period_of_events(*step.events, today)
+        what = marker.phrases.count(step.count) or ""
+        notes.append(_("%(what)s %(period)s") % {"what": what, "period": when})
+    elif step.count and "count" not in said.used:
         notes.append(marker.phrases.count(step.count) or "")
-    if step.lasted is not None and "duration" not in said.used:
+    if step.lasted is not None and not step.events and "duration" not in said.used:
         notes.append(_("the incident lasted %s") % amounts.duration(step.lasted))
     if step.former_cause and not (said.has_cause or (has_grown and step.event == "ended")):
         notes.append(_("cause: %s") % states.detail(step.former_cause, step.missing))
