@@ -220,7 +220,8 @@ def _join_since(
     incidents: list[IncidentState], key: str, since: int, inputs: TickInput
 ) -> list[IncidentState]:
     """Extend the marker's open incident back over those that ended after `since`."""
-    own = [i for i in incidents if i.key == key and (i.ended_at is None or i.ended_at >= since)]
+    own = [i for i in incidents if i.key == key]
+    own = [i for i in own if i.ended_at is None or (i.recovered_at or i.ended_at) >= since]
     if len(own) < 2 or own[-1].ended_at is not None:
         return incidents
     joined, latest = own[0], own[-1]

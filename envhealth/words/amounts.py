@@ -13,6 +13,8 @@ from django.utils.translation import ngettext
 from envhealth.core.bands import GIB, MIB
 from envhealth.infra import clock
 
+A_MOMENT = 120  # seconds. Events that are closer than this are given one time.
+
 
 def size(amount: float) -> str:
     """Rounded down, so that a reading never appears to be outside its band."""
@@ -63,7 +65,7 @@ def period(began: int, ended: int, today: date | None = None, *, about: bool = F
 
 def period_of_events(first: int, last: int, today: date | None = None) -> str:
     """As `period`, but events within a minute or two happened `at about 05:55`."""
-    if not 0 < last - first < 120:
+    if not 0 < last - first < A_MOMENT:
         return period(first, last, today)
     began = clock.local(first)
     return _on_day(began.date(), _("at about %s") % f"{began:%H:%M}", today)
