@@ -63,7 +63,7 @@ def _imports() -> list[CheckMessage]:
     hint = "MARKERS lists dotted paths of envhealth.api.Marker objects. DISKS maps names to paths."
     markers = Registry()
     messages = [_wrong(error, hint, "E002") for error in markers.problems]
-    hint = "JOBS maps names to schedules."
+    hint = "JOBS maps names to schedules. Its entry replaces the one of that name in CRONJOBS."
     messages += [_wrong(error, hint, "E006") for error in jobs.declared().problems]
     messages += [Warning(str(error), id="envhealth.W009") for error in markers.wrongly_ignored()]
     for code, (loader, hint) in loaders.items():

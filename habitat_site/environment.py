@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.core.exceptions import ImproperlyConfigured
 
 from envhealth import __version__
 from envhealth.conf import DEFAULT_HOME, KEYS, NETWORK, SETTINGS, SettingError, suggestion
-from envhealth.conf.parsers import parse_mapping, parse_path, parse_strings
+from envhealth.conf.parsers import WrongEntryError, parse_mapping, parse_path, parse_strings
 from envhealth.core.text import decode
 from envhealth.infra import files
 from habitat_site import parsers
@@ -53,10 +53,13 @@ class Environment:
                 self._refuse(name, f"is not a setting{suggestion(name, NAMES)}")
 
     def get(self, name: str, convert: Callable[[str], T]) -> T | None:
-        """None if the variable is unset, empty or wrong."""
+        """None if the variable is unset, empty or wrong. A wrong entry costs only itself."""
         value = os.environ.get(name, self._file.get(name, "")).strip()
         try:
             return convert(value) if value else None
+        except WrongEntryError as error:
+            self._refuse(name, str(error))
+            return cast("T", error.usable)
         except ValueError as error:
             self._refuse(name, str(error))
             return None

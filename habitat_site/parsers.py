@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from collections import Counter
 from typing import Any
 from urllib.parse import urlsplit
 
 from envhealth.conf import Setting
-from envhealth.conf.parsers import parse_mapping, parse_strings
+from envhealth.conf.parsers import WrongEntryError, parse_mapping, parse_strings
+from envhealth.core.text import quoted
 
 _ENCODE = "percent-encode any @ : / ? # in the password"
 _DJANGO_OPTIONS = {
@@ -32,6 +34,10 @@ def setting_value(setting: Setting[Any], text: str) -> object:
         if not all(equals for _, equals, _ in entries):
             raise ValueError("must be entries of the form name=value")
         value = {name: entry for name, _, entry in entries}
+        counts = Counter(name for name, _, _ in entries)
+        if repeated := ", ".join(quoted(name) for name, count in counts.items() if count > 1):
+            problem = f"has {repeated} more than once, and only the last counts; use a name once"
+            raise WrongEntryError(problem, value)
     setting.parse(value)
     return value
 

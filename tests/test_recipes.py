@@ -21,7 +21,7 @@ RECIPES = "docs/recipes.md"
 
 
 def test_the_model_provider(sqlite, webhook):
-    complete, client = run(example(RECIPES, 'track("model")')).complete, mock.Mock()
+    complete, client = run(example(RECIPES, "def complete")).complete, mock.Mock()
     tick()
     for outcomes in ("X.........", "XXXXX", "....."):
         for outcome in outcomes:

@@ -22,9 +22,9 @@ _DJANGOS_REDIS = "django.core.cache.backends.redis"
 
 
 class WrongEntryError(ValueError):
-    """One entry of a list is wrong. `usable` has the others."""
+    """One entry of a list or a dict is wrong. `usable` has the others."""
 
-    def __init__(self, problem: str, usable: list[Any]) -> None:
+    def __init__(self, problem: str, usable: Any) -> None:
         super().__init__(problem)
         self.usable = usable
 

@@ -15,13 +15,14 @@ from django.db import connections
 from envhealth.conf import NETWORK, SETTINGS, conf
 from envhealth.cron import table
 from envhealth.infra.errors import EnvhealthError, describe
+from envhealth.markers.calls import jobs
+from envhealth.markers.calls.zones import CRON_DAEMONS
 
 FLAG = "--describe"
 
 _ESSENTIAL = ("database", "Redis", "HOME", "INSTANCE")
 
 _LIBPQ = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGPASSWORD", "PGSERVICE")
-_DAEMONS = {"cron", "crond", "cronie", "dcron", "fcron"}
 
 
 def fingerprints() -> dict[str, str]:
@@ -46,7 +47,7 @@ def fingerprints() -> dict[str, str]:
 def run(command: str, variables: dict[str, str]) -> list[str]:
     """Raise if the job would fail or use other stores.
 
-    Return warnings about smaller differences.
+    Return warnings about smaller differences, and about schedules that cannot be watched.
     """
     theirs = _describe_job(command, variables)
     different = [name for name, digest in fingerprints().items() if theirs.get(name) != digest]
@@ -57,7 +58,8 @@ def run(command: str, variables: dict[str, str]) -> list[str]:
             f"does, as cron passes on no environment. Put those settings in {remedy} and try again."
         )
     warnings = [f"Under cron the tick will see another {n}; set it in {remedy}." for n in different]
-    if not any(process.info["name"] in _DAEMONS for process in psutil.process_iter(["name"])):
+    warnings += [str(problem) for problem in jobs.declared().problems]
+    if not any(process.info["name"] in CRON_DAEMONS for process in psutil.process_iter(["name"])):
         warnings.append("No cron daemon seems to be running, and the tick needs one.")
     return warnings
 

@@ -272,7 +272,7 @@ def test_a_job_that_has_run_again_is_not_said_to_have_had_no_run_since(ticks):
     ticks(16)
     job.record(None)
     ticks(1)
-    assert ": no run by 2027-01-04 13:00, 1 h after the one before." in context()
+    assert ": it runs hourly, and had last run on 2027-01-04 at 12:00." in context()
 
 
 def test_a_stopped_habitat_is_to_be_started_and_a_suspended_one_resumed(ticks):

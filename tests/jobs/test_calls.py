@@ -12,6 +12,7 @@ from celery.exceptions import Retry
 from envhealth import api
 from envhealth.core.tracked import Tracked
 from envhealth.markers.calls import outcomes, rules
+from tests.support.calls import condition, errors
 from tests.support.provider import Provider
 from tests.support.readings import tick, titles
 
@@ -29,14 +30,6 @@ def call(error=None, name="model", **options):
     with suppress(BaseException), api.track(name, **options):
         if error:
             raise error
-
-
-def condition():
-    return next(iter(api.environment_status()["conditions"]), {})
-
-
-def errors(name="model"):
-    return [outcome.error for outcome in outcomes.after(name, Tracked())]
 
 
 @pytest.fixture(params=SDKS)
@@ -136,7 +129,7 @@ def test_a_second_error_is_pushed_too(sqlite, clock, webhook):
     assert ("429" in first, "credit balance is too low" in second) == (True, True)
 
 
-@pytest.mark.parametrize(("seconds", "recorded"), [(60, ["no answer after 60 s"]), (19, [])])
+@pytest.mark.parametrize(("seconds", "recorded"), [(60, ["cancelled after 60 s"]), (19, [])])
 def test_a_call_that_an_outer_timeout_ends(clock, seconds, recorded):
     async def hang():
         async with api.track("model"):

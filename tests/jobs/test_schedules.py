@@ -4,11 +4,9 @@ import random
 import sys
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
-import tzdata
 from django.core.management import CommandError, call_command
 
 from envhealth import api
@@ -17,34 +15,11 @@ from envhealth.core.tracked import Tracked
 from envhealth.markers.calls import jobs, outcomes, rules
 from tests.admin.paths import BASELINES
 from tests.support.backups import renew_home
+from tests.support.calls import condition
 from tests.support.readings import tick, titles
 from tests.support.servers import end, wait_until
 
 ZONES = ["Europe/Berlin", "America/New_York", "Australia/Sydney", "America/Santiago"]
-
-
-@pytest.fixture(autouse=True)
-def machine_in_shanghai(monkeypatch):
-    zone = Path(tzdata.__file__).with_name("zoneinfo") / "Asia/Shanghai"
-    monkeypatch.setattr(jobs, "MACHINE_ZONE", zone)
-
-
-@pytest.fixture
-def at(clock, monkeypatch):
-    """Tick at a time on a day of January, as if the ticks before it had been quiet."""
-    monkeypatch.setattr("envhealth.tick.collect.find_pause", lambda *arguments: None)
-
-    def at(when, *, run=None):
-        clock.move_to(f"2027-01-{when}+08:00")
-        if run is not None:
-            api.track("backup").record(run or None)
-        return tick().markers.get("backup.status")
-
-    return at
-
-
-def condition():
-    return next(iter(api.environment_status()["conditions"]), {})
 
 
 def test_a_weekday_job_alarms_on_the_tuesday_that_it_misses_and_not_at_the_weekend(
@@ -54,7 +29,9 @@ def test_a_weekday_job_alarms_on_the_tuesday_that_it_misses_and_not_at_the_weeke
     values = [at("08T03:01", run=""), at("09T12:00"), at("10T12:00"), at("11T03:01", run="")]
     values += [at("12T04:00"), at("12T04:05"), at("12T12:00")]
     assert (values, webhook.types) == (["ok"] * 5 + ["overdue"] * 2, ["warning"])
-    assert condition()["cause"] == "no run at 2027-01-12 03:00"
+    assert (
+        condition()["cause"] == "no run at 2027-01-12 03:00; the run before was at 2027-01-11 03:01"
+    )
 
 
 def test_one_that_never_starts_is_overdue_and_then_critical(sqlite, configure, at, settings):
@@ -114,7 +91,7 @@ def test_after_a_sleep_a_job_has_its_grace_anew(
         if when == "09:05" and not is_missed:
             api.track("backup").record(None)
     assert (tick_at("09:25", 8 * 3600) == "overdue") == is_missed
-    assert condition().get("cause", "").endswith("when the machine slept") == is_missed
+    assert ("when the machine slept" in condition().get("cause", "")) == is_missed
 
 
 def test_ticks_that_are_always_far_apart_still_find_it_overdue(sqlite, configure, clock):

@@ -127,7 +127,7 @@ def test_a_job_fails_with_its_last_run_and_is_overdue_a_tenth_and_five_minutes_l
             found.append(status("nightly"))
     assert found == ["failing", "ok", "overdue", "overdue", "ok"]
     cause = api.list_incidents("nightly.status")[0].cause
-    assert cause == "no run by 2027-01-05 12:00, 1 day after the one before"
+    assert cause == "it runs daily, and had last run on 2027-01-04 at 12:00"
 
 
 @pytest.mark.parametrize("fault", ["its first run hangs", "HOME is lost"])

@@ -71,3 +71,11 @@ def test_an_incident_still_leads_to_its_notices(admin_client):
     page = admin_client.get(f"/admin/envhealth/incident/{outage.pk}/change/").text
     linked = [row.title for row in inbox("user") if f"/notification/{row.pk}/change/" in page]
     assert linked == ["The habitat has stopped", "The habitat is back after 5 min"]
+
+
+def test_a_failing_provider_ends_at_its_last_failure(clock):
+    clock.tick(9 * 3600)
+    api.track("model").record(None)
+    tick_as_it_was()
+    (row,) = api.list_incidents("model.status")
+    assert row.ended_at == row.started_at

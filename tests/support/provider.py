@@ -1,4 +1,4 @@
-"""A stand-in for OpenAI's and Anthropic's APIs, which rejects a conversation that was edited."""
+"""A stand-in for the providers' APIs, which rejects a conversation that was edited."""
 
 import json
 import threading
@@ -12,12 +12,15 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.calls = calls
         self.error = None  # a status and a message, with which it then answers
+        self.answer = None  # or a status, a whole body and headers
+        self.chunks = None  # or the texts of a stream, which then stays open until `released`
+        self.released = threading.Event()
+        self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         threading.Thread(target=self.serve_forever, args=[0.02]).start()
 
     def client(self, sdk_class):
-        url = f"http://127.0.0.1:{self.server_port}"
-        return sdk_class(base_url=url, api_key="none", max_retries=0)
+        return sdk_class(base_url=self.url, api_key="none", max_retries=0)
 
     def accepts(self, request):
         if not self.requests:
@@ -29,13 +32,21 @@ class Provider(ThreadingHTTPServer):
         return extends and (drops or request.get("system") == last.get("system"))
 
     def __exit__(self, *details):
+        self.released.set()
         self.shutdown()
         super().__exit__(*details)
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._answer(*self.server.answer)
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.server.answer:
+            return self._answer(*self.server.answer)
+        if self.server.chunks is not None:
+            return self._stream(request)
         if self.server.error:
             status, message = self.server.error
             return self._answer(status, {"error": {"message": message}})
@@ -46,8 +57,20 @@ class _Handler(BaseHTTPRequestHandler):
         call = f"call{count}" if count <= self.server.calls else None
         return self._answer(200, _openai(call) if "chat" in self.path else _anthropic(call))
 
-    def _answer(self, status, body):
+    def _stream(self, request):
+        self.server.requests.append(request)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for text in self.server.chunks:
+            chunk = {"choices": [{"index": 0, "delta": {"content": text}}]}
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+        self.server.released.wait()
+
+    def _answer(self, status, body, headers=()):
         self.send_response(status)
+        for name, value in dict(headers).items():
+            self.send_header(name, value)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())

@@ -23,7 +23,8 @@ QUESTIONS = {
     "Thu 05:13": ([], NIGHT),
     "Thu 08:32": ([], NIGHT),
     "Fri 14:16": (["model"], "529 - Overloaded"),
-    "Sat 08:32": (["backup"], "no run by 2027-01-09 03:00"),
+    "Fri 15:31": ([], "8 calls to model failed from 12:47 to 14:39 .* next, at 15:09, succeeded"),
+    "Sat 08:32": (["backup"], "runs daily, and last ran on 2027-01-08 at 03:00"),
     "Sun 08:32": ([], "backup was overdue from 2027-01-09 05:30 to 2027-01-10 03:00"),
 }
 

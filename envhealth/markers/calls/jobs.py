@@ -1,15 +1,11 @@
 """The jobs that the settings declare: those in JOBS, and those in django-crontab's CRONJOBS."""
 
-import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta, tzinfo
-from functools import lru_cache
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from django.conf import settings
 
@@ -17,13 +13,12 @@ from envhealth.conf import SettingError, conf, suggestion
 from envhealth.conf.parsers import as_number, parse_zone, unless_empty
 from envhealth.core.text import quoted
 from envhealth.infra import validate
-from envhealth.markers.calls import outcomes
+from envhealth.markers.calls import outcomes, zones
 from envhealth.markers.calls.rules import Schedule
 
 MAX_JOBS = 50
 DEFAULT_GRACE = 3600
 LONGEST = timedelta(days=366)
-MACHINE_ZONE = Path("/etc/localtime")
 CALL_COMMAND = "django.core.management.call_command"
 OPTIONS = ["schedule", "grace", "limit", "time_zone"]
 NICKNAMES = {
@@ -35,6 +30,8 @@ NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+# For an entry of CRONJOBS whose schedule is wrong. It can still fail, but is never late.
+UNWATCHED = Schedule("unknown", lambda after: None, DEFAULT_GRACE)
 
 
 @dataclass
@@ -46,27 +43,44 @@ class Declared:
 
     def may_hide(self, name: str) -> bool:
         """Whether a job that has no schedule may only have a wrong one."""
-        return name in conf.jobs or any(e.key == "JOBS" for e in conf.errors())
+        return name in conf.jobs or any(e.key in ("JOBS", "ENVHEALTH_JOBS") for e in conf.errors())
 
 
 def declared() -> Declared:
     """A wrong entry costs only itself. One in JOBS replaces one of that name in CRONJOBS."""
-    found, cronjobs, entries = Declared(), named_cronjobs(), conf.jobs
-    machine = _machine_zone() if cronjobs or entries else ("", UTC)
-    for name, job in cronjobs.items():
-        with suppress(ValueError):  # another cron may take a schedule that Debian's does not
-            found.schedules[name] = _schedule(job[0], machine)
-        found.schedules.setdefault(name, _schedule("@reboot", machine))
+    found, entries, cron_zone = Declared(), conf.jobs, cache(zones.of_cron)
+    for name, job in named_cronjobs().items():
+        try:
+            found.schedules[name] = _schedule(job[0], cron_zone)
+        except ValueError as error:
+            found.schedules[name] = UNWATCHED
+            if name not in entries:  # another cron may take a schedule that Debian's does not
+                found.problems.append(_wrong("CRONJOBS", name, error))
+    found.problems += _problems_of_the_tick()
     if len(entries) > MAX_JOBS:
         found.problems.append(SettingError("JOBS", f"has more than {MAX_JOBS} entries"))
     for name, entry in list(entries.items())[:MAX_JOBS]:
         try:
-            found.schedules[validate.name(name, outcomes.NAME_LENGTH)] = _schedule(entry, machine)
+            found.schedules[validate.name(name, outcomes.NAME_LENGTH)] = _schedule(entry, cron_zone)
             found.in_setting.append(name)
         except ValueError as error:
-            problem = f"has the job {quoted(name)}, whose {str(error).rstrip('.')}"
-            found.problems.append(SettingError("JOBS", problem))
+            found.problems.append(_wrong("JOBS", name, error))
     return found
+
+
+def _problems_of_the_tick() -> list[SettingError]:
+    try:
+        for job in filter(is_tick, _cronjobs()):
+            if job[0] != "*/5 * * * *":  # the usual one is not worth the import of cronsim
+                _expression(str(job[0]))
+    except ValueError as error:
+        return [_wrong("CRONJOBS", "envhealth_tick", error)]
+    return []
+
+
+def _wrong(setting: str, name: object, error: ValueError) -> SettingError:
+    problem = f"has the job {quoted(name)}, whose {str(error).rstrip('.')}"
+    return SettingError(setting, problem, name=setting if setting == "CRONJOBS" else "")
 
 
 def names() -> set[str]:
@@ -76,13 +90,18 @@ def names() -> set[str]:
 def named_cronjobs() -> dict[str, Sequence[Any]]:
     """The entries but the tick, each named for its command or function. A second one gets `-2`."""
     found: dict[str, Sequence[Any]] = {}
-    for job in getattr(settings, "CRONJOBS", None) or ():
-        if isinstance(job, list | tuple) and len(job) > 1 and not is_tick(job):
+    for job in _cronjobs():
+        if not is_tick(job):
             called = _command(job) or str(job[1]).rpartition(".")[2]
             stem = re.sub(r"^[^A-Za-z]+|[^A-Za-z0-9_.-]", "", called)[:30] or "job"
             free = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(found) + 2))
             found[next(name for name in free if name not in found)] = job
     return found
+
+
+def _cronjobs() -> list[Sequence[Any]]:
+    listed = getattr(settings, "CRONJOBS", None) or ()
+    return [job for job in listed if isinstance(job, list | tuple) and len(job) > 1]
 
 
 def is_tick(job: Sequence[Any]) -> bool:
@@ -94,7 +113,7 @@ def _command(job: Sequence[Any]) -> str:
     return str(job[2][0]) if has_arguments and job[1] == CALL_COMMAND else ""
 
 
-def _schedule(entry: object, machine: tuple[str, tzinfo]) -> Schedule:
+def _schedule(entry: object, cron_zone: Callable[[], zones.Zone]) -> Schedule:
     """Raise a ValueError whose message starts with the part that is wrong."""
     given = entry if isinstance(entry, Mapping) else {"schedule": entry}
     for option in given.keys() - set(OPTIONS):
@@ -102,7 +121,7 @@ def _schedule(entry: object, machine: tuple[str, tzinfo]) -> Schedule:
         raise ValueError(f"option {quoted(option)} is unknown{hint}")
     text, grace, limit, zone_name = (unless_empty(given.get(option)) for option in OPTIONS)
     try:
-        zone_name, zone = (zone_name, parse_zone(zone_name)) if zone_name else machine
+        zone_name, zone = (zone_name, parse_zone(zone_name)) if zone_name else cron_zone()
     except ValueError as error:
         raise ValueError(f"time_zone {error}") from None
     expression = _expression(str(text))
@@ -145,13 +164,3 @@ def _seconds(option: str, value: object) -> int:
         wanted = "must be seconds or a timedelta, from 1 second to 366 days"
         raise ValueError(f"{option} {wanted}, not {quoted(value)}")
     return round(seconds)
-
-
-def _machine_zone() -> tuple[str, tzinfo]:
-    """Cron's zone. The process's own is Django's, because Django sets the variable TZ."""
-    name = os.path.realpath(MACHINE_ZONE).rpartition("zoneinfo/")[2]
-    try:
-        with MACHINE_ZONE.open("rb") as file:
-            return name, ZoneInfo.from_file(file)
-    except (OSError, ValueError):
-        return "UTC", UTC

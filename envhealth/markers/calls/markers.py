@@ -19,10 +19,11 @@ def tracked_call(name: str, known: Tracked | None = None) -> Marker:
     label: Label = name
     subject: Label = name
     advice: Label = sentences.JOB_ADVICE
-    phrases = sentences.JOB
+    phrases = sentences.RETIRED
     if known and known.is_job:
         label = format_lazy(_("Job {name}"), name=name)
         subject = format_lazy(_("The job {name}"), name=name)
+        phrases = sentences.of_job(name, known)
     elif known:
         label = format_lazy(_("Calls to {name}"), name=name)
         phrases, advice = sentences.of_calls(known), sentences.advice_on_calls(known)

@@ -62,6 +62,11 @@ def names() -> list[str]:
 
 def after(name: str, known: Tracked) -> list[Outcome]:
     """Those that `known` does not have yet, oldest first. Damaged lines are skipped."""
+    return read(name, known)[0]
+
+
+def read(name: str, known: Tracked) -> tuple[list[Outcome], bool]:
+    """As `after`. Also return whether the last one that `known` has is gone, and perhaps more."""
     parts = []
     for file in _files(name):
         with suppress(ValueError):
@@ -73,9 +78,9 @@ def after(name: str, known: Tracked) -> list[Outcome]:
         with suppress(ValueError, RecursionError):
             found.append(msgspec.json.decode(line, type=Outcome))
     if last >= 0:
-        return found
+        return found, False
     # The file has moved on or was restored, so go by the time. Version 0.2's lines have no id.
-    return [o for o in found if o.at > known.last_at or (o.at == known.last_at and o.id)]
+    return [o for o in found if o.at > known.last_at or (o.at == known.last_at and o.id)], True
 
 
 def forget(name: str) -> None:

@@ -1,6 +1,6 @@
 """The status of a tracked call or job. It changes only on evidence: silence is not success."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -8,15 +8,17 @@ from msgspec.structs import replace
 
 from envhealth.core.fields import Count, Level, Text, Time
 from envhealth.core.inputs import Pause
-from envhealth.core.tracked import Tracked
+from envhealth.core.state import LastTick, Uptime
+from envhealth.core.tracked import Refusal, Run, Tracked
+from envhealth.markers.calls import refusals
 
 LATEST = 10  # how many calls are considered
 RECENT = 30 * 60
 FEWEST_FAILURES = 3
 SUCCESSES_TO_RECOVER = 5
-REFUSED_KEY = (401, 402)
 CRITICAL_AFTER = 3600
 FORGOTTEN_AFTER = 8 * 86400
+MAX_RUNS = 50  # of one job that are followed at once. The oldest are the first to be late.
 
 # Why a name is not ok. `missed` and `hung` both read `overdue`.
 Verdict = Literal["", "failing", "missed", "hung"]
@@ -30,8 +32,11 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     every: Count = 0  # seconds
     id: Text = ""
     http_status: Count = 0
-    is_start: bool = False  # a job's run has begun
-    process: Text = ""  # the one in which it has begun
+    refusal: Refusal = ""
+    run: Text = ""  # the id of the job's run that begins or ends
+    is_start: bool = False
+    process: Text = ""  # the one in which the run has begun
+    is_lost: bool = False  # another process has found that the run's process is gone
     is_removed: bool = False  # its line has been removed from the crontab
     is_neither: bool = False  # it has ended with neither a success nor a failure
 
@@ -48,38 +53,111 @@ class Schedule(Struct, frozen=True):
 UNSCHEDULED = Schedule("", lambda after: None, grace=0)  # it can fail, but is never late
 
 
+def carried_on(known: Tracked) -> Tracked:
+    """Fill in what version 0.3 kept in another form. Any later state stays as it is."""
+    if known.single_run_began:
+        run = Run("", known.single_run_began, known.single_run_process)
+        known = replace(known, runs=(run,), single_run_began=None, single_run_process="")
+    if known.last_failed_at or not any(has_failed for _, has_failed in known.recent):
+        return known
+    calls = [
+        Outcome(at, known.error if has_failed else "", http_status=known.http_status)
+        for at, has_failed in known.recent
+    ]
+    replayed = replace(known, recent=(), failing_since=None)
+    for outcome in calls:
+        replayed = _with_result(replayed, outcome, outcome.at)
+    return replace(replayed, recent=known.recent, failing_since=known.failing_since)
+
+
+def without_repeats(known: Tracked, outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """A tick and a later run may both find a run lost, or find that just after its real end."""
+    running, kept = {run.id for run in known.runs}, []
+    for outcome in outcomes:
+        if outcome.is_lost and outcome.run not in running:
+            continue
+        if outcome.is_start:
+            running.add(outcome.run)
+        else:
+            running.discard(outcome.run)
+        kept.append(outcome)
+    return kept
+
+
 def add(known: Tracked, outcomes: Iterable[Outcome], now: int) -> Tracked:
     """Add the outcomes that no tick has read yet, oldest first."""
     for outcome in outcomes:
         at = min(outcome.at, now)
-        known = replace(known, read_up_to=outcome.id, last_at=at, is_removed=outcome.is_removed)
+        known = replace(known, last_at=at, is_removed=outcome.is_removed)
+        known = replace(known, read_up_to=outcome.id or known.read_up_to)
         known = replace(known, every=outcome.every or known.every)
         if outcome.is_start:
-            began = known.running_since or at
-            known = replace(known, running_since=began, process=outcome.process, has_runs=True)
+            runs = (*known.runs, Run(outcome.run, at, outcome.process))
+            known = replace(known, runs=runs[:MAX_RUNS], has_runs=True)
             continue
-        known = replace(known, running_since=None, process="")
-        if outcome.is_neither or outcome.is_removed:
-            continue
-        known = replace(known, recent=(*known.recent, (at, bool(outcome.error)))[-LATEST:])
-        if outcome.error:
-            known = replace(known, error=outcome.error, http_status=outcome.http_status)
-        known = replace(known, failing_since=(known.failing_since or at) if outcome.error else None)
+        known = replace(known, runs=tuple(run for run in known.runs if run.id != outcome.run))
+        if not (outcome.is_neither or outcome.is_removed):
+            known = _with_result(known, outcome, at)
     return known
 
 
+def _with_result(known: Tracked, outcome: Outcome, at: int) -> Tracked:
+    recent = (*known.recent, (at, bool(outcome.error)))[-LATEST:]
+    if not outcome.error:
+        recovered_at = known.recovered_at if known.failing_since is None else at
+        return replace(known, recent=recent, failing_since=None, recovered_at=recovered_at)
+    if _begins_a_series(known, at):
+        known = replace(known, failures=0, first_failed_at=at)
+    return replace(
+        known,
+        recent=recent,
+        failing_since=known.failing_since or at,
+        error=outcome.error,
+        http_status=outcome.http_status,
+        refusal=outcome.refusal or refusals.find(outcome.http_status),
+        failures=known.failures + 1,
+        last_failed_at=at,
+        recovered_at=None,
+    )
+
+
+def _begins_a_series(known: Tracked, at: int) -> bool:
+    """Whether a failure has no earlier ones that could be part of the same alarm."""
+    if not known.failures:
+        return True
+    if known.failing_since is not None:
+        return False
+    return known.is_job or not any(_lately(known, at))
+
+
+def _lately(known: Tracked, now: int) -> list[bool]:
+    """Whether each of the latest calls has failed, of those in the last half hour."""
+    return [has_failed for at, has_failed in known.recent if now - at <= RECENT]
+
+
 def judge_call(known: Tracked, now: int) -> tuple[Tracked, Verdict]:
-    failed = [has_failed for _, has_failed in known.recent]
-    lately = [has_failed for at, has_failed in known.recent if now - at <= RECENT]
+    failed, lately = [has_failed for _, has_failed in known.recent], _lately(known, now)
     if known.failing_since is None and not (any(failed[-SUCCESSES_TO_RECOVER:]) and any(lately)):
-        return replace(known, level="ok"), ""
+        # The failures of an alarm that ends are not counted again in the next.
+        return replace(known, level="ok", failures=known.failures if known.level == "ok" else 0), ""
     is_failing = (
         known.level != "ok"
         or failed[-FEWEST_FAILURES:] == [True] * FEWEST_FAILURES
         or sum(lately) >= max(FEWEST_FAILURES, len(lately) / 2)
-        or (known.failing_since is not None and known.http_status in REFUSED_KEY)
+        or (known.failing_since is not None and bool(known.refusal))
     )
     return (replace(known, level=_level(known)), "failing") if is_failing else (known, "")
+
+
+def time_away(last: LastTick | None, now: int, uptime: Uptime | None) -> int:
+    """For how many seconds since the last tick the machine was asleep or off."""
+    if last is None or last.uptime is None or uptime is None:
+        return 0
+    if uptime.has_rebooted(last, now):
+        return now - last.at - uptime.total + uptime.asleep
+    if uptime.boot_id != last.uptime.boot_id:  # the last tick ran on another machine
+        return 0
+    return max(0, min(uptime.asleep - last.uptime.asleep, now - last.at))
 
 
 def of_interval(every: int) -> Schedule:
@@ -95,9 +173,17 @@ def excuse(known: Tracked, schedule: Schedule, lost_until: int) -> Tracked:
 
 
 def judge_job(
-    earlier: Tracked, known: Tracked, schedule: Schedule, now: int, pause: Pause | None
+    earlier: Tracked,
+    known: Tracked,
+    schedule: Schedule,
+    now: int,
+    pause: Pause | None,
+    away: int = 0,
 ) -> tuple[Tracked, Verdict]:
-    """`earlier` is what the last tick knew, and `known` has the new outcomes too."""
+    """`earlier` is what the last tick knew, and `known` has the new outcomes too.
+
+    `away` is the time since then in which the machine was asleep or off.
+    """
     # 1. Find the next time that it is due. With `every`, only a run that ends puts that off.
     is_new = not earlier.is_job or earlier.schedule != schedule.text or now < earlier.last_at
     has_run = known.read_up_to != earlier.read_up_to or known.last_at != earlier.last_at
@@ -106,9 +192,13 @@ def judge_job(
     elif schedule.text and (is_new or has_run):
         known = _due_after(known, schedule, now if is_new else known.last_at)
 
-    # 2. A run cannot be expected while the machine sleeps or is off, so give it its grace anew.
-    # Any other pause does that only once, or ticks that are always far apart would hide it.
-    due, began = known.due_at, known.running_since
+    # 2. A run cannot be expected while the machine sleeps or is off. An interval leaves that time
+    # out, and a schedule gives its grace anew. Any other pause gives that only once, or ticks that
+    # are always far apart would hide a job that is late.
+    if away and not schedule.text:
+        known = _put_off(known, away, now)
+        pause = None if pause and pause.reason else pause
+    due, began = known.due_at, min((run.began + run.away for run in known.runs), default=None)
     if pause and earlier.level == "ok" and (began or (due and due <= now)):
         is_first = pause.began <= (due or now) + schedule.grace
         if is_first or pause.reason:
@@ -134,9 +224,28 @@ def judge_job(
         if schedule.text:
             later = schedule.next_after(first + CRITICAL_AFTER - 1)
         level = "critical" if is_past(later) else level
+        known = replace(known, failures=0, first_failed_at=None)  # they are not a later incident's
     trouble = trouble or ("failing" if known.failing_since else "")  # the later fact wins
     next_at = schedule.next_after(now) if schedule.text and due and due <= now else due
     return replace(known, level=level if trouble else "ok", next_at=next_at), trouble
+
+
+def end_of_lateness(earlier: Tracked, new: Sequence[Outcome]) -> int | None:
+    """When an overdue job stopped being so: at the end of its oldest run, or else at its next."""
+    if earlier.runs:
+        new = [outcome for outcome in new if outcome.run == earlier.runs[0].id]
+    return new[0].at if new else None
+
+
+def _put_off(known: Tracked, away: int, now: int) -> Tracked:
+    """What has happened since the last tick may have come after the machine was back."""
+
+    def since(at: int) -> int:
+        return max(0, min(away, now - at))
+
+    runs = tuple(replace(run, away=run.away + since(run.began)) for run in known.runs)
+    due_at = known.due_at and known.due_at + since(known.due_at - known.every)
+    return replace(known, runs=runs, due_at=due_at)
 
 
 def _due_after(known: Tracked, schedule: Schedule, after: int) -> Tracked:

@@ -4,45 +4,38 @@ import asyncio
 import inspect
 import logging
 import math
+import os
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import reduce, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 from asgiref.sync import iscoroutinefunction
-from django.utils import translation
 
-from envhealth.conf import conf
 from envhealth.core.observation import as_cause
 from envhealth.core.text import quoted
+from envhealth.core.tracked import Tracked
 from envhealth.infra import clock, validate
-from envhealth.infra.errors import InvalidInputError, describe, mask_first_line, summary
-from envhealth.markers.calls import jobs, outcomes, sentences
+from envhealth.infra.errors import InvalidInputError, describe, mask_first_line
+from envhealth.markers.calls import awaitables, errors, jobs, outcomes, refusals, rules, runs
+from envhealth.markers.calls.errors import Errors, Failure
 from envhealth.markers.calls.rules import Outcome
-from envhealth.markers.processes import system
-from envhealth.markers.processes.sentences import of_exit
 
 F = TypeVar("F", bound=Callable[..., Any])
-Errors = type[BaseException] | tuple[type[BaseException], ...]
 
 LOG_EVERY = 60  # seconds between two log records about an outcome that cannot be stored
-TIMED_OUT_AFTER = 20  # seconds. A call that is cancelled sooner was probably no longer wanted.
-# Where exceptions keep the HTTP status: in the model SDKs, httpx and requests, aiohttp, urllib and
-# Google's SDK, and botocore.
-STATUS_PATHS = (
-    "status_code",
-    "response.status_code",
-    "status",
-    "code",
-    "response.ResponseMetadata.HTTPStatusCode",
-)
 
 logger = logging.getLogger("envhealth")
 _logged_at: dict[str, float] = {}
+_INTERPRETER = os.urandom(4).hex()
+_started: set[tuple[int, str]] = set()  # a pid, and each job of which it has begun a run
+# By name, the runs whose start was stored and whose end could not be, as on a full disk.
+_unstored_ends: dict[str, list[str]] = defaultdict(list)
 
 
 def track(name: str, *, every: timedelta | None = None, ignore: Errors = ()) -> "Tracker":
@@ -99,12 +92,9 @@ class Tracker:
             except BaseException as error:
                 call.end(error)
                 raise
-            if isinstance(result, asyncio.Future):  # it runs already, and the caller may cancel it
-                result.add_done_callback(call.end_with)
-            elif inspect.isawaitable(result):
-                return call.end_after(result)
-            else:
-                call.end(None)
+            if inspect.isawaitable(result):
+                return awaitables.follow(result, call)
+            call.end(None)
             return result
 
         @wraps(function)
@@ -116,14 +106,16 @@ class Tracker:
 
     def record(self, failure: str | None, http_status: int = 0) -> bool:
         """Record a success, or a failure with this message. Return whether it was stored."""
-        error = "" if failure is None else as_cause(mask_first_line(failure)) or "error"
-        return self.store(error=error, http_status=http_status)
+        return self.store(**_result(None if failure is None else _reported(failure, http_status)))
 
-    def store(self, **fields: Any) -> bool:
+    def store(self, *, run: str | None = None, **fields: Any) -> bool:
+        """Without `run`, a start or an end is that of the one run that this whole process is."""
+        run = f"{_INTERPRETER}-{os.getpid()}" if run is None else run
         try:
-            process = system.this_one() if fields.get("is_start") else ""
-            outcome = Outcome(clock.now(), every=self.every, process=process, **fields)
-            outcomes.add(self.name, outcome, jobs.names)
+            if fields.get("is_start"):
+                self._end_earlier_runs()
+                fields["process"] = runs.this_process()
+            self._append(Outcome(clock.now(), every=self.every, run=run, **fields))
         except Exception as problem:
             cause = describe(problem)
             if abs(time.monotonic() - _logged_at.get(cause, -math.inf)) >= LOG_EVERY:
@@ -132,45 +124,65 @@ class Tracker:
             return False
         return True
 
+    def _end_earlier_runs(self) -> None:
+        """Record the ends that a tick would never learn of, or would place after this run."""
+        now, unstored = clock.now(), _unstored_ends[self.name]
+        for run in list(unstored):
+            self._append(Outcome(now, run=run, is_neither=True))
+            with suppress(ValueError):  # another thread has done it too
+                unstored.remove(run)
+        # A new process often replaces one that was killed in the middle of a run.
+        if (os.getpid(), self.name) not in _started:
+            _started.add((os.getpid(), self.name))
+            known = rules.add(Tracked(), outcomes.after(self.name, Tracked()), now)
+            for outcome in runs.lost(known.runs, now):
+                self._append(outcome)
+
+    def _append(self, outcome: Outcome) -> None:
+        outcomes.add(self.name, outcome, jobs.names)
+
 
 class Call:
     """One call, or one run of a job."""
 
     def __init__(self, tracker: Tracker) -> None:
         self.owner = _owner()
+        self.is_job = bool(tracker.every) or tracker.name in jobs.names()
         self._tracker = tracker
         self._began = time.monotonic()
-        self._failure: str | None = None
-        self._is_job = bool(tracker.every) or tracker.name in jobs.names()
-        if self._is_job:
-            tracker.store(is_start=True)
+        self._failure: Failure | None = None
+        self._has_answered = False
+        self._has_ended = False
+        self._run = os.urandom(6).hex() if self.is_job else ""
+        self._is_start_stored = self.is_job and tracker.store(run=self._run, is_start=True)
 
     def fail(self, message: object) -> None:
         """Count this as a failure, for an error that arrives as a normal reply."""
-        self._failure = str(message)
+        self._failure = _reported(str(message))
+
+    def succeed(self) -> None:
+        """Say that the answer has begun. A cancellation is then a success, but an error is not."""
+        self._has_answered = True
 
     def end(self, error: BaseException | None) -> None:
-        tracker, seconds = self._tracker, time.monotonic() - self._began
-        if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
-            tracker.record(self._failure)
-        elif not isinstance(error, tracker.ignore) and (cause := _cause(error, seconds)):
-            tracker.record(cause, _http_status(error))
-        elif self._failure is not None:
-            tracker.record(self._failure)
-        elif self._is_job:
-            tracker.store(is_neither=True)
+        if self._has_ended:
+            return
+        self._has_ended, self.owner = True, None  # its task may refer to what refers to this call
+        if fields := self._outcome(error):
+            is_stored = self._tracker.store(run=self._run, **fields)
+            if self._is_start_stored and not is_stored:
+                _unstored_ends[self._tracker.name].append(self._run)
 
-    def end_with(self, future: "asyncio.Future[Any]") -> None:
-        self.end(asyncio.CancelledError() if future.cancelled() else future.exception())
-
-    async def end_after(self, awaitable: Awaitable[Any]) -> Any:
-        try:
-            result = await awaitable
-        except BaseException as error:
-            self.end(error)
-            raise
-        self.end(None)
-        return result
+    def _outcome(self, error: BaseException | None) -> dict[str, Any]:
+        """The fields of its line in HOME. Empty if it needs none."""
+        if error is None or errors.is_clean_exit(error):
+            return _result(self._failure)
+        counted = errors.inside(error, self._tracker.ignore, is_job=self.is_job)
+        if self._has_answered and counted and all(map(_is_reader_leaving, counted)):
+            return _result(self._failure)
+        if failure := errors.most_telling(counted, time.monotonic() - self._began) or self._failure:
+            return _result(failure)
+        return {"is_neither": True} if self.is_job else {}
 
 
 def _owner() -> object:
@@ -179,28 +191,17 @@ def _owner() -> object:
     return threading.current_thread()
 
 
-def _cause(error: BaseException, seconds: float) -> str:
-    """Empty if it says nothing about the call, as Ctrl-C does."""
-    with translation.override(conf.language):
-        if type(error).__name__ in ("CancelledError", "Cancelled"):  # of asyncio, futures and trio
-            return sentences.of_cancellation(seconds) if seconds >= TIMED_OUT_AFTER else ""
-        if isinstance(error, SystemExit) and isinstance(error.code, int):
-            return of_exit(error.code, "")
-        if isinstance(error, SystemExit):  # Python prints anything else, and exits with 1
-            return of_exit(1, str(error.code))
-    return summary(error) if isinstance(error, Exception) else ""
+def _is_reader_leaving(error: BaseException) -> bool:
+    """A server then cancels the task of a streaming view, or closes its generator."""
+    return errors.is_cancellation(error) or isinstance(error, GeneratorExit)
 
 
-def _http_status(error: BaseException) -> int:
-    """Of the error, or of the one that it was raised from."""
+def _reported(message: str, http_status: int = 0) -> Failure:
+    return Failure(message, http_status, refusals.find(http_status, message))
 
-    def step(holder: Any, name: str) -> Any:
-        return holder[name] if isinstance(holder, dict) else getattr(holder, name)
 
-    for source in (error, error.__cause__):
-        for path in STATUS_PATHS:
-            with suppress(Exception):
-                status = reduce(step, path.split("."), source)
-                if isinstance(status, int) and 400 <= status < 600:
-                    return int(status)
-    return 0
+def _result(failure: Failure | None) -> dict[str, Any]:
+    if failure is None:
+        return {"error": ""}
+    cause = as_cause(mask_first_line(failure.cause)) or "error"
+    return {"error": cause, "http_status": failure.http_status, "refusal": failure.refusal}

@@ -9,7 +9,6 @@ from collections import defaultdict
 from pathlib import Path
 from uuid import uuid4
 
-import msgspec
 import psutil
 from django.utils.translation import gettext as _
 
@@ -82,28 +81,6 @@ def is_running(identity: Identity) -> bool:
         return identify(identity.pid) == identity
     except psutil.AccessDenied:
         return False  # it was readable when it registered, so the pid has been reused
-
-
-def this_one() -> str:
-    """This process, as text that `has_ended` takes."""
-    return msgspec.json.encode((_pid_namespace(), identify(os.getpid()))).decode()
-
-
-def has_ended(process: str) -> bool:
-    """False if that cannot be told from here, as for a process in another container."""
-    try:
-        namespace, identity = msgspec.json.decode(process, type=tuple[str, Identity])
-    except ValueError:
-        return False
-    can_tell = namespace == _pid_namespace() or identity.boot_id != _boot_id()
-    return can_tell and not is_running(identity)
-
-
-def _pid_namespace() -> str:
-    try:
-        return str(Path("/proc/self/ns/pid").readlink())
-    except OSError:
-        return ""
 
 
 def is_suspended(pid: int) -> bool:
