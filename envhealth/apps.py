@@ -3,6 +3,7 @@ from django.core import checks
 from django.utils.translation import gettext_lazy as _
 
 from envhealth.checks import check_settings
+from envhealth.conf import sandbox
 
 
 class EnvhealthConfig(AppConfig):
@@ -12,3 +13,4 @@ class EnvhealthConfig(AppConfig):
 
     def ready(self) -> None:
         checks.register(check_settings, "envhealth")
+        sandbox.pass_on()  # a test may start a process before it has used envhealth itself

@@ -16,14 +16,12 @@ class Isolation(TestContextDecorator):
         self._sandboxes: list[sandbox.Sandbox] = []
 
     def enable(self) -> Self:
-        self._sandboxes.append(box := sandbox.Sandbox())
-        sandbox.entered.append(box)
+        self._sandboxes.append(box := sandbox.enter())
         self.pushes = box.pushes
         return self
 
     def disable(self) -> None:
-        sandbox.entered.remove(box := self._sandboxes.pop())
-        box.close()
+        sandbox.leave(self._sandboxes.pop())
 
     def decorate_class(self, cls: Any) -> Any:
         """Django isolates each test. This also isolates `setUpClass` and `setUpTestData`."""

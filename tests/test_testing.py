@@ -2,6 +2,7 @@
 
 import asyncio
 import logging.handlers
+import os
 import unittest
 from contextlib import nullcontext
 
@@ -78,3 +79,14 @@ def test_a_hosts_log_of_changes_gets_nothing(sqlite, monkeypatch):
             tick()
             tick(disk_free_band=0)
         assert len(handler.buffer) == records
+
+
+def test_it_passes_to_the_processes_that_are_started_inside_it(site, home):
+    def home_of_a_child():
+        source = "from envhealth.conf import conf; print(conf.home)"
+        return site.run("shell", "-v0", "-c", source, **os.environ | site.env).stdout.strip()
+
+    site.env["DJANGO_SETTINGS_MODULE"] = "habitat_site.settings"
+    with isolated():
+        assert home_of_a_child() == str(conf.home)
+    assert home_of_a_child() == str(home)

@@ -22,7 +22,7 @@ from django.db import (
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.translation import gettext as _
 
-from envhealth.conf import SettingError, conf
+from envhealth.conf import SettingError, conf, sandbox
 from envhealth.infra import deadline, threads
 from envhealth.infra.errors import describe
 
@@ -58,6 +58,7 @@ def run_query(work: Callable[[], T], *, atomic: bool = False) -> T:
     if (seconds := deadline.seconds_left()) is not None:
         return _run_on_thread(lambda: run_query(work, atomic=atomic), seconds, writes=atomic)
     connection = connections[conf.database]
+    keep_tests_from(connection)
     if in_transaction(connection):
         # Without a savepoint, a failed query would abort the caller's PostgreSQL transaction.
         with transaction.atomic(conf.database):
@@ -83,6 +84,12 @@ def run_query(work: Callable[[], T], *, atomic: bool = False) -> T:
         may_repeat = False
         if pool:
             pool.check()  # its other connections have probably died too
+
+
+def keep_tests_from(connection: BaseDatabaseWrapper) -> None:
+    """To a test run, the live database is down."""
+    if sandbox.keeps_from(connection.settings_dict):
+        raise OperationalError("envhealth does not use the live database while tests run")
 
 
 def optional_query(what: str, work: Callable[[], T], otherwise: D) -> T | D:

@@ -15,7 +15,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.translation import gettext as _
 
 from envhealth.conf import conf, sandbox
-from envhealth.infra.db import not_migrated
+from envhealth.infra.db import keep_tests_from, not_migrated
 from envhealth.infra.errors import EnvhealthError, RefusesWritesError
 from envhealth.infra.threads import Budget
 
@@ -55,6 +55,7 @@ class TickConnection:
     def run(self, work: Callable[[], T], budget: Budget) -> T:
         """Run ORM work in one transaction, within one step of the budget."""
         callers = connections[self._alias]
+        keep_tests_from(callers)
         if callers.in_atomic_block and sandbox.current():  # so that a TestCase rolls our rows back
             with transaction.atomic(self._alias):
                 return work()

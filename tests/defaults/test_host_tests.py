@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from tests.support.project import Project, on_servers
-from tests.support.servers import wait_until
+from tests.support.servers import free_port, wait_until
+from tests.support.site import fetch, wait_for_http
 
 TESTS = """
 import threading
@@ -104,3 +105,97 @@ def test_a_live_site_that_imports_the_test_frameworks_stays_live(home):
         project.python(f"{imports}\nfrom envhealth.conf import conf\nprint(conf.home)")
         == f"{home}\n"
     )
+
+
+EAGER_APP = """
+from contextlib import suppress
+
+from django.apps import AppConfig
+from django.db import Error
+
+
+class Eager(AppConfig):
+    name = "eager"
+
+    def ready(self):
+        import os
+
+        from envhealth import api
+
+        if "EAGER" in os.environ:
+            api.report_mcp(0, 3)
+            with suppress(Error):
+                api.notify("from the tests", push=True)
+"""
+STARTS_PROCESSES = """
+import subprocess
+import sys
+import unittest
+
+
+class Commands(unittest.TestCase):
+    def test_a_job_that_fails(self):
+        manage = [sys.executable, "manage.py"]
+        subprocess.run([*manage, "envhealth_tick"])
+        subprocess.run([*manage, "envhealth_run", "backup", "--", "false"])
+        ticked = subprocess.run([*manage, "envhealth_tick"], capture_output=True, text=True)
+        self.assertIn("backup", ticked.stdout)
+"""
+
+
+@pytest.fixture
+def live(home, redis, webhook):
+    project = Project(home, "mysite", on_servers(redis, webhook))
+    (project.cwd / "eager").mkdir()
+    (project.cwd / "eager/__init__.py").touch()
+    (project.cwd / "eager/apps.py").write_text(EAGER_APP)
+    project.add("settings", "INSTALLED_APPS.insert(0, 'eager')")
+    project.run("migrate")
+    project.tick()
+    return project
+
+
+def assert_untouched(live, webhook):
+    markers = live.tick()["markers"]
+    assert markers["mcp_servers"] == 0
+    assert "backup.status" not in markers
+    assert live.python("print([n.title for n in api.list_notifications('agent')])") == "[]\n"
+    assert [title for title in webhook.titles if "disk" not in title] == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("script", ["manage.py", "admin.py"])
+def test_start_up_code_is_isolated_too(live, webhook, script):
+    (live.cwd / "admin.py").write_text((live.cwd / "manage.py").read_text())
+    live.execute([sys.executable, script, "test"], EAGER="1")
+    assert_untouched(live, webhook)
+
+
+@pytest.mark.long
+def test_testserver_is_isolated_and_has_its_test_database(live, webhook):
+    (live.cwd / "none.json").write_text("[]")
+    view = "lambda request: HttpResponse(str(len(api.notify('served', push=True))))"
+    live.add("urls", "from django.http import HttpResponse\nfrom envhealth import api")
+    live.add("urls", f"urlpatterns.append(path('notify/', {view}))")
+    port = free_port()
+    command = [*live.command, "testserver", "none.json", "--noinput", "--addrport", str(port)]
+    with live.started(command, EAGER="1", TMPDIR=str(live.cwd)) as server:
+        wait_for_http(server, port)
+        assert fetch(f"http://127.0.0.1:{port}/notify/") == (200, "2")
+    assert_untouched(live, webhook)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_the_processes_that_a_test_starts_are_isolated(live, webhook, runner):
+    (live.cwd / "test_commands.py").write_text(STARTS_PROCESSES)
+    live.execute([sys.executable, *RUNNERS[runner]], PYTEST_PLUGINS="pytest_django.plugin")
+    assert_untouched(live, webhook)
+
+
+def test_another_program_with_the_argument_test_stays_live(home):
+    project = Project(home, "mysite")
+    source = "import django\ndjango.setup()\nfrom envhealth.conf import conf\nprint(conf.home)"
+    (project.cwd / "agent.py").write_text(source)
+    command = [sys.executable, "agent.py", "test"]
+    assert project.execute(command, DJANGO_SETTINGS_MODULE="mysite.settings").stdout == f"{home}\n"
