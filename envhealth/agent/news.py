@@ -69,7 +69,7 @@ class Line:
 def just_ended(status: Status) -> list[IncidentState]:
     """The incidents that may have ended since a prompt was frozen."""
     earliest = clock.now() - LONGEST_FROZEN
-    return [incident for incident in status.incidents if (incident.ended_at or 0) > earliest]
+    return [i for i in status.incidents if (i.recovered_at or i.ended_at or 0) > earliest]
 
 
 @dataclass

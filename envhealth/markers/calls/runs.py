@@ -8,11 +8,11 @@ import msgspec
 from django.utils import translation
 
 from envhealth.conf import conf
+from envhealth.core.lives import Identity
 from envhealth.core.tracked import Run
 from envhealth.markers.calls import sentences
 from envhealth.markers.calls.rules import Outcome
 from envhealth.markers.processes import system
-from envhealth.markers.processes.system import Identity
 
 
 def this_process() -> str:
