@@ -1,7 +1,9 @@
 """Whether a marker is growing, as memory does when it leaks.
 
 It looks at each hour's lowest reading, because a peak comes and goes but a leak raises the floor.
-Readings are given so that higher is worse.
+A marker is growing if that has risen steadily for three hours, 18 hours or three days, to a quarter
+of a band above the earlier lows of the last 8 days. That ends when it is halfway back, or has set
+no new high for 24 hours. Readings are given so that higher is worse.
 """
 
 from itertools import pairwise
