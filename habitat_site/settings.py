@@ -59,7 +59,7 @@ INSTALLED_APPS = [
     "habitat_site",
     "envhealth",
     "django_crontab",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py loads the pages, so a tick does not
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",

@@ -4,6 +4,7 @@ from django.views.generic import RedirectView
 
 from habitat_site import views
 
+admin.autodiscover()
 admin.site.site_header = admin.site.site_title = "envhealth"
 admin.site.site_url = None
 

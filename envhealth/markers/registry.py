@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from envhealth.conf import SettingError, conf, load, suggestion
 from envhealth.core.marker import KEY_PATTERN, Marker
@@ -11,6 +12,7 @@ from envhealth.core.state import Observed
 from envhealth.core.text import quoted
 from envhealth.infra import validate
 from envhealth.markers import machine, mcp, monitoring, servers
+from envhealth.markers.calls import jobs
 from envhealth.markers.calls import markers as calls
 from envhealth.markers.disks import markers as disks
 from envhealth.markers.disks.readings import on_small_volume
@@ -73,6 +75,7 @@ class Registry(dict[str, Marker]):
         of_disks, self.problems = disks.configured()
         self.update({marker.key: marker for marker in of_disks})
         self._builtin = dict(self)
+        self.jobs = cache(jobs.declared)  # parsed once, and only if they are needed
         if len(conf.markers) > MAX_CUSTOM:
             self.problems.append(SettingError("MARKERS", f"has more than {MAX_CUSTOM} entries"))
         for path in conf.markers[:MAX_CUSTOM]:

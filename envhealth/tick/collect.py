@@ -27,7 +27,6 @@ from envhealth.infra.errors import (
     mask_first_line,
 )
 from envhealth.infra.threads import Budget
-from envhealth.markers.calls import jobs
 from envhealth.markers.monitoring import SETTINGS
 from envhealth.markers.processes import system
 from envhealth.markers.registry import Registry
@@ -113,7 +112,7 @@ def collect(
         readings = {key: reading for key, reading in readings.items() if key not in postponed}
 
     wrong = [*conf.errors(), *registry.problems, *registry.wrongly_ignored()]
-    wrong += jobs.declared().problems
+    wrong += registry.jobs().problems
     problems |= {f"setting {number}": describe(error) for number, error in enumerate(wrong)}
     if wrong:
         names = _(", ").join(dict.fromkeys(shorten(one_line(error.key), 40) for error in wrong))

@@ -49,7 +49,7 @@ def derive(
         state, is_pause_explained = story.state, story.explains_pause
         found |= story.found
         state = budget.call("home", partial(backup.take, state))
-        work = partial(calls.observe, state, inputs, reset=reset, writes=writes)
+        work = partial(calls.observe, state, inputs, registry.jobs(), reset=reset, writes=writes)
         state, tracked = budget.call("home", work)
         postponed |= {name + CALL for name in state.observed.tracked} - tracked.keys()
     except Exception as error:

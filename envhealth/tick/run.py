@@ -27,7 +27,6 @@ from envhealth.infra.errors import EnvhealthError
 from envhealth.infra.threads import Budget
 from envhealth.infra.tick_db import TickConnection
 from envhealth.markers import backup
-from envhealth.markers.calls import jobs
 from envhealth.markers.processes.habitat import Habitat
 from envhealth.markers.registry import Registry
 from envhealth.markers.scope import ProbeScope
@@ -192,7 +191,7 @@ class Tick:
             # These may import slow modules, which must not count against the budget.
             registry = Registry()
             redis.import_client()
-            jobs.declared()
+            registry.jobs()
             yield registry, connection, Budget()
 
     @contextmanager

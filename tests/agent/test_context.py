@@ -264,7 +264,7 @@ def test_since_is_the_start_of_the_level_that_is_described(sqlite, later):
 
 
 def test_chinese_headings_are_not_those_of_djangos_admin(sqlite, later, configure, settings):
-    others = [app for app in settings.INSTALLED_APPS if app != "django.contrib.admin"]
+    others = [app for app in settings.INSTALLED_APPS if not app.startswith("django.contrib.admin")]
     settings.INSTALLED_APPS = ["django.contrib.admin", *others]
     configure(LANGUAGE="zh-hans")
     later()

@@ -13,7 +13,7 @@ from envhealth import api
 from envhealth.core.inputs import TickInput
 from envhealth.core.state import State
 from envhealth.infra import clock as times
-from envhealth.markers.calls import outcomes, readings, runs, tracking
+from envhealth.markers.calls import jobs, outcomes, readings, runs, tracking
 from envhealth.markers.processes import system
 from tests.support.calls import condition, errors
 from tests.support.readings import tick
@@ -175,7 +175,9 @@ def test_overlapping_hung_and_killed_runs_agree_with_the_reference(
         live = [attempt for attempt in oracle.running if not attempt.is_killed]
         if action == "tick":
             inputs = TickInput(now=now, identity="", markers={}, observations={})
-            state, found = readings.observe(state, inputs, reset=False, writes=True)
+            state, found = readings.observe(
+                state, inputs, jobs.declared(), reset=False, writes=True
+            )
             oracle.notice_kills(now)
             assert found["backup.status"].value == oracle.status(now)
             seen[oracle.status(now)] += 1

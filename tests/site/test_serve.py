@@ -95,3 +95,9 @@ def test_stopping_and_starting_five_times_leaves_all_well(sqlite, site, admin_cl
     with site.serving():
         assert "All is well" in admin_client.get("/admin/envhealth/").text
     assert (titles(), api.list_incidents()) == (["The habitat has restarted"] * 5, [])
+
+
+def test_a_tick_does_not_load_the_admins_pages(site):
+    site.tick()
+    imported = site.run("envhealth_tick", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert ("envhealth.tick.run" in imported, "envhealth.admin" in imported) == (True, False)

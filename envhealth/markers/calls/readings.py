@@ -8,7 +8,8 @@ from envhealth.core.observation import Observation, as_cause
 from envhealth.core.state import IncidentState, State
 from envhealth.core.tracked import Tracked
 from envhealth.infra import files
-from envhealth.markers.calls import jobs, outcomes, rules, runs, sentences
+from envhealth.markers.calls import outcomes, rules, runs, sentences
+from envhealth.markers.calls.jobs import Declared
 from envhealth.markers.calls.markers import CALL
 from envhealth.markers.calls.rules import Outcome, Verdict
 
@@ -16,10 +17,10 @@ VALUES = {"": "ok", "failing": "failing", "missed": "overdue", "hung": "overdue"
 
 
 def observe(
-    state: State, inputs: TickInput, *, reset: bool, writes: bool
+    state: State, inputs: TickInput, declared: Declared, *, reset: bool, writes: bool
 ) -> tuple[State, dict[str, Observation]]:
     """Return the state with its tracked names up to date, and the readings by marker key."""
-    stored, declared, now = state.observed.tracked, jobs.declared(), inputs.now
+    stored, now = state.observed.tracked, inputs.now
     names = sorted({*outcomes.names(), *stored, *declared.in_setting})
     tracked, readings, forgotten = {}, {}, set()
     claimed_at = files.claimed_at()
