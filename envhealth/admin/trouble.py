@@ -31,6 +31,8 @@ class Finding:
 
     @property
     def advice(self) -> str:
+        if self.trouble.is_unstable:  # it is fine at this moment
+            return ""
         return states.advice(self.status.registry[self.key], self.trouble.value)
 
     @property

@@ -58,6 +58,8 @@ class Line:
     @property
     def text(self) -> str:
         parts = [self.standing.text] if self.standing else []
+        if self.standing and self.ended:
+            parts.append(turn.before_that())
         parts += [statement.text for statement in self.said_once]
         if self.value:
             parts.append(

@@ -149,7 +149,11 @@ def merge(
 
 def recent(state: State, now: int) -> list[IncidentState]:
     """The open incidents, and those that ended in the last 7 days. The newest is first."""
-    found = [i for i in state.incidents if i.ended_at is None or now - i.ended_at <= RECENT]
+    found = [
+        i
+        for i in state.incidents
+        if i.ended_at is None or now - (i.recovered_at or i.ended_at) <= RECENT
+    ]
     return sorted(found, key=lambda incident: incident.started_at)[::-1]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from envhealth.core.fields import Count, Level, Text, Time
 
@@ -45,9 +45,6 @@ class Tracked(Struct, frozen=True, omit_defaults=True):
     pause_reason: Text = ""
     is_removed: bool = False  # by `crontab remove`
     has_runs: bool = False  # it reports its starts too, as `envhealth_run` does
-    # Version 0.3 followed a single run. The next tick moves it to `runs`.
-    single_run_began: Time | None = field(default=None, name="running_since")
-    single_run_process: Text = field(default="", name="process")
 
     @property
     def is_job(self) -> bool:
@@ -55,4 +52,4 @@ class Tracked(Struct, frozen=True, omit_defaults=True):
 
     @property
     def running_since(self) -> int | None:
-        return self.runs[0].began if self.runs else self.single_run_began
+        return self.runs[0].began if self.runs else None

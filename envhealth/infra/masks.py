@@ -19,6 +19,8 @@ _COMMANDS = re.compile(
     + r"""(?P<python> .* )  # its end was cut off
     # A shell's trace. Bash quotes an argument that has several lines.
     | ^ \++ (?: [^\s+] \S{0,200} [>:] )? \ (?P<trace> (?: (?<=[ =']) '[^']*' (?=[\s\\]) | . )* )
+    # A script that npm, pnpm or Yarn is about to run, or that has failed.
+    | ^ (?: [>$] | npm\ (?: error | ERR! )\ command ) \ (?=[A-Za-z./]) (?P<script> .* )
     # All the others run to the end of the line: Node's errors, ...
     | (?: Command\ (?: failed | was\ killed | timed\ out ) [^:\n]{0,60} :\ +
         # ... Bash's report of a killed command, or of one that it cannot parse, ...
@@ -106,7 +108,7 @@ def _program_only(found: re.Match[str]) -> str:
     if kind == "arguments":
         return ""
     # Some shells trace a variable's value without quotes, so that no later word is safe.
-    start = (_FIRST_WORD if kind == "trace" else _PROGRAM).match(found[kind])
+    start = (_FIRST_WORD if kind in ("trace", "script") else _PROGRAM).match(found[kind])
     program = start["program"].rpartition("/")[2] if start else ""
     if kind == "python":
         return f"{program} "

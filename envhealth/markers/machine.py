@@ -6,10 +6,12 @@ import sys
 
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+from msgspec.structs import replace
 
 from envhealth.conf import conf
 from envhealth.core.lives import Life
 from envhealth.core.marker import BuiltinProbe, builtin
+from envhealth.core.observation import Observation
 from envhealth.core.phrases import Label, Phrases
 from envhealth.core.state import Step
 
@@ -27,6 +29,13 @@ def version_of(habitat: Life | None, found: object) -> object:
     if habitat and habitat.is_command and conf.is_default_version and found == conf.version:
         return habitat.version or "not_configured"
     return found
+
+
+def observe_version(habitat: Life | None, found: Observation, before: object) -> Observation:
+    """It is no news that the site's own version comes or goes when a command does."""
+    value = version_of(habitat, found.value)
+    is_silent = conf.is_default_version and {before, value} == {conf.version, "not_configured"}
+    return replace(found, value=value, is_silent=is_silent)
 
 
 def operating_system() -> str:

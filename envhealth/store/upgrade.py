@@ -36,9 +36,10 @@ from envhealth.core.state import (
     make_id,
     undelivered,
 )
-from envhealth.core.tracked import Tracked
+from envhealth.core.tracked import Run, Tracked
 from envhealth.infra import clock
 from envhealth.markers.calls.markers import CALL
+from envhealth.markers.calls.rules import Outcome, add
 from envhealth.markers.machine import VERSION
 from envhealth.markers.processes.markers import process_name
 from envhealth.markers.processes.sentences import of_ending
@@ -84,14 +85,20 @@ class _Process(Struct):
     ticks_itself: bool = False
 
 
-class _Processes(Struct):
+class _SingleRun(Struct):
+    running_since: Time | None = None
+    process: Text = ""
+
+
+class _Observed(Struct):
     processes: dict[Text, _Process] = {}
+    tracked: dict[Text, _SingleRun] = {}
 
 
 class _Format2(Struct):
     """The fields of format 2 that `State` no longer has."""
 
-    observed: _Processes = msgspec.field(default_factory=_Processes)
+    observed: _Observed = msgspec.field(default_factory=_Observed)
 
 
 def from_freeanima(document: dict[str, Any]) -> State:
@@ -119,16 +126,44 @@ def from_format_2(document: dict[str, Any]) -> State:
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(_("it has a damaged step")) from error
     state = msgspec.convert(document, State)
-    old = msgspec.convert(document, _Format2).observed.processes
+    old = msgspec.convert(document, _Format2).observed
     logs = {
-        key: _with_life(log, old[key], state, key) for key, log in state.observed.processes.items()
+        key: _with_life(log, old.processes[key], state, key)
+        for key, log in state.observed.processes.items()
+    }
+    tracked = {
+        name: _with_failures(_with_run(known, old.tracked[name]))
+        for name, known in state.observed.tracked.items()
     }
     return replace(
         state,
         format=FORMAT,
-        observed=replace(state.observed, processes=logs),
+        observed=replace(state.observed, processes=logs, tracked=tracked),
         incidents=tuple(map(_incident_with_facts, state.incidents)),
         marker_states={key: _with_facts(key, found) for key, found in state.marker_states.items()},
+    )
+
+
+def _with_run(known: Tracked, old: _SingleRun) -> Tracked:
+    if old.running_since is None:
+        return known
+    return replace(known, runs=(Run("", old.running_since, old.process),))
+
+
+def _with_failures(known: Tracked) -> Tracked:
+    """Count the latest series of failures, from the calls that were kept."""
+    calls = [
+        Outcome(at, known.error if has_failed else "", http_status=known.http_status)
+        for at, has_failed in known.recent
+    ]
+    counted = add(replace(known, recent=(), failing_since=None), calls, known.last_at)
+    return replace(
+        known,
+        refusal=counted.refusal,
+        failures=counted.failures,
+        first_failed_at=counted.first_failed_at,
+        last_failed_at=counted.last_failed_at,
+        recovered_at=counted.recovered_at,
     )
 
 
@@ -278,7 +313,7 @@ def _tracked(state: State, old: _Calls) -> dict[str, Tracked]:
         at = (found.since if found and job.error else None) or job.alive_at
         known = Tracked("", at, ((at, bool(job.error)),), at if job.error else None, job.error)
         tracked[name] = replace(known, every=job.every, due_at=at + job.every)
-    return tracked
+    return {name: _with_failures(known) for name, known in tracked.items()}
 
 
 def _with_sent_alerts(log: PushLog, document: dict[str, Any]) -> PushLog:

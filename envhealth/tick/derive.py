@@ -19,7 +19,7 @@ from envhealth.markers.calls import readings as calls
 from envhealth.markers.calls.markers import CALL
 from envhealth.markers.disks import readings as disks
 from envhealth.markers.disks.markers import FREE, HOME_USE
-from envhealth.markers.machine import VERSION, version_of
+from envhealth.markers.machine import VERSION, observe_version
 from envhealth.markers.memory import markers as memory
 from envhealth.markers.processes import restarts
 from envhealth.markers.processes.habitat import Habitat
@@ -64,7 +64,7 @@ def derive(
         )
     registry.add_observed(state.observed)
     if (log := state.observed.processes.get(HABITAT.key)) and (version := found.get(VERSION.key)):
-        found[VERSION.key] = replace(version, value=version_of(log.life, version.value))
+        found[VERSION.key] = observe_version(log.life, version, state.markers.get(VERSION.key))
 
     # 2. The markers that have no probe.
     derived = restarts.summary(state) | memory.kills(state, now) | tracked

@@ -53,4 +53,6 @@ def from_state(state: State, registry: Registry, keys: Collection[str]) -> State
         processes={key: log for key, log in was.processes.items() if key not in keys},
         mounts={key: mount for key, mount in was.mounts.items() if key not in keys},
     )
-    return replace(state, observed=observed)
+    # What takes a retired habitat's place has no part in its comings and goings.
+    flaps = {key: flap for key, flap in state.flaps.items() if key not in keys}
+    return replace(state, observed=observed, flaps=flaps)

@@ -66,19 +66,15 @@ class TickResult(Struct, frozen=True):
         state, notice = plan.state, plan.notice
         found = {key: state.marker_state(key).condition for key in state.markers}
         changes = notice.changes if notice else undelivered(state)
-        return cls(
-            plan.action,
-            state.markers,
-            changes,
-            notice.source_ref if notice else "",
-            unsaved,
-            {
-                key: states.headline(registry[key], c)
-                for key, c in found.items()
-                if c and c.level == "critical"
-            },
-            Writer(registry, state.markers).title(changes),
-        )
+        with translation.override(conf.language):
+            title = Writer(registry, state.markers).title(changes)
+            critical = {
+                key: states.headline(registry[key], condition)
+                for key, condition in found.items()
+                if condition and condition.level == "critical"
+            }
+        source_ref = notice.source_ref if notice else ""
+        return cls(plan.action, state.markers, changes, source_ref, unsaved, critical, title)
 
     @property
     def changed_keys(self) -> list[str]:

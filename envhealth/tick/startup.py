@@ -1,10 +1,13 @@
-"""Waiting for servers that start along with the habitat, as after a reboot or `compose up`."""
+"""Waiting for what starts along with the ticks, as after a reboot or `compose up`."""
 
 import time
+from contextlib import suppress
 
 from envhealth.conf import conf
 from envhealth.infra import threads
 from envhealth.infra.errors import RefusesWritesError
+from envhealth.markers.processes.habitat import Habitat
+from envhealth.markers.processes.markers import HABITAT
 from envhealth.markers.servers import POSTGRES, REDIS
 from envhealth.store.status import read_status
 
@@ -28,3 +31,12 @@ def is_starting() -> bool:
     }
     errors = threads.failures(probes, conf.timeout).values()
     return not all(isinstance(error, RefusesWritesError) for error in errors)
+
+
+def awaits_command() -> bool:
+    """Whether a wrapped command is the habitat, and has ended since a tick last saw it."""
+    if conf.pidfile or read_status().state.markers.get(HABITAT.key) in (None, "stopped"):
+        return False
+    with suppress(OSError):
+        return Habitat().process_state() == "stopped"
+    return False

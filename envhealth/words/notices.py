@@ -126,7 +126,9 @@ class Writer:
             if not step.events:  # their period has its start already
                 notes.append(_("since %s") % time)
         elif step.at != self.now and not is_in_move:
-            notes.append(_("at %s") % time)
+            notes.append(
+                (_("fine since %s") if step.events and step.event == "ended" else _("at %s")) % time
+            )
         if earlier := line.earlier:
             period = amounts.period(earlier.at, earlier.at, self._today)
             notes.append(_("was %(value)s %(period)s") % {"value": earlier.after, "period": period})
@@ -157,6 +159,9 @@ def remarks(
     is_growing = step.severity == "info" and states.is_growing(
         marker, Trouble(step.after, step.level)
     )
+    if step.earlier_incidents and step.level != "ok":
+        # The length and the former cause are of an incident that has ended, and not of this one.
+        step = replace(step, lasted=None, former_cause="")
     if not (said.has_cause or is_growing or step.cause == step.former_cause):
         notes.append(states.detail(step.cause, step.missing))
     if step.events:

@@ -33,6 +33,10 @@ def more(count: int) -> str:
     return sentence(_("Not shown: %d more") % count)
 
 
+def before_that() -> str:
+    return _("Before that:")
+
+
 def earlier_incidents(count: int) -> str:
     return sentence(capfirst(_("earlier incidents not shown: %d") % count))
 

@@ -57,6 +57,7 @@ def test_an_unstable_marker_is_shown_as_it_is_now(sqlite, page, last, said):
     for value in ["connected", "error"] * 4 + [last]:
         tick(redis=value)
     assert said in part(page(INDEX), "eh-overview")
+    assert ("Check that the server runs" in page(path_of("redis"))) == (last == "error")
 
 
 @pytest.fixture

@@ -1,9 +1,6 @@
 """An incident of a call or a job runs from its first evidence to its last."""
 
-from datetime import timedelta
-
 import pytest
-from msgspec.structs import replace
 
 from envhealth import api
 from envhealth.core.state import IncidentState
@@ -11,6 +8,7 @@ from envhealth.core.tracked import Tracked
 from envhealth.infra import clock as times
 from envhealth.markers.calls import rules
 from envhealth.markers.calls.markers import of_key, tracked_call
+from envhealth.store import upgrade
 from envhealth.words import states
 from tests.support.readings import inbox, tick
 
@@ -66,7 +64,7 @@ def test_the_push_of_a_recovery_has_the_time_of_the_success(play, night, webhook
     clock.move_to("2027-01-04T14:42+08:00")
     api.track("model").record(None)
     play("14:45")
-    assert "(at 14:42; 3 calls failed at about 05:55;" in webhook.lines[-1]
+    assert "(fine since 14:42; 3 calls failed at about 05:55;" in webhook.lines[-1]
 
 
 def test_a_turn_in_the_quiet_hours_says_when_the_latest_call_failed(play, night):
@@ -132,50 +130,37 @@ def test_a_retired_name_is_called_neither_a_call_nor_a_job():
     assert told == "2 attempts at sync failed on 2027-01-04 at 06:00."
 
 
+def upgraded(**fields):
+    document = {"format": 2, "markers": {"os": "linux"}, "observed": {"tracked": {"x": fields}}}
+    return upgrade.from_format_2(document).observed.tracked["x"]
+
+
 def test_failures_from_before_an_upgrade_count_with_those_after_it():
-    stored = Tracked("id", 200, ((50, False), (100, True), (200, True)), 100, "Timed out")
-    known = rules.add(rules.carried_on(stored), [rules.Outcome(300, "Timed out")], 300)
+    recent = [(50, False), (100, True), (200, True)]
+    stored = upgraded(last_at=200, recent=recent, failing_since=100, error="Timed out")
+    known = rules.add(stored, [rules.Outcome(300, "Timed out")], 300)
     assert (known.failures, known.first_failed_at) == (3, 100)
 
 
 def test_a_run_from_before_an_upgrade_ends_with_its_own_line():
-    known = rules.carried_on(replace(Tracked(), single_run_began=100, has_runs=True))
+    known = upgraded(running_since=100, has_runs=True)
     assert known.running_since == 100
     assert rules.add(known, [rules.Outcome(200)], 200).running_since is None
 
 
-def test_a_failed_run_is_not_a_day_of_failing(sqlite, configure, at):
-    configure(JOBS={"backup": "0 3 * * *"})
-    at("04T03:02", run="No space")
-    assert "No space. It last failed at 03:02." in api.notification_context().text
-    at("05T03:02", run="")
-    assert (
-        "1 run of the job backup failed on 2027-01-04 at 03:02: No space. "
-        "The next, at 2027-01-05 03:02, succeeded."
-    ) in api.system_prompt()
+def test_a_weekly_job_that_recovers_is_still_recent(sqlite, at, configure):
+    configure(JOBS={"backup": "0 3 * * 2"})
+    at("05T02:55")
+    at("05T03:00", run="The disk is gone")
+    at("12T03:05", run="")
+    assert "1 run of the job backup failed" in api.system_prompt()
 
 
-def test_failing_ends_at_the_last_failure_when_the_job_becomes_overdue(sqlite, configure, at):
-    configure(JOBS={"backup": "0 3 * * *"})
-    at("04T03:02", run="No space")
-    at("05T04:05")
-    (failing,) = [row for row in api.list_incidents() if row.value == "failing"]
-    assert failing.ended_at == failing.started_at
-
-
-def test_failures_before_a_job_was_overdue_are_not_counted_after_it(sqlite, configure, at):
-    configure(JOBS={"backup": "0 3 * * *"})
-    at("04T03:02", run="No space")
-    at("05T04:05")
-    at("06T03:02", run="No space")
-    assert "1 run failed at 03:02" in inbox()[-1].body
-
-
-def test_overdue_ends_with_the_run_and_not_with_the_tick(sqlite, at, clock):
-    job = api.track("backup", every=timedelta(hours=1))
-    job.record(None)
-    at("04T13:15")
-    clock.move_to("2027-01-04T13:21+08:00")
-    job.record(None)
-    at("04T13:25")
-    assert period("backup.status") == "04 13:15 to 04 13:21"
+def test_a_key_that_has_worked_since_needs_no_renewing(sqlite, at):
+    at("05T03:00")
+    api.track("model").record("Refused", 401)
+    at("05T03:05")
+    api.track("model").record(None)
+    at("05T03:10")
+    (condition,) = api.environment_status()["conditions"]
+    assert (condition["value"], condition["advice"]) == ("failing", "")

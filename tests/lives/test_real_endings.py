@@ -235,3 +235,14 @@ def test_a_script_has_only_its_own_handlers_wrapped(sqlite, site, set_up, kept, 
         script.terminate()
         assert script.wait(30) == status
     assert ending() == cause
+
+
+@pytest.mark.parametrize("kind", ["gunicorn", "uvicorn worker"])
+def test_a_server_that_dies_of_a_reload_was_not_told_to_stop(server, kind, tmp_path):
+    with server(kind) as process:
+        look()
+        for name in MODULES:
+            (tmp_path / f"{name}.py").write_text("raise RuntimeError('a bad deploy')")
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(60) != 0
+    assert ending() == NO_SIGN

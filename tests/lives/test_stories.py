@@ -220,3 +220,33 @@ def test_a_laptops_week_pushes_nothing_and_leaves_room_for_real_trouble(
         "The habitat was away from 2027-01-10 07:58 to 2027-01-11 07:31 "
         "(23 h 33 min; 6 times in 30 days): told to stop; the machine rebooted."
     )
+
+
+def test_a_start_that_fails_does_not_replace_the_cause_of_the_outage(machine, day):
+    machine.start(ticks=True, is_command=True)
+    day.tick("02:10")
+    day.at("02:12")
+    machine.exit(1, "Error: no plan")
+    day.tick("02:12")
+    day.at("09:00")
+    machine.start(ticks=True, is_command=True)
+    machine.exit(1, "Error: the port is taken")
+    day.tick("09:00:01")
+    day.tick("09:02")
+    assert "the port is taken" in api.notification_context().text
+    machine.start(ticks=True, is_command=True)
+    day.tick("09:03")
+    assert [row.cause for row in api.list_incidents()] == ["exit status 1 (Error: no plan)"]
+
+
+def test_new_trouble_is_not_given_the_length_or_the_cause_of_what_came_before(machine, day):
+    machine.start(ticks=True, is_command=True)
+    day.tick("02:10")
+    machine.tell_to_stop()
+    machine.exit(-15)
+    day.at("09:00")
+    machine.start(ticks=True, is_command=True)
+    machine.exit(1)
+    day.tick("09:00:01")
+    assert inbox()[0].body.startswith("Habitat: running → stopped (exit status 1)\n")
+    assert "exit status 1. Before that: The habitat was away" in api.notification_context().text

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from django.core.management import call_command
 
 from envhealth import api
 from envhealth.markers.processes.habitat import Habitat
@@ -91,3 +92,31 @@ def test_a_hosts_own_process_takes_over_from_a_command_that_has_ended(machine, d
     own = machine.start()
     day.tick("09:05")
     assert (Habitat().pid(), titles()) == (own.pid, ["The habitat has restarted"])
+
+
+def test_a_retired_command_that_was_unstable_leaves_no_trouble(machine, day):
+    register("", os.getpid(), stands_in=True)
+    machine.start(is_command=True)
+    day.tick("09:00")
+    for minute in range(5, 35, 10):
+        machine.exit(1)
+        day.tick(f"09:{minute:02}")
+        machine.start(is_command=True)
+        day.tick(f"09:{minute + 5}")
+    machine.exit(1)
+    day.tick("09:35")
+    assert api.environment_status()["unstable"] == ["boot_started_at"]
+    call_command("envhealth_tick", "--forget", "boot_started_at", verbosity=0)
+    assert titles()[-1].endswith("The habitat is now another process")
+    assert [row.key for row in api.list_incidents() if row.ended_at is None] == []
+
+
+@pytest.mark.long
+def test_serve_and_then_the_command_start_without_an_alarm(sqlite, site, webhook):
+    for mornings in (1, 2):
+        with site.serving(), site.started(wrapped(site, "exec sleep 60")) as wrapper:
+            wait_until(lambda count=mornings: len(titles()) == count)
+            wrapper.terminate()
+            wrapper.wait(30)
+    assert titles() == ["The habitat has started", "The habitat has restarted"]
+    assert webhook.messages == []

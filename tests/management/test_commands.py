@@ -68,6 +68,13 @@ def test_status_is_in_the_configured_language(sqlite, clock, configure):
     assert (text.startswith("基线第 1 版"), "距今不到 1 分钟\n" in text) == (True, True)
 
 
+def test_so_is_the_title_in_the_ticks_line(sqlite, configure):
+    configure(LANGUAGE="zh-hans")
+    output("envhealth_tick")
+    configure(VERSION="7")
+    assert output("envhealth_tick").startswith("notified: 版本")
+
+
 def test_status_says_when_ticks_have_stopped(sqlite, clock):
     with pytest.raises(CommandError, match="No tick has run"):
         output("envhealth_status", "--check")

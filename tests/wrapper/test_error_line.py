@@ -81,6 +81,15 @@ def test_the_cause_of_a_real_failure(name, before):
         (["\x1b[31merror\x1b[0m: no disk", "bye"], "error: no disk"),
         (['{"error": null}', "the tape is full"], "the tape is full"),
         ([], ""),
+        (["rsync: failed to set times", *["copied"] * 10, "Quota exceeded"], "Quota exceeded"),
+        (["KeyError: 'plan'", "ERROR:asyncio:Unclosed client session"], "KeyError: 'plan'"),
+        (
+            ["npm error Missing script: x", "npm error", "npm error A complete log is in: a"],
+            "npm error Missing script: x",
+        ),
+        (["> app@1.0.0 start", "> node x.js --key hunter2"], "> node"),
+        (["$ KEY=hunter2 node x.js"], "$ KEY"),
+        (["npm error command sh -c frob hunter2"], "npm error command sh"),
     ],
 )
 def test_the_line_that_states_the_error(lines, expected):

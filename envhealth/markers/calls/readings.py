@@ -27,7 +27,7 @@ def observe(
     lost_until = min(_lost_until(state, claimed_at), now)
     away = rules.time_away(state.last_tick, now, inputs.uptime)
     for name in names:
-        earlier = rules.carried_on(stored.get(name, Tracked()))
+        earlier = stored.get(name, Tracked())
         known, new = _with_new_outcomes(name, earlier, now)
         schedule = declared.schedules.get(name)
         if schedule is None and earlier.schedule and declared.may_hide(name):

@@ -53,23 +53,6 @@ class Schedule(Struct, frozen=True):
 UNSCHEDULED = Schedule("", lambda after: None, grace=0)  # it can fail, but is never late
 
 
-def carried_on(known: Tracked) -> Tracked:
-    """Fill in what version 0.3 kept in another form. Any later state stays as it is."""
-    if known.single_run_began:
-        run = Run("", known.single_run_began, known.single_run_process)
-        known = replace(known, runs=(run,), single_run_began=None, single_run_process="")
-    if known.last_failed_at or not any(has_failed for _, has_failed in known.recent):
-        return known
-    calls = [
-        Outcome(at, known.error if has_failed else "", http_status=known.http_status)
-        for at, has_failed in known.recent
-    ]
-    replayed = replace(known, recent=(), failing_since=None)
-    for outcome in calls:
-        replayed = _with_result(replayed, outcome, outcome.at)
-    return replace(replayed, recent=known.recent, failing_since=known.failing_since)
-
-
 def without_repeats(known: Tracked, outcomes: Iterable[Outcome]) -> list[Outcome]:
     """A tick and a later run may both find a run lost, or find that just after its real end."""
     running, kept = {run.id for run in known.runs}, []
@@ -225,7 +208,8 @@ def judge_job(
             later = schedule.next_after(first + CRITICAL_AFTER - 1)
         level = "critical" if is_past(later) else level
         known = replace(known, failures=0, first_failed_at=None)  # they are not a later incident's
-    trouble = trouble or ("failing" if known.failing_since else "")  # the later fact wins
+    elif known.failing_since:
+        trouble = "failing"
     next_at = schedule.next_after(now) if schedule.text and due and due <= now else due
     return replace(known, level=level if trouble else "ok", next_at=next_at), trouble
 

@@ -44,6 +44,8 @@ def of_calls(known: Tracked) -> Phrases:
 
 def advice_on_calls(known: Tracked) -> Label:
     status, refusal = known.http_status, known.refusal or refusals.find(known.http_status)
+    if refusal and known.failing_since is None:  # a call has succeeded since
+        return ""
     if refusal == "key":
         return _("The provider refuses the key. Renew it, or check that the right one is set.")
     if refusal == "credit":
@@ -66,7 +68,8 @@ def _past(
         return None
     notes = [states.frequency(incident)]
     if not incident.count:
-        # Version 0.3 recorded when the alarm ended, which may be hours after the last failure.
+        # It has no failure of its own, as when a failing job is no longer overdue. Or it is from
+        # version 0.3, whose end may be hours after the last failure.
         was = states.fill(states.tenses(marker, Trouble("failing", "warning"))[1], marker).text
         return states.story(was, amounts.period(began, began, today), notes, incident.cause)
 

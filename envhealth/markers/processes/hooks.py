@@ -62,9 +62,15 @@ def watch(life: Life, *, is_server: bool = False) -> None:
 def note_stop() -> None:
     for voice in list(_voices):
         # A forked child speaks for nobody, and a worker only while its server is its parent.
-        if voice.pid == os.getpid() and voice.server in (None, os.getppid()):
-            with suppress(OSError):
-                ends.note_stop(voice.file, voice.among)
+        if voice.pid != os.getpid() or voice.server not in (None, os.getppid()):
+            continue
+        if voice.server and system.has_new_child(voice.server, known=voice.among):
+            _voices.discard(
+                voice
+            )  # it is a reload, and the new worker may fail before it registers
+            continue
+        with suppress(OSError):
+            ends.note_stop(voice.file, voice.among)
 
 
 class _Wrapper:

@@ -43,6 +43,8 @@ def observe(state: State, inputs: TickInput, habitat: Habitat, *, is_first: bool
         passed = _passed(found)
         story.state = _record(story.state, found, passed)
         story.found[key] = _with_story(observed, found, passed, told_version)
+        if (outage := state.open_incidents.get(key)) and _is_failed_start(found, outage):
+            story.found[key] = replace(story.found[key], lasting_cause=outage.cause)
         if inputs.pause and key not in inputs.ignored and _explains(inputs.pause, found):
             story.explains_pause = True
         logs[key] = found.log
@@ -144,6 +146,12 @@ def _is_still_down(found: Review) -> bool:
         if (end.ended_at or end.told_at or limit) - end.seen_at >= SHORTEST_RETURN:
             return False
     return True
+
+
+def _is_failed_start(found: Review, outage: IncidentState) -> bool:
+    """Whether the last life began within the outage, so that its end is not what caused that."""
+    began_within = found.gone is not None and found.gone[1].seen_at > outage.started_at
+    return began_within and _is_still_down(found)
 
 
 def _has_gone_again(found: Review) -> bool:

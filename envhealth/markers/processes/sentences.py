@@ -67,11 +67,12 @@ def _ends_outage(step: Step) -> bool:
 
 
 def _was_running_already(step: Step) -> bool:
-    """As when a retired command is forgotten, and the ready site is the habitat again."""
+    """As when a retired command is forgotten, and the ready site is the habitat again.
+
+    A start time is only right to a second or two.
+    """
     at = amounts.start_time(step.after)
-    return (
-        step.origin == "stopped" and not step.count and at is not None and at < step.began_at - 60
-    )
+    return step.origin == "stopped" and not step.count and at is not None and at < step.began_at - 2
 
 
 def _value(value: object, today: Today) -> str | None:

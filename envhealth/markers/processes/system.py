@@ -6,6 +6,8 @@ import threading
 import time
 import traceback
 from collections import defaultdict
+from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,6 +21,8 @@ from envhealth.infra import files
 
 # `os.execv` keeps the pid and the start time, so only this shows that the program began again.
 INTERPRETER = uuid4().hex
+
+JUST_STARTED = 3  # seconds
 
 # Modules on a worker's call stack, for servers that start their workers with multiprocessing.
 _SPAWNED = (
@@ -106,6 +110,14 @@ def tree(root: int) -> list[int]:
         for pid in found:
             found += children.pop(pid, [])
         return found
+
+
+def has_new_child(parent: int, *, known: Container[int]) -> bool:
+    """Whether it has started another process in the last seconds, even one that has ended."""
+    with suppress(psutil.Error):
+        children = [child for child in psutil.Process(parent).children() if child.pid not in known]
+        return any(time.time() - child.create_time() < JUST_STARTED for child in children)
+    return False
 
 
 def read_pid(file: Path) -> int | None:

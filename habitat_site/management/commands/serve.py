@@ -71,8 +71,11 @@ class Command(EnvhealthCommand):
         self.say("Stopped.")
 
     def _begin(self, *, create_admin: bool) -> None:
-        first = logged(Tick().run())
-        self.say(f"{tick_line(first)}\n{marker_table(first.markers)}")
+        if startup.awaits_command():  # as each morning on a laptop, when it is started next
+            self.say("The wrapped agent is not running. The first tick waits 5 minutes for it.")
+        else:
+            first = logged(Tick().run())
+            self.say(f"{tick_line(first)}\n{marker_table(first.markers)}")
         self._offer_admin(create=create_admin)
 
     def _loop(self, begin: Callable[[], None] | None) -> None:
