@@ -186,6 +186,7 @@ def test_a_notice_that_is_newer_than_the_stored_baseline_is_shown_in_full(sqlite
     assert "Version changed to 3" in notification_context().text.partition("[id:")[2]
 
 
+@pytest.mark.long
 def test_a_week_that_was_never_acknowledged_is_short_and_has_the_latest_version(sqlite, clock):
     for hour in range(7 * 24):
         day, age = divmod(hour, 24)

@@ -130,6 +130,7 @@ def assert_value_is_true(marker, value, text):
         assert said.startswith(value) or "keeps changing" in said, text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(6))
 def test_each_request_extends_the_last_and_what_the_model_can_see_is_true_and_complete(
     sqlite, clock, seed

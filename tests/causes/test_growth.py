@@ -32,6 +32,7 @@ def live(sqlite, clock):
     return live
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("rate", "within"), [(220, 5), (12, 48)])
 def test_a_leak_is_one_push_and_one_incident(live, webhook, rate, within):
     live(26, lambda hours: 400)
@@ -43,6 +44,7 @@ def test_a_leak_is_one_push_and_one_incident(live, webhook, rate, within):
     assert (webhook.types, leak.cause) == (["warning", "success"], f"about {rate} MiB an hour")
 
 
+@pytest.mark.long
 def test_a_step_over_a_bands_edge_is_one_plain_notice(live, webhook):
     live(26, lambda hours: 480)
     live(30, lambda hours: 530)

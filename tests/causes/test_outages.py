@@ -39,6 +39,7 @@ def cause():
     return incident.cause
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_killed", [True, False], ids=["kill -9", "Ctrl-C"])
 def test_serve_starts_again_after_three_hours(sqlite, site, webhook, admin_client, is_killed):
     """The last tick of the first server is run here, on a clock that is three hours behind."""

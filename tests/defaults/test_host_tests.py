@@ -63,6 +63,7 @@ RUNNERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_nothing_leaves_the_tests_while_a_live_tick_runs(home, redis, webhook, tmp_path, runner):
     project = Project(home, "mysite", on_servers(redis, webhook))

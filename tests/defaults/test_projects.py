@@ -19,6 +19,7 @@ def enter(settings):
     return lambda name: setattr(settings, "ROOT_URLCONF", f"{name}.urls")
 
 
+@pytest.mark.long
 def test_two_projects_and_the_site_each_report_only_their_own_trouble(home, redis, webhook, site):
     shop, blog = (Project(home, name, on_servers(redis, webhook)) for name in ("shop", "blog"))
     with ExitStack() as stack:

@@ -24,6 +24,7 @@ time.sleep(100)
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("habitat", ["tick=True", "serve"])
 def test_a_database_that_starts_later_is_nothing(postgres, site, webhook, habitat):
     site.tick()

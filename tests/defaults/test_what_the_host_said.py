@@ -33,6 +33,7 @@ def test_the_ready_site_is_in_shanghai_and_is_its_own_version(site):
     assert (markers["timezone"][:13], markers["hub_version"]) == ("Asia/Shanghai", __version__)
 
 
+@pytest.mark.long
 def test_stopping_and_starting_runserver_is_nothing(home, webhook):
     project = Project(home, "mysite", f"ENVHEALTH = {{'NOTIFY_URLS': {webhook.url!r}}}")
     project.run("migrate")

@@ -100,6 +100,7 @@ def test_what_the_environment_gives_is_accepted(configure, key, given, value):
     assert (getattr(conf, key.lower()), conf.errors()) == (value, [])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("server", ["gunicorn", "runserver"])
 def test_a_real_server_starts_with_every_setting_wrong(home, server):
     wrong = WRONG | {"VERSION": "", "SECTIONS": 5}

@@ -50,6 +50,7 @@ def sdk(request):
         finish(client.close())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("minutes", "calls_down", "pushes"),
     [(1, 75, ["warning", "failure", "success"]), (60, 4, ["failure", "success"])],

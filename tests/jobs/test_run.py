@@ -98,6 +98,7 @@ def test_the_command_runs_whatever_is_wrong_with_envhealth(site, home, broken):
     assert (result.returncode, result.stdout) == (4, b"ran\n")
 
 
+@pytest.mark.long
 def test_a_cronjobs_line_reports_its_exception_from_an_empty_environment(home, tmp_path):
     crontab = ScratchCrontab(tmp_path / "cron")
     project = Project(home, "mysite", crontab.setting + "CRONJOBS = [('0 3 * * *', 'work.export')]")

@@ -222,6 +222,7 @@ def every_six_hours():
     return {"schedule": "0 */6 * * *", "grace": 3600, "time_zone": "Europe/Berlin"}, runs
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(25))
 def test_for_a_year_only_a_dropped_run_is_overdue(configure, seed):
     rng = random.Random(seed)

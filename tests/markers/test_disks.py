@@ -36,6 +36,7 @@ def test_a_second_disk_has_levels_and_its_notices_name_the_path(sqlite, media, w
     assert webhook.types == ["warning", "failure", "success"]
 
 
+@pytest.mark.long
 def test_a_small_disk_has_an_outlook_that_ends_with_the_fall(sqlite, media, clock):
     for step in [*range(10), *[9] * 40]:
         clock.tick(300)

@@ -210,6 +210,7 @@ def test_asking_for_the_version_or_for_help_writes_nothing(site, home, arguments
     assert not home.exists()
 
 
+@pytest.mark.long
 def test_a_print_in_the_settings_stays_out_of_the_mcp_servers_stdout(site, tmp_path):
     (tmp_path / "noisy.py").write_text(
         "from habitat_site.settings import *\nprint('hello', flush=True)"

@@ -104,6 +104,7 @@ def test_envhealths_own_version_is_dropped_without_a_notice(sqlite, home, config
     assert api.environment_status()["markers"]["hub_version"] == "not_configured"
 
 
+@pytest.mark.long
 def test_an_upgrade_of_a_healthy_machine_raises_no_alarm(upgrade, webhook, second, clock):
     """The sample's troubles end at the first tick. Its memory stays where it was."""
     upgrade("1b7122f")

@@ -195,6 +195,7 @@ def test_a_row_that_was_edited_by_hand_does_not_corrupt_the_baseline(sqlite):
     assert api.environment_status()["problems"] == []
 
 
+@pytest.mark.long
 def test_a_year_of_ten_incidents_a_day_keeps_the_baseline_small():
     life, largest = Life(), 0
     for number in range(3650):

@@ -258,6 +258,7 @@ def test_a_url_with_several_recipients_fails_the_check(configure, url):
         call_command("check")
 
 
+@pytest.mark.long
 @pytest.mark.swallows("it refused")
 def test_notices_that_wait_for_a_dead_target_hold_up_no_new_one(sqlite, webhook, configure):
     with Webhook() as dead:

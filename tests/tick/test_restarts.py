@@ -60,6 +60,7 @@ def crash(start):
     return crash
 
 
+@pytest.mark.long
 def test_three_kills_between_two_ticks_are_one_push_with_the_count(sqlite, program, webhook):
     for number in range(4):
         with program() as habitat:  # which ends with kill -9
@@ -117,6 +118,7 @@ def test_with_a_pid_file_a_new_version_is_planned_and_other_restarts_count(sqlit
     assert result.markers["restarts"] == "frequent"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("keeps_home", [True, False])
 def test_a_restart_every_25_minutes_is_one_alarm_until_it_stays_up(
     sqlite, webhook, clock, home, keeps_home

@@ -53,7 +53,7 @@ class TextFile(SingleFileSnapshotExtension):
     file_extension = "txt"
 
 
-@pytest.mark.parametrize("language", ["en", "zh-hans"])
+@pytest.mark.parametrize("language", ["en", pytest.param("zh-hans", marks=pytest.mark.long)])
 def test_every_word(sqlite, redis, week, settings, snapshot, language):
     settings.LANGUAGE_CODE, week.redis = language, redis
     assert week.play().transcript == snapshot(extension_class=TextFile)
@@ -115,22 +115,31 @@ def test_no_decision_depends_on_a_word(sqlite, redis, week, settings, monkeypatc
 
 @pytest.mark.long
 @pytest.mark.parametrize("when", ["before_tick", "after_tick"])
-def test_a_home_that_is_wiped_at_every_tick_changes_nothing(postgres, week, home, when):
-    """Before a tick, only HOME has the latest outcomes of calls and jobs, so those are left out."""
+def test_a_home_that_is_wiped_at_every_tick_loses_only_the_ending_of_a_kill(
+    postgres, week, home, when
+):
+    """Until a tick has read them, only HOME has a start, MCP counts, and outcomes."""
+    seen, reported = [], ["model.status", "backup.status", "mcp_connected", "mcp_servers"]
 
     def lose_home():
-        wipe(home)
-        if week.machine.habitat.is_alive:
-            renew_home()
+        is_unseen = when == "before_tick" and week.machine.habitat not in seen
+        seen.append(week.machine.habitat)
+        if not is_unseen:
+            wipe(home)
+            if week.machine.habitat.is_alive:
+                renew_home()
 
     def play():
-        week.configure(IGNORE=["model.status", "backup.status"] * (when == "before_tick"))
-        said = [entry for entry in week.play().entries if entry.kind in ("notice", "push")]
+        week.configure(IGNORE=reported * (when == "before_tick"))
+        entries = [entry for entry in week.play().entries if entry.kind in ("notice", "push")]
         rows = Incident.objects.order_by("started_at", "key")
-        return said, list(rows.values("key", "level", "value", "cause", "started_at", "ended_at"))
+        fields = rows.values_list("key", "level", "value", "started_at", "ended_at", "cause")
+        said = [f"{entry.time} {entry.heading} {entry.text}" for entry in entries]
+        return said + [": ".join(filter(None, map(str, row))) for row in fields]
 
-    said, incidents = play()
+    record = play()
+    expected = [line.replace(": no sign of a clean stop", "") for line in record]
     week.forget()
     setattr(week, when, lose_home)
-    assert play() == (said, incidents)
-    assert (len(said) > 20, len(incidents) > 3) == (True, True)
+    assert play() == expected
+    assert (len(record) > 40, expected != record) == (True, True)

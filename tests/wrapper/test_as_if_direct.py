@@ -66,6 +66,7 @@ def processes_writing_to(folder):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", LINES)
 def test_a_wrapped_command_does_what_a_direct_one_does(site, tmp_path, name):
     wrapper = " ".join([*map(str, site.command), "envhealth_run", "job", "--"])

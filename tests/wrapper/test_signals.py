@@ -129,6 +129,7 @@ def test_one_signal_sent_in_each_way_in_turn_arrives_each_time(site):
             assert received(wrapper, count) == [signal.SIGTERM] * count
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("send", WAYS)
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_just_as_the_command_starts_leaves_no_process(site, send, number):
