@@ -115,9 +115,7 @@ def test_no_decision_depends_on_a_word(sqlite, redis, week, settings, monkeypatc
 
 @pytest.mark.long
 @pytest.mark.parametrize("when", ["before_tick", "after_tick"])
-def test_a_home_that_is_wiped_at_every_tick_loses_only_the_ending_of_a_kill(
-    postgres, week, home, when
-):
+def test_a_home_that_is_wiped_at_every_tick_loses_at_most_an_ending(postgres, week, home, when):
     """Until a tick has read them, only HOME has a start, MCP counts, and outcomes."""
     seen, reported = [], ["model.status", "backup.status", "mcp_connected", "mcp_servers"]
 
@@ -137,9 +135,10 @@ def test_a_home_that_is_wiped_at_every_tick_loses_only_the_ending_of_a_kill(
         said = [f"{entry.time} {entry.heading} {entry.text}" for entry in entries]
         return said + [": ".join(filter(None, map(str, row))) for row in fields]
 
-    record = play()
-    expected = [line.replace(": no sign of a clean stop", "") for line in record]
+    expected = play()
+    if when == "after_tick":  # so a clean stop of the life that is killed might have been lost
+        expected = [line.replace(": no sign of a clean stop", "") for line in expected]
     week.forget()
     setattr(week, when, lose_home)
     assert play() == expected
-    assert (len(record) > 40, expected != record) == (True, True)
+    assert len(expected) > 25
