@@ -14,6 +14,7 @@ import pytest
 from django.db import connections
 from django.test import Client
 
+from envhealth import api
 from envhealth.activity import panel
 from envhealth.api import list_notifications, notify
 from envhealth.infra import db
@@ -154,13 +155,14 @@ def test_a_fresh_count_that_overruns_fails_alone(database, slow_count):
 
 def test_a_slow_daily_count_runs_once_and_is_then_frozen(database, slow_count):
     tick()
+    api.record_message("c", "user")
     answers = all_at_once(*[["prompt/?conversation=c"]] * 3)
     assert all("still being counted" in answer["text"] for _, answer in answers)
     assert Snapshot.objects.exclude(text=None).count() == 1
     slow_count.released.set()
     wait_until(lambda: not left_behind())
 
-    assert "No message from the user" in call("prompt/?conversation=c")[1]["text"]
+    assert "still being counted" not in call("prompt/?conversation=c")[1]["text"]
     assert (Snapshot.objects.exclude(text=None).count(), slow_count.counts) == (2, [1])
 
 

@@ -243,3 +243,38 @@ def test_an_error_of_the_wrappers_own_leaves_the_command_running(site):
     with site.started(using_child(["sh", "-c", "sleep 0.5; echo done"], "1 / 0")) as wrapper:
         wrapper.wait(20)
     assert wrapper.log.read_text().startswith("done\n")
+
+
+# The sender reaches every process just after the new one has asked the first witness.
+BETWEEN_THE_WITNESSES = f"""
+import os, signal, psutil
+from envhealth.infra.wrapper.child import Child
+from envhealth.infra.wrapper.witness import Witness
+
+wrapper, catch_up, sent = psutil.Process(), Witness.catch_up, []
+
+def catch_up_and_send(witness):
+    news = catch_up(witness)
+    if os.getpid() != wrapper.pid and not sent:
+        sent.extend([wrapper, *wrapper.children()])
+        for process in sent:
+            process.send_signal(signal.SIGUSR1)
+    return news
+
+Witness.catch_up = catch_up_and_send
+with Child({COUNTER!r}) as child:
+    child.wait()
+"""
+
+
+def test_a_signal_that_comes_while_the_command_is_being_prepared_arrives_once(site):
+    command = [
+        *HOLDING,
+        *site.command,
+        "shell",
+        "-v0",
+        "-c",
+        f"exec({BETWEEN_THE_WITNESSES!r}, {{}})",
+    ]
+    with site.started(command) as wrapper:
+        assert received(wrapper, 1) == [signal.SIGUSR1]

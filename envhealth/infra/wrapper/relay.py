@@ -67,7 +67,11 @@ class Relay:
         self._restore_handlers()
         # What the witnesses have had so far may have come before this process existed. It is read
         # here, so that the wrapper never learns of it, and passes it on.
-        for number in self._inside.catch_up() | self._outside.catch_up():
+        early: set[int] = set()
+        while news := self._inside.catch_up() | self._outside.catch_up():
+            early |= news
+            time.sleep(SPREAD)  # the sender may not have reached the other witness, or us, yet
+        for number in early:
             # If it is pending here after all, ignoring it for a moment drops it.
             signal.signal(number, signal.signal(number, signal.SIG_IGN))
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
