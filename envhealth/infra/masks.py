@@ -6,12 +6,19 @@ fail is therefore bounded, or stops where the next attempt would begin.
 
 import re
 
-# How Python's `subprocess` quotes a command, which may have several lines. The start leaves out
-# prose such as "Command 'frob' not found".
-_PYTHON_END = r"'\ (?:returned\ non-zero|timed\ out\ after\ [\d.-]|died\ with\ (?:<Sig|unknown))"
-_PYTHON_START = rf"""Command\ '(?![^\s'"]*(?!{_PYTHON_END})'\ )"""
+# How Python's `subprocess` quotes a command, which may have several lines: between single quotes,
+# or since Python 3.15 as its repr.
+_PYTHON_END = (
+    r"""['")\]]\ (?:returned\ non-zero|timed\ out\ after\ [\d.-]|died\ with\ (?:<Sig|unknown))"""
+)
+_PYTHON_START = rf"""
+    Command\ (?: ' (?! [^\s'"]* (?!{_PYTHON_END}) '\ )  # but not "Command 'frob' not found"
+               | " (?! [^'"]* " )  # a repr has double quotes only around a single one
+               | (?= [\[(] ["'] | [\[(]? (?: b["'] | \w*Path\( ) ) )
+"""
 _PYTHON_COMMAND = re.compile(
-    rf"{_PYTHON_START}(?P<python>(?s:.*?)(?={_PYTHON_END}).*)(?={_PYTHON_END})' "
+    rf"{_PYTHON_START} (?P<python> (?s:.*?) (?={_PYTHON_END}) .* ) (?={_PYTHON_END}) .\ ",
+    re.VERBOSE,
 )
 # The other ways in which a command is echoed or quoted. The named group is the command.
 _COMMANDS = re.compile(
@@ -36,11 +43,12 @@ _COMMANDS = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-# The start of a command: a list's bracket, any variables that a shell sets, and the program.
+# The start of a command: a list's bracket, any variables that a shell sets, and the program. A
+# backslash may be the shell's or a repr's, so nothing after a value that has one is safe.
 _PROGRAM = re.compile(
     r"""
     [\[(]? (?: \w*Path\( | b(?=["']) )? ["']?
-    (?: \w+= (?: "(?:\\.|[^"\\])*" | '[^']*' | \\. | [^\s"'\\(`{] )* \ + )*
+    (?: \w+= (?: "[^"\\]*" | '[^']*' | [^\s"'\\(`{] )* \ + )*
     (?P<program> [\w./+~-]* )
     """,
     re.VERBOSE,

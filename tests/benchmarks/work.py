@@ -214,6 +214,8 @@ def masking():
         "error ",
         "\n",
         "a-",
+        "Command ['a', ",
+        'Command "a ',
     ]
 
     def work(size):

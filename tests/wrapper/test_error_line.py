@@ -150,6 +150,11 @@ def test_no_argument_that_a_shell_echoes_is_in_a_cause(folder, case):
     assert cause(result.stderr) == "+ frob"
 
 
+def as_python_3_15_says(command):
+    """A wrapped command may run on another Python than envhealth does."""
+    return f"subprocess.CalledProcessError: Command {command!r} returned non-zero exit status 1."
+
+
 @settings(max_examples=150)
 @given(commands("\n"), st.sampled_from([list, tuple, shlex.join]), st.sampled_from([1, -9, None]))
 def test_no_argument_that_python_quotes_is_in_a_cause(command, form, status):
@@ -158,9 +163,43 @@ def test_no_argument_that_python_quotes_is_in_a_cause(command, form, status):
         error = subprocess.CalledProcessError(status, form(command))
     result = subprocess.CompletedProcess(form(command), 1)
     printed = ["".join(traceback.format_exception(error)), repr(error), repr(result)]
+    printed.append(as_python_3_15_says(form(command)))
     for said in (summary(error), *map(cause, printed)):
         assert "frob" in said
         assert SECRET not in said
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        [Path("/bin/frob"), SECRET],
+        [b"frob", SECRET.encode()],
+        f"frob {SECRET}".encode(),
+        f"frob '{SECRET}'".encode(),
+        Path(f"/{SECRET}/frob"),
+    ],
+)
+def test_a_command_may_be_made_of_paths_or_bytes(command):
+    said = "subprocess.CalledProcessError: frob returned non-zero exit status 1."
+    assert cause(as_python_3_15_says(command)) == said
+
+
+@pytest.mark.parametrize(
+    "value", [f"'a {SECRET}'", f'"a {SECRET}"', rf"a\ {SECRET}", rf'"a\"b {SECRET}"']
+)
+@pytest.mark.parametrize("argument", ["", "'a'", '"a"'])
+def test_no_variable_that_python_quotes_is_in_a_cause(value, argument):
+    command = f"KEY={value} frob {argument}"
+    error = subprocess.CalledProcessError(1, command)
+    for printed in (str(error), repr(error), as_python_3_15_says(command)):
+        assert SECRET not in cause(printed)
+
+
+@pytest.mark.parametrize(
+    "line", ['Command "frob all" is not defined', "Command [frob] failed", "Command (frob) failed"]
+)
+def test_prose_about_a_command_is_kept(line):
+    assert cause(line) == line
 
 
 @settings(max_examples=100)
