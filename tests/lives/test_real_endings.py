@@ -239,10 +239,13 @@ def test_a_script_has_only_its_own_handlers_wrapped(sqlite, site, set_up, kept, 
 
 @pytest.mark.parametrize("kind", ["gunicorn", "uvicorn worker"])
 def test_a_server_that_dies_of_a_reload_was_not_told_to_stop(server, kind, tmp_path):
+    """The new code takes a while to load, as a project does. `note_stop` says why that matters."""
     with server(kind) as process:
         look()
         for name in MODULES:
-            (tmp_path / f"{name}.py").write_text("raise RuntimeError('a bad deploy')")
+            (tmp_path / f"{name}.py").write_text(
+                "import time\ntime.sleep(2)\nraise RuntimeError('a bad deploy')"
+            )
         process.send_signal(signal.SIGHUP)
         assert process.wait(60) != 0
     assert ending() == NO_SIGN

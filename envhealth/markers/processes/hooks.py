@@ -64,10 +64,10 @@ def note_stop() -> None:
         # A forked child speaks for nobody, and a worker only while its server is its parent.
         if voice.pid != os.getpid() or voice.server not in (None, os.getppid()):
             continue
+        # At a reload, the new worker may fail before it registers. uvicorn passes a signal on only
+        # once it has shut down, so it misses a new worker that is gone by then, and notes a stop.
         if voice.server and system.has_new_child(voice.server, known=voice.among):
-            _voices.discard(
-                voice
-            )  # it is a reload, and the new worker may fail before it registers
+            _voices.discard(voice)
             continue
         with suppress(OSError):
             ends.note_stop(voice.file, voice.among)
