@@ -15,12 +15,6 @@ from tests.support.servers import free_port, wait_until
 ROOT = Path(__file__).parents[2]
 
 
-def heed_signals():
-    """A test run in the background, or under nohup, inherits these as ignored."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-
-
 class Site:
     def __init__(self, home, command=(sys.executable, ROOT / "manage.py"), cwd=ROOT):
         self.home = home
@@ -71,7 +65,6 @@ class Site:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=heed_signals,
             )
         process.log = log
         try:

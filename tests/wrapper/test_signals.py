@@ -16,7 +16,7 @@ import pytest
 
 from envhealth.infra.wrapper.relay import SPREAD
 from tests.support.servers import wait_until
-from tests.support.site import heed_signals, wait_for_output
+from tests.support.site import wait_for_output
 
 NAMES = ["TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "ALRM", "ABRT", "WINCH", "RTMIN"]
 NUMBERS = [int(signal.Signals[f"SIG{name}"]) for name in NAMES]
@@ -176,7 +176,7 @@ def test_at_a_terminal_both_ctrl_c_and_kill_arrive_once(site):
 def test_a_stop_ends_the_wrapper_although_nobody_reads_its_stderr(site):
     command = as_job(site, "sh", "-c", "head -c 200000 /dev/zero >&2; echo ready; exec sleep 60")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, env=site.env, preexec_fn=heed_signals, **pipes) as wrapper:
+    with subprocess.Popen(command, env=site.env, **pipes) as wrapper:
         wrapper.stdout.readline()
         wrapper.terminate()
         assert wrapper.wait(20) == -signal.SIGTERM
