@@ -69,7 +69,7 @@ def test_an_encoding_that_cannot_hold_notices_is_named(postgres, monkeypatch, en
 
 
 def test_no_server_is_reached_unasked(postgres, django_assert_num_queries):
-    with django_assert_num_queries(0, connections["postgres"]):
+    with django_assert_num_queries(0, connection=connections["postgres"]):
         assert [m for m in checks.run_checks() if m.id.startswith("envhealth")] == []
 
 
