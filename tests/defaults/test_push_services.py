@@ -41,7 +41,7 @@ def test_an_error_code_in_a_reply_of_200_is_refused_shown_and_retried(
 @pytest.mark.swallows("the chat's id")
 def test_a_telegram_url_needs_its_chat(configure):
     configure(NOTIFY_URLS=[f"{TELEGRAM}/12345"])
-    call_command("check", verbosity=0)
+    call_command("check", tags=["envhealth"], verbosity=0)
     configure(NOTIFY_URLS=[TELEGRAM])
     with pytest.raises(CommandError, match="needs the chat's id"):
-        call_command("check")
+        call_command("check", tags=["envhealth"])

@@ -44,7 +44,7 @@ def test_the_host_goes_on_and_a_critical_disk_is_pushed(sqlite, webhook, configu
     assert "<1GiB" in webhook.lines[0]
     assert "The disk is almost full" in start_and_take_a_turn()[1]
     with pytest.raises(SystemCheckError, match=key):
-        call_command("check")
+        call_command("check", tags=["envhealth"])
 
 
 @pytest.mark.parametrize("wrong", [*LOCATING, "ENVHEALTH", "USE_TZ"])

@@ -149,7 +149,7 @@ def test_its_runs_are_shown(sqlite, configure, at, admin_client, capsys):
 def test_a_wrong_entry_is_named_and_costs_only_itself(sqlite, configure, entry, named):
     configure(JOBS=entry | {"backup": "@daily"})
     with pytest.raises(CommandError, match=named):
-        call_command("check")
+        call_command("check", tags=["envhealth"])
     assert [key for key in tick().markers if key.endswith(".status")] == ["backup.status"]
 
 

@@ -156,7 +156,7 @@ def test_a_tz_that_names_no_zone_is_reported(configure, container):
 def test_an_entry_of_cronjobs_that_cron_never_runs_is_reported(sqlite, settings):
     settings.CRONJOBS = [("0 3 * * mon-sun", "work.export")]
     with pytest.raises(CommandError, match=r"CRONJOBS has the job 'export', .*mon-sun"):
-        call_command("check")
+        call_command("check", tags=["envhealth"])
     tick()
     assert condition()["cause"] == "CRONJOBS"
 
@@ -164,7 +164,7 @@ def test_an_entry_of_cronjobs_that_cron_never_runs_is_reported(sqlite, settings)
 def test_so_is_such_a_schedule_of_the_tick(settings):
     settings.CRONJOBS = [("*/5 * * * mon-sun", jobs.CALL_COMMAND, ["envhealth_tick"])]
     with pytest.raises(CommandError, match="CRONJOBS has the job 'envhealth_tick'"):
-        call_command("check")
+        call_command("check", tags=["envhealth"])
 
 
 def test_an_entry_in_jobs_stands_in_for_a_schedule_that_only_another_cron_takes(

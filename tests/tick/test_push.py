@@ -255,7 +255,7 @@ def test_an_alarm_that_still_holds_is_sent_after_a_long_absence(sqlite, webhook,
 def test_a_url_with_several_recipients_fails_the_check(configure, url):
     configure(NOTIFY_URLS=[url])
     with pytest.raises(CommandError, match="several recipients; give each a URL of its own"):
-        call_command("check")
+        call_command("check", tags=["envhealth"])
 
 
 @pytest.mark.long
