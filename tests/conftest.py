@@ -27,8 +27,9 @@ from tests.support.webhook import Webhook
 # Freezing reads every attribute of every module. In these, that sets off imports, which fail on the
 # fake datetime. No test uses them under a frozen clock.
 LAZY = ["anthropic", "langchain", "langsmith", "mcp", "mistral", "numpy", "openai", "pydantic"]
-# These are only large, and reading them made each freeze slow.
-LARGE = ["aiohttp", "apprise", "boto", "celery", "google", "kombu", "playwright", "pygments"]
+# These are only large, and reading them made each freeze slow. List nothing that may first be
+# imported under a frozen clock, such as Apprise: it would keep the fake datetime for good.
+LARGE = ["aiohttp", "boto", "celery", "google", "kombu", "playwright", "pygments"]
 freezegun.configure(extend_ignore_list=LAZY + LARGE)
 hypothesis_settings.register_profile(
     "seeded",
