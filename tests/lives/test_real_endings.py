@@ -14,7 +14,7 @@ import pytest
 from envhealth import api
 from envhealth.markers.processes.habitat import Habitat
 from tests.support.readings import inbox, tick_probing
-from tests.support.servers import free_port, wait_until
+from tests.support.servers import free_port, is_alive, wait_until
 from tests.support.site import fetch, gunicorn, wait_for_output
 
 pytestmark = pytest.mark.long
@@ -188,12 +188,6 @@ def test_workers_do_not_speak_for_a_master_that_was_killed(server):
         os.killpg(process.pid, signal.SIGTERM)
         wait_until(lambda: not any(map(is_alive, workers)))
     assert ending() == NO_SIGN
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def test_a_wrapper_that_is_killed_while_its_command_ignores_sigterm_was_told_to_stop(sqlite, site):

@@ -38,6 +38,12 @@ def wait_until(condition, seconds=60):
     return result
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def end(child):
     child.kill()
     child.wait()

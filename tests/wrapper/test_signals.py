@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from envhealth.infra.wrapper.relay import SPREAD
-from tests.support.servers import wait_until
+from tests.support.servers import is_alive, wait_until
 from tests.support.site import wait_for_output
 
 NAMES = ["TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "ALRM", "ABRT", "WINCH", "RTMIN"]
@@ -82,14 +82,6 @@ def wait_for_the_fork(wrapper):
     return children
 
 
-def have_ended(processes):
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            if process.status() != psutil.STATUS_ZOMBIE:
-                return False
-    return True
-
-
 @pytest.mark.parametrize("send", WAYS)
 @pytest.mark.parametrize("prefix", [[], ["setsid"]], ids=["in the group", "outside it"])
 def test_a_signal_arrives_once(site, send, prefix):
@@ -137,7 +129,7 @@ def test_a_signal_just_as_the_command_starts_leaves_no_process(site, send, numbe
         children = wait_for_the_fork(wrapper)
         send(wrapper.pid, number)
         assert wrapper.wait(20) == -number
-        wait_until(lambda: have_ended(children), 10)
+        wait_until(lambda: not any(map(is_alive, children)), 10)
 
 
 def test_a_signal_arrives_although_the_helpers_were_killed(site):
