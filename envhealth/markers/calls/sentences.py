@@ -11,7 +11,6 @@ from envhealth.core.phrases import Label, Phrases, Sentence, Tenses, Today, Trou
 from envhealth.core.state import IncidentState, Step
 from envhealth.core.tracked import Tracked
 from envhealth.infra import clock
-from envhealth.markers.calls import refusals
 from envhealth.markers.calls.rules import Verdict
 from envhealth.words import amounts, states
 from envhealth.words.amounts import duration, moment
@@ -43,7 +42,7 @@ def of_calls(known: Tracked) -> Phrases:
 
 
 def advice_on_calls(known: Tracked) -> Label:
-    status, refusal = known.http_status, known.refusal or refusals.find(known.http_status)
+    status, refusal = known.http_status, known.refusal
     if refusal and known.failing_since is None:  # a call has succeeded since
         return ""
     if refusal == "key":
